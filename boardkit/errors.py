@@ -1,0 +1,91 @@
+"""Exceptions, for misuse and for transport. Bad text on a board is a finding, never one of these.
+
+BoardkitError
+├── InvalidInput          the caller's mistake; nothing was sent
+│   └── InvalidKey
+├── Refused               the board, or the log's rules, said no
+│   ├── NotPermitted
+│   ├── IdConflict
+│   └── WrongBoard
+├── HistoryRewritten      the board no longer extends what this client read
+├── BoardUnreachable      nothing could be read or sent; no sign of tampering
+│   ├── BoardMissing
+│   ├── BoardBehind
+│   └── LimitExceeded
+├── PossiblyCommitted     out of time; the entry may be on the board
+├── LeaseLost
+├── TimedOut
+└── StorageError          this machine's disk
+"""
+
+
+class BoardkitError(Exception):
+    """Says what went wrong and, in `advice`, what to do next."""
+
+    def __init__(self, message: str, advice: str = "") -> None:
+        super().__init__(message, advice)
+        self.message = message
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"{self.message}. {self.advice}" if self.advice else self.message
+
+
+class InvalidInput(BoardkitError, ValueError):
+    """An argument or a file is not what it has to be. Nothing was sent."""
+
+
+class InvalidKey(InvalidInput):
+    """A key is missing, unreadable, locked, or not Ed25519."""
+
+
+class Refused(BoardkitError):
+    """The board, or the rules of the log, did not take the entry."""
+
+
+class NotPermitted(Refused):
+    """This key lacks the scope that the entry needs."""
+
+
+class IdConflict(Refused):
+    """This id, or this task label, already stands for other content."""
+
+
+class WrongBoard(Refused):
+    """The address does not hold the board that was pinned, or holds none yet."""
+
+
+class HistoryRewritten(BoardkitError):
+    """The board shows a log that differs from the one this client has verified."""
+
+
+class BoardUnreachable(BoardkitError):
+    """The board could not be read or reached. This says nothing about its honesty."""
+
+
+class BoardMissing(BoardUnreachable):
+    """There is nothing at this address."""
+
+
+class BoardBehind(BoardUnreachable):
+    """The board keeps serving only the start of the log that this client has verified."""
+
+
+class LimitExceeded(BoardUnreachable):
+    """The board is past a stated limit, so there is no verdict."""
+
+
+class PossiblyCommitted(BoardkitError):
+    """Time ran out before the entry was read back. It may or may not be on the board."""
+
+
+class LeaseLost(BoardkitError):
+    """The lease no longer permits work: stop, and cause no more effects."""
+
+
+class TimedOut(BoardkitError, TimeoutError):
+    """What was waited for did not happen in time."""
+
+
+class StorageError(BoardkitError):
+    """A local file could not be read or written."""

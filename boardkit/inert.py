@@ -1,0 +1,34 @@
+"""Board text is written by strangers. These functions make it safe to show."""
+
+import re
+import unicodedata
+
+_NOT_PLAIN_ASCII = re.compile(r"[^\x20-\x7e]")
+_HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+# Emoji and several scripts need the joiners, and they cannot reorder or hide text.
+_JOINERS = "\u200c\u200d"
+_FORBIDDEN_IN_XML = "\ufffe\uffff"
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    char = match.group()
+    hidden = unicodedata.category(char) in _HIDDEN_CATEGORIES and char not in _JOINERS
+    return ascii(char)[1:-1] if hidden or char in _FORBIDDEN_IN_XML else char
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    """`text` with controls, line breaks and direction overrides spelled out, cut to `width`."""
+    if width is None:
+        return _NOT_PLAIN_ASCII.sub(_spell_out, text)
+    shown = one_line(text[: width + 1])
+    return shown if len(shown) <= width else shown[: width - 1] + "…"
+
+
+def lines(text: str) -> list[str]:
+    """The lines of `text`, each made inert."""
+    return [one_line(line.expandtabs(4)) for line in re.split(r"\r?\n", text)]
+
+
+def quoted(text: str, width: int = 80) -> str:
+    """`text` for use inside a sentence."""
+    return f"'{one_line(text, width)}'"

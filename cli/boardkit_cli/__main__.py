@@ -1,0 +1,3 @@
+from boardkit_cli.main import main
+
+main()

@@ -1,0 +1,7 @@
+"""`boardkit serve`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    """Add this module's commands."""
