@@ -1,0 +1,55 @@
+"""Group commit: appends that arrive during one flush to disk share the next."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from boardkit.server import limits
+from boardkit.server.model import Append, Receipt
+from boardkit.server.refusal import Refusal, busy
+
+Outcomes = list[Receipt | Refusal]
+
+
+class GroupCommit:
+    """Runs one `commit` at a time. It never waits for company, so a lone append goes at once."""
+
+    def __init__(self, commit: Callable[[list[Append]], Awaitable[Outcomes]]) -> None:
+        self._commit = commit
+        self._queue: deque[tuple[Append, asyncio.Future[Receipt]]] = deque()
+        self._queued_bytes = 0
+        self._draining: asyncio.Task[None] | None = None
+
+    def submit(self, append: Append) -> asyncio.Future[Receipt]:
+        if self._queued_bytes > limits.QUEUED_BYTES:
+            raise busy("The server has too many appends waiting for its disk; try again.")
+        loop = asyncio.get_running_loop()
+        receipt: asyncio.Future[Receipt] = loop.create_future()
+        self._queue.append((append, receipt))
+        self._queued_bytes += len(append.body)
+        if self._draining is None:
+            self._draining = loop.create_task(self._drain())
+        return receipt
+
+    async def _drain(self) -> None:
+        try:
+            while self._queue:
+                size = min(len(self._queue), limits.BATCH_APPENDS)
+                await self._settle([self._queue.popleft() for _ in range(size)])
+        finally:
+            self._draining = None
+
+    async def _settle(self, batch: list[tuple[Append, asyncio.Future[Receipt]]]) -> None:
+        outcomes: list[Receipt | Exception]
+        try:
+            outcomes = [*await self._commit([append for append, _ in batch])]
+        except Exception as error:  # Each request reports it.
+            outcomes = [error] * len(batch)
+        for (append, receipt), outcome in zip(batch, outcomes, strict=True):
+            self._queued_bytes -= len(append.body)
+            if receipt.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                receipt.set_exception(outcome)
+            else:
+                receipt.set_result(outcome)
