@@ -1,0 +1,114 @@
+"""Applies task entries, and judges receipts and void moves (format, section 5)."""
+
+from collections.abc import Iterator, MutableMapping
+
+from boardkit.core.entries import Entry, entry_number
+from boardkit.core.findings import Evidence, Finding, Report, cite, finding, who
+from boardkit.core.frames import Frame
+from boardkit.core.log import Author
+from boardkit.core.receipts import Receipts
+from boardkit.core.store import Store
+from boardkit.core.tasks import TRANSITIONS, Move, Task, is_stealable, new_task
+from boardkit.core.times import format_time
+from boardkit.inert import quoted
+
+TASK_KINDS = frozenset({"task", *TRANSITIONS})
+
+
+class Ledger:
+    def __init__(self, store: Store, report: Report) -> None:
+        self.tasks: MutableMapping[str, Task] = store.table("tasks")
+        self.receipts = Receipts(store, report)
+        self._digests: MutableMapping[str, bytes] = store.table("task-digests")
+        self._report = report
+
+    def add(self, entry: Entry, frame: Frame, digest: bytes) -> bool:
+        """A `task` entry. Returns whether it took effect."""
+        label = entry.body["task"]
+        if label not in self.tasks:
+            task = self.tasks[label] = new_task(entry.index, entry.key, entry.body)
+            self._digests[label] = digest
+            _mark_changed(task, entry, frame)
+            return True
+        if digest != self._digests[label]:
+            message = f"{who(entry.name, entry.key)} added {quoted(label)} again, differently"
+            self._report(finding("task-conflict", message, cite(frame), task=label))
+        return False
+
+    def move(self, entry: Entry, frame: Frame, author: Author) -> bool:
+        """Any other task entry. Returns whether it took effect."""
+        kind, body = entry.kind, entry.body
+        task = self.tasks.get(body["task"])
+        is_receipt = kind in ("done", "fail")
+        claimed = is_receipt and self.receipts.judge(entry, frame, author, task)
+        move = Move(entry.key, entry.id, entry.at_ms, entry.seen, body, claimed)
+        takes_effect, effect = TRANSITIONS[kind]
+        if task is None or not takes_effect(task, move, self.tasks):
+            knew_better = task is None or (entry.agrees and entry.seen > task.changed_index)
+            if knew_better and not is_receipt:
+                code, deed = _name_void_move(kind, task, move)
+                message = f"{who(entry.name, entry.key)} {deed}"
+                self._report(finding(code, message, cite(frame), task=body["task"]))
+            return False
+
+        effect(task, move)
+        _mark_changed(task, entry, frame)
+        if kind == "claim":
+            self.receipts.claim_won(entry_number(author, entry.id), task.label)
+        elif kind == "release":
+            self.receipts.claim_released(entry_number(author, body["claim"]))
+        elif kind == "resolve":
+            reason = f": {quoted(body['reason'], 200)}" if body.get("reason") else ""
+            message = (
+                f"{who(entry.name, entry.key)} resolved {quoted(task.label)}"
+                f" as {body['outcome']}{reason}"
+            )
+            self._report(finding("resolved", message, cite(frame), task=task.label))
+        return True
+
+    def standing_findings(self, now_ms: int) -> Iterator[Finding]:
+        for task in self.tasks.values():
+            if task.is_in_doubt(now_ms):
+                yield _about(
+                    task,
+                    "in-doubt",
+                    f"was held by {str(task.holder)[:8]} until {format_time(task.until_ms)},"
+                    " and has no receipt",
+                )
+            elif task.state == "queued" and (obstacle := self.obstacle(task)):
+                yield _about(task, "blocked", obstacle)
+
+    def obstacle(self, task: Task) -> str | None:
+        """Why the task's `after` cannot be met as things stand."""
+        for label in task.after:
+            earlier = self.tasks.get(label)
+            state = "missing" if earlier is None else earlier.state
+            if state in ("missing", "failed", "cancelled"):
+                return f"waits for {quoted(label)}, which is {state}"
+        return None
+
+
+def _mark_changed(task: Task, entry: Entry, frame: Frame) -> None:
+    task.changed_index, task.changed_line, task.changed_hash = entry.index, entry.line, frame.hash
+
+
+def _about(task: Task, code: str, predicate: str) -> Finding:
+    last = Evidence("last change to the task", task.changed_line, task.changed_hash.hex())
+    found = finding(code, f"{quoted(task.label)} {predicate}", last, task=task.label)
+    found.key = task.holder if code == "in-doubt" else None
+    return found
+
+
+def _name_void_move(kind: str, task: Task | None, move: Move) -> tuple[str, str]:
+    tried = f"tried to {kind} {quoted(move.body['task'])}"
+    if task is None:
+        return "illegal-move", f"{tried}, which does not exist"
+    running = task.state == "running"
+    if kind in ("claim", "steal") and running and move.at_ms < task.until_ms:
+        return "in-flight-theft", f"{tried}, leased until {format_time(task.until_ms)}"
+    anothers = task.state == "queued" and task.assignee not in (None, move.key)
+    if not task.movable and (kind == "steal" or (kind == "claim" and (running or anothers))):
+        return "unstealable-theft", f"{tried}, a `once` task that was not free"
+    if kind == "steal" and is_stealable(task, move):
+        return "churn", f"{tried} inside its cooldown of {task.cooldown} seconds"
+    return "illegal-move", f"{tried}, which it had seen {task.state} at attempt {task.attempt}"

@@ -1,0 +1,208 @@
+"""A task, and the table of what each entry does to it (format, section 5).
+
+The reader applies these rules, and a worker asks the same ones before it writes.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from sys import intern
+from typing import Any, Literal, NamedTuple
+
+from boardkit.core.bodies import Body
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+Safety = Literal["once", "idempotent", "checkpointed"]
+STATES: tuple[State, ...] = ("queued", "running", "done", "failed", "cancelled")
+DEFAULTS: Body = {"safety": "once", "priority": 0, "max_attempts": 3, "cooldown": 30}
+
+
+@dataclass(slots=True)
+class Task:
+    label: str
+    #: The index of the entry that made it, and that entry's key.
+    index: int
+    maker: str
+    safety: Safety
+    after: tuple[str, ...]
+    needs: tuple[str, ...]
+    priority: int
+    max_attempts: int
+    cooldown: int
+    assignee: str | None
+    state: State = "queued"
+    #: Only grows, so it is the fencing token.
+    attempt: int = 0
+    tries: int = 0
+    checkpoint: Any = None
+    #: The latest winning claim: its key, its UUID, its length in seconds, and when it runs out.
+    holder: str | None = None
+    claim: str | None = None
+    lease: int = 0
+    until_ms: int = 0
+    #: The last entry that took effect on it: index, line and frame hash.
+    changed_index: int = 0
+    changed_line: int = 0
+    changed_hash: bytes = b""
+    stolen_ms: int | None = None
+    #: How many of `after`, from the front, are known to be done. A done task stays done.
+    after_done: int = 0
+
+    @property
+    def movable(self) -> bool:
+        return self.safety != "once"
+
+    @property
+    def may_run_again(self) -> bool:
+        return self.movable and self.tries < self.max_attempts
+
+    def is_held_by(self, key: str, claim: str | None) -> bool:
+        return self.state == "running" and self.holder == key and self.claim == claim
+
+    def is_in_doubt(self, now_ms: int) -> bool:
+        return self.state == "running" and self.until_ms <= now_ms and not self.may_run_again
+
+    def is_cooling_down(self, at_ms: int) -> bool:
+        return self.stolen_ms is not None and at_ms < self.stolen_ms + self.cooldown * 1000
+
+    def waits_for(self, tasks: Mapping[str, "Task"]) -> str | None:
+        """The first label in `after` that is not done."""
+        while self.after_done < len(self.after):
+            label = self.after[self.after_done]
+            earlier = tasks.get(label)
+            if earlier is None or earlier.state != "done":
+                return label
+            self.after_done += 1
+        return None
+
+
+def new_task(index: int, maker: str, body: Body) -> Task:
+    given = DEFAULTS | {name: value for name, value in body.items() if value is not None}
+    safety: Any = intern(given["safety"])
+    return Task(
+        given["task"],
+        index,
+        maker,
+        safety,
+        tuple(given.get("after", ())),
+        tuple(given.get("needs", ())),
+        given["priority"],
+        given["max_attempts"],
+        given["cooldown"],
+        given.get("for"),
+    )
+
+
+class Move(NamedTuple):
+    """What the rules look at in an entry, written or only planned."""
+
+    key: str
+    id: str
+    at_ms: int
+    seen: int
+    body: Body
+    #: For a receipt: whether a claim that won the task, and was not released, is behind it.
+    claimed: bool = False
+
+
+Tasks = Mapping[str, Task]
+
+
+def _is_holders(task: Task, move: Move, _: Tasks) -> bool:
+    return task.is_held_by(move.key, move.body.get("claim"))
+
+
+def _save_checkpoint(task: Task, move: Move) -> None:
+    if move.body.get("checkpoint") is not None:
+        task.checkpoint = move.body["checkpoint"]
+
+
+def _may_claim(task: Task, move: Move, tasks: Tasks) -> bool:
+    if move.body["attempt"] != task.attempt + 1:
+        return False
+    if task.state == "queued":
+        return task.assignee in (None, move.key) and task.waits_for(tasks) is None
+    return task.state == "running" and move.at_ms >= task.until_ms and task.may_run_again
+
+
+def _claim(task: Task, move: Move) -> None:
+    task.state = "running"
+    task.attempt += 1
+    task.tries += 1
+    task.assignee = None
+    task.holder, task.claim, task.lease = move.key, move.id, move.body["lease"]
+    task.until_ms = move.at_ms + task.lease * 1000
+
+
+def _renew(task: Task, move: Move) -> None:
+    task.until_ms = max(task.until_ms, move.at_ms + task.lease * 1000)
+    _save_checkpoint(task, move)
+
+
+def _may_finish(task: Task, move: Move, _: Tasks) -> bool:
+    latest = task.holder == move.key and task.claim == move.body.get("claim")
+    return move.claimed and latest and task.state not in ("done", "cancelled")
+
+
+def _finish(task: Task, _: Move) -> None:
+    task.state = "done"
+
+
+def _fail(task: Task, move: Move) -> None:
+    task.state = "queued" if task.may_run_again and not move.body.get("final") else "failed"
+
+
+def _release(task: Task, move: Move) -> None:
+    task.state = "queued"
+    task.assignee = move.body.get("to")
+    task.tries -= 1
+    _save_checkpoint(task, move)
+
+
+def is_stealable(task: Task, move: Move) -> bool:
+    """Whether a steal is allowed, the cooldown aside."""
+    victim = move.body["from"]
+    return task.state == "queued" and task.movable and task.assignee == victim != move.key
+
+
+def _may_steal(task: Task, move: Move, _: Tasks) -> bool:
+    return is_stealable(task, move) and not task.is_cooling_down(move.at_ms)
+
+
+def _steal(task: Task, move: Move) -> None:
+    task.assignee = move.key
+    task.stolen_ms = move.at_ms
+
+
+def _may_resolve(task: Task, move: Move, _: Tasks) -> bool:
+    if move.body["attempt"] != task.attempt or task.state == "done":
+        return False
+    # Nothing but a resolve takes effect on a cancelled task, so its last change is the cancel.
+    if task.state == "cancelled" and move.seen <= task.changed_index:
+        return False
+    return move.body["outcome"] != "done" or task.attempt != 0
+
+
+def _resolve(task: Task, move: Move) -> None:
+    if move.body["outcome"] == "requeue":
+        task.state = "queued"
+        task.assignee = move.body.get("to")
+        task.tries = 0
+        task.stolen_ms = None
+    else:
+        task.state = "done" if move.body["outcome"] == "done" else "cancelled"
+
+
+class Transition(NamedTuple):
+    takes_effect: Callable[[Task, Move, Tasks], bool]
+    effect: Callable[[Task, Move], None]
+
+
+TRANSITIONS: dict[str, Transition] = {
+    "claim": Transition(_may_claim, _claim),
+    "renew": Transition(_is_holders, _renew),
+    "done": Transition(_may_finish, _finish),
+    "fail": Transition(_is_holders, _fail),
+    "release": Transition(_is_holders, _release),
+    "steal": Transition(_may_steal, _steal),
+    "resolve": Transition(_may_resolve, _resolve),
+}

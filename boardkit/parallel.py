@@ -1,0 +1,105 @@
+"""Checks a backlog of signatures on all cores.
+
+Threads would queue for the interpreter lock behind the reader, and `multiprocessing` would fork or
+re-import the caller's program. So these are plain child processes that import only the check.
+"""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from typing import IO
+
+from boardkit.core.signatures import CHECK_BYTES, Checker, run_checks
+
+# Starting the children costs about as much as this many checks.
+_BACKLOG_CHECKS = 800
+# One reader cannot parse fast enough to feed more.
+_MOST_CHILDREN = 8
+_BATCHES_PER_CHILD = 3
+_CHILD_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[1:]; from boardkit.parallel import serve; serve()"
+)
+
+
+def core_count() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def serve() -> None:
+    """A child's whole life: answer batches until the pipe closes."""
+    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    while size := int.from_bytes(requests.read(4)):
+        answers.write(run_checks(requests.read(size)))
+        answers.flush()
+
+
+class _Child:
+    def __init__(self) -> None:
+        import subprocess
+
+        search_path = [os.path.dirname(os.path.dirname(__file__)), *filter(None, sys.path)]
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _CHILD_PROGRAM, *search_path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        assert self._process.stdin
+        assert self._process.stdout
+        self._requests: IO[bytes] = self._process.stdin
+        self._answers: IO[bytes] = self._process.stdout
+
+    def submit(self, checks: bytes) -> Callable[[], bytes]:
+        with contextlib.suppress(OSError):
+            self._requests.write(len(checks).to_bytes(4) + checks)
+            self._requests.flush()
+
+        def result() -> bytes:
+            count = len(checks) // CHECK_BYTES
+            verdicts = self._answers.read(count)
+            # A child that died has checked nothing.
+            return verdicts if len(verdicts) == count else run_checks(checks)
+
+        return result
+
+    def stop(self) -> None:
+        self._process.kill()
+        with contextlib.suppress(OSError):
+            self._process.__exit__(None, None, None)
+
+
+class ParallelChecker(Checker):
+    """Works on the calling thread until a backlog shows. Call `rest` when it is over."""
+
+    def __init__(self) -> None:
+        cores = core_count()
+        can_start_python = bool(sys.executable) and not getattr(sys, "frozen", False)
+        self._wanted = min(cores, _MOST_CHILDREN) if cores > 1 and can_start_python else 0
+        self._children: list[_Child] = []
+        self._checked = 0
+        self._turn = 0
+
+    def submit(self, checks: bytes) -> Callable[[], bytes]:
+        self._checked += len(checks) // CHECK_BYTES
+        if self._checked > _BACKLOG_CHECKS and len(self._children) < self._wanted:
+            self._start()
+        if not (checks and self._children):
+            return super().submit(checks)
+        self._turn += 1
+        return self._children[self._turn % len(self._children)].submit(checks)
+
+    def rest(self) -> None:
+        while self._children:
+            self._children.pop().stop()
+        self._checked = self.lookahead = 0
+
+    def _start(self) -> None:
+        try:
+            while len(self._children) < self._wanted:
+                self._children.append(_Child())
+        except OSError:
+            self._wanted = len(self._children)
+        self.lookahead = _BATCHES_PER_CHILD * len(self._children)
