@@ -12,7 +12,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.requests = Counter(
+        self._requests = Counter(
             "boardkit_requests", "Requests answered.", ["method", "status"], registry=registry
         )
         self.commit_seconds = Histogram(
@@ -30,6 +30,9 @@ class Metrics:
             "boardkit_repeated_appends", "Retries of appends already stored.", registry=registry
         )
         self._bytes = Counter("boardkit_appended_bytes", "Text stored.", registry=registry)
+
+    def count_request(self, method: str, status: int) -> None:
+        self._requests.labels(method, status).inc()
 
     def count_commit(self, commit: Commit) -> None:
         is_new = [outcome.is_new for outcome in commit.outcomes if isinstance(outcome, Receipt)]

@@ -1,52 +1,88 @@
 """Start the server, and stop it cleanly."""
 
 import errno
+import gc
+import ipaddress
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from types import FrameType
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from boardkit import inert
 from boardkit.errors import InvalidInput
-from boardkit.server import limits
+from boardkit.server import limits, log
 from boardkit.server.app import build_app
+from boardkit.server.connection import guarded_connection
 from boardkit.server.metrics import Metrics
 from boardkit.server.service import BoardService
 from boardkit.server.settings import Settings
 from boardkit.server.stores import open_database
 from boardkit.server.stores.store import Store
+from boardkit.server.tokens import Tokens
+from boardkit.version import __version__
+
+_OPEN_TO_ALL = (
+    "ANYONE WHO CAN REACH THIS SERVER CAN READ, APPEND TO AND CREATE BOARDS. "
+    "It is open to the network and has no --tokens file."
+)
 
 
 def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """Serve until SIGINT or SIGTERM. `on_ready` gets the base URL once requests are taken."""
+    tokens = None if settings.tokens_file is None else Tokens.read(settings.tokens_file)
+    _check_proxies(settings.trusted_proxies)
+    _allow_many_sockets()
     with (
         _listen(settings.host, settings.port) as listener,
-        closing(open_database(settings.db)) as db,
+        closing(open_database(settings.db)) as database,
     ):
-        store = Store(db, max_boards=settings.max_boards, board_bytes=settings.board_bytes)
-        boards = BoardService(store, Metrics(), settings.max_waiters)
-        config = uvicorn.Config(
-            build_app(boards, settings),
-            ws="none",
-            lifespan="on",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            headers=[
-                ("x-content-type-options", "nosniff"),
-                ("cross-origin-resource-policy", "same-origin"),
-            ],
-            proxy_headers=bool(settings.trusted_proxies),
-            forwarded_allow_ips=list(settings.trusted_proxies),
-            timeout_keep_alive=limits.IDLE_SECONDS,
-            timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS,
-        )
-        url = _base_url(listener)
-        _Server(config, boards, lambda: on_ready(url)).run([listener])
+        is_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+        on_a_network = not is_loopback or bool(settings.trusted_proxies)
+        if settings.requests_per_second is None and on_a_network:
+            settings = replace(settings, requests_per_second=limits.CLIENT_REQUESTS_PER_SECOND)
+        metrics = Metrics()
+        store = Store(database, max_boards=settings.max_boards, board_bytes=settings.board_bytes)
+        boards = BoardService(store, metrics, settings.max_waiters)
+        config = _config(build_app(boards, settings, tokens, metrics), settings)
+
+        def started() -> None:
+            # What start-up built lives for ever, so the collector need not pause to look at it.
+            gc.freeze()
+            url = _base_url(listener)
+            log.info("listening", url=url, db=database.label, version=__version__)
+            if on_a_network and tokens is None:
+                log.warning("no-tokens", message=_OPEN_TO_ALL)
+            on_ready(url)
+
+        _Server(config, boards, started).run([listener])
+    log.info("stopped")
+
+
+def _config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=guarded_connection(settings.request_seconds),
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        headers=[
+            ("x-content-type-options", "nosniff"),
+            ("cross-origin-resource-policy", "same-origin"),
+        ],
+        proxy_headers=bool(settings.trusted_proxies),
+        forwarded_allow_ips=list(settings.trusted_proxies),
+        timeout_keep_alive=limits.IDLE_SECONDS,
+        timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS,
+    )
 
 
 class _Server(uvicorn.Server):
@@ -96,3 +132,26 @@ def _listen(host: str, port: int) -> Iterator[socket.socket]:
 def _base_url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _check_proxies(proxies: tuple[str, ...]) -> None:
+    for proxy in proxies:
+        try:
+            ipaddress.ip_network(proxy)
+        except ValueError:
+            raise InvalidInput(
+                f"the trusted proxy {inert.quoted(proxy)} is not an IP address or network",
+                "Give one such as 127.0.0.1 or 10.0.0.0/8.",
+            ) from None
+
+
+def _allow_many_sockets() -> None:
+    """Each waiter holds a socket, and the usual allowance is 1,024 or fewer."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = limits.SOCKETS if hard == resource.RLIM_INFINITY else min(hard, limits.SOCKETS)
+        if 0 < soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

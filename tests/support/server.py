@@ -6,9 +6,29 @@ import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from support.programs import TOOLS, program, unavailable
+
+DURABLE_STREAMS = TOOLS / "durable-streams"
+
+_START_REFERENCE = """
+const { DurableStreamTestServer } = await import("@durable-streams/server");
+const [port, dataDir] = process.argv.slice(1);
+console.info = console.error;  // Standard output is for the URL alone.
+const server = new DurableStreamTestServer({ host: "127.0.0.1", port: Number(port), dataDir });
+console.log(await server.start());
+"""
+
+
+def durable_streams_package(name):
+    """The folder of one of the protocol makers' npm packages."""
+    path = DURABLE_STREAMS / "node_modules" / "@durable-streams" / name
+    return path if path.is_dir() else unavailable(f"@durable-streams/{name}")
+
 
 class _Process:
     """A program that prints its base URL on its first line once it is listening."""
+
+    cwd = None
 
     def __init__(self):
         self.url = None
@@ -31,7 +51,11 @@ class _Process:
         """Start it; after the first time, on the same port."""
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                self.command(), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+                self.command(),
+                cwd=self.cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
             )
         first_line = self.process.stdout.readline().decode().strip()
         if not first_line.startswith("http://"):
@@ -71,3 +95,24 @@ class Server(_Process):
     def command(self):
         options = ["--db", self.db, "--port", self.port, *self.extra_args]
         return [sys.executable, "-m", "boardkit_cli", "serve", *map(str, options)]
+
+
+class ReferenceServer(_Process):
+    """The Durable Streams reference server: on disk in `data_dir`, or else in memory.
+
+    Any path under `url` can be a stream.
+    """
+
+    cwd = DURABLE_STREAMS
+
+    def __init__(self, data_dir=None):
+        durable_streams_package("server")
+        super().__init__()
+        self.data_dir = data_dir
+
+    def command(self):
+        arguments = [
+            str(self.port),
+            *([str(Path(self.data_dir).resolve())] if self.data_dir else []),
+        ]
+        return [program("node"), "--input-type=module", "--eval", _START_REFERENCE, *arguments]

@@ -52,6 +52,19 @@ def migrate(database: Database) -> None:
             sql("INSERT INTO boardkit_migrations VALUES (?)", [version])
 
 
+def require_current(database: Database) -> None:
+    """For commands that run beside a live server, whose schema they must not change."""
+    with database.reading() as sql:
+        version = _version(database, sql)
+    if version == 0:
+        raise InvalidInput(f"{database.label} is not a board server's database")
+    if version < len(MIGRATIONS):
+        raise InvalidInput(
+            f"{database.label} has the older schema version {version}",
+            "Use the boardkit that serves it, or start this one's server on it once to upgrade it.",
+        )
+
+
 def _version(database: Database, sql: Sql) -> int:
     if not database.has_table(sql, "boardkit_migrations"):
         return 0

@@ -9,23 +9,26 @@ from pathlib import Path
 from boardkit.errors import InvalidInput, StorageError
 from boardkit.server import limits
 from boardkit.server.stores.database import Row, Sql, StoreFull
-from boardkit.server.stores.schema import migrate
+from boardkit.server.stores.schema import migrate, require_current
 
 
 class Sqlite:
     lanes = 1
     row_lock = ""  # BEGIN IMMEDIATE has locked the whole file.
 
-    def __init__(self, path: str, *, create: bool = True) -> None:
+    def __init__(self, path: str, *, as_is: bool = False) -> None:
         self.label = path
         self.types = {"serial": "INTEGER", "bytes": "BLOB"}
-        self.path = _usable_path(path, create)
+        self.path = _usable_path(path, as_is)
         self._write_lock = threading.Lock()
         self._idle_readers: list[sqlite3.Connection] = []
         with self._translated_errors():
             self._writer = self._connect()
         try:
-            self._prepare()
+            if as_is:
+                require_current(self)
+            else:
+                self._prepare()
         except BaseException:
             self.close()
             raise
@@ -120,7 +123,7 @@ def _runner(connection: sqlite3.Connection) -> Sql:
     return sql
 
 
-def _usable_path(text: str, create: bool) -> Path:
+def _usable_path(text: str, must_exist: bool) -> Path:
     if text in ("", ":memory:"):
         raise InvalidInput("the server keeps its boards on disk", "Give the path of a file.")
     path = Path(text).expanduser().absolute()
@@ -128,6 +131,6 @@ def _usable_path(text: str, create: bool) -> Path:
         raise InvalidInput(f"{text} is a folder", f"Name a file, such as {path / 'boards.db'}.")
     if not path.parent.is_dir():
         raise InvalidInput(f"there is no folder {path.parent}", "Create it, or check the path.")
-    if not create and not path.exists():
+    if must_exist and not path.exists():
         raise InvalidInput(f"there is no database at {text}", "Check the path.")
     return path

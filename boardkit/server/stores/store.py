@@ -10,9 +10,8 @@ from boardkit.server.refusal import Refusal, no_such_board
 from boardkit.server.rules import Draft, Stored, board_full
 from boardkit.server.stores.database import Database, Row, Sql, insert, marks
 
-_SELECT_BOARDS = (
-    "SELECT id, name, media_type, size, checksum, stream_seq, closed FROM boardkit_boards"
-)
+_BOARD_COLUMNS = "id, name, media_type, size, checksum, stream_seq, closed"
+_SELECT_BOARDS = f"SELECT {_BOARD_COLUMNS} FROM boardkit_boards"
 APPENDS = "boardkit_appends (board, size, checksum, idempotency_key, body)"
 PRODUCERS = "boardkit_producers (board, id, epoch, seq)"
 _NAMES_PER_QUERY = 500
@@ -133,6 +132,16 @@ class Store:
 def find_board(sql: Sql, name: str, lock: str = "") -> Board | None:
     rows = sql(f"{_SELECT_BOARDS} WHERE name = ? {lock}", [name])
     return _board(rows[0]) if rows else None
+
+
+def board_with_producers(sql: Sql, board: Board) -> tuple[Board, list[Row]]:
+    """Both as of one moment, which a single statement guarantees."""
+    rows = sql(
+        f"SELECT b.*, p.id, p.epoch, p.seq FROM ({_SELECT_BOARDS} WHERE id = ?) AS b"
+        " LEFT JOIN boardkit_producers AS p ON p.board = b.id",
+        [board.id],
+    )
+    return _board(rows[0][:-3]), [row[-3:] for row in rows if row[-1] is not None]
 
 
 def add_board(sql: Sql, board: Board) -> Board:

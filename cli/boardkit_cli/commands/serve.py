@@ -1,34 +1,158 @@
-"""`boardkit serve`."""
+"""`boardkit serve`, and `boardkit db` for the server's database."""
 
 import os
+import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from boardkit import inert
+from boardkit.errors import InvalidInput
 from boardkit.server import limits
-from boardkit_cli.output import hint, say
+from boardkit_cli.output import hint, say, say_json
+
+if TYPE_CHECKING:
+    from boardkit.server.stores.transfer import Copied
+
+
+class _Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+_FormatOption = Annotated[_Format, typer.Option("--format", help="Text, or a JSON object a line.")]
+_DbOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH|URL",
+        envvar="BOARDKIT_DB",
+        help="A SQLite file or a postgresql:// URL.",
+        show_default="boards.db in the state folder",
+    ),
+]
+
+
+def _limit(text: str, least: int = 0, **more: Any) -> Any:
+    panel = "Limits (0 is none)" if least == 0 else "Time limits"
+    return typer.Option(min=least, metavar="N", help=text, rich_help_panel=panel, **more)
 
 
 def register(app: typer.Typer) -> None:
     app.command()(serve)
+    db = typer.Typer(help="Back up a server's database, or move boards.", no_args_is_help=True)
+    db.command()(backup)
+    db.command()(copy)
+    app.add_typer(db, name="db")
 
 
 def serve(
-    host: str = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8787,
-    db: str | None = None,
-    cap: Annotated[int, typer.Option(min=0)] = limits.CAP_CHARS,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8787,
+    db: _DbOption = None,
+    tokens: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Require tokens. Each line is TOKEN RIGHTS PREFIX."),
+    ] = None,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="IP", help="Believe this proxy's X-Forwarded-For. Repeatable."),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="Let this site's pages use the boards. Repeatable."),
+    ] = None,
+    any_type: Annotated[
+        bool, typer.Option("--any-type", help="Take any content type, not only text/plain.")
+    ] = False,
+    allow_close: Annotated[
+        bool, typer.Option("--allow-close", help="Let any writer close a board for good.")
+    ] = False,
+    access_log: Annotated[bool, typer.Option("--access-log", help="Log every request.")] = False,
+    cap: Annotated[int, _limit("Characters in one append.")] = limits.CAP_CHARS,
+    rate: Annotated[
+        int | None,
+        _limit(
+            "Requests a second from each client.",
+            show_default=f"{limits.CLIENT_REQUESTS_PER_SECOND}; none on loopback",
+        ),
+    ] = None,
+    max_waiters: Annotated[int, _limit("Readers waiting at once.")] = limits.WAITERS,
+    max_boards: Annotated[int, _limit("Boards in the database.")] = limits.BOARDS,
+    max_board_bytes: Annotated[int, _limit("Bytes on one board.")] = limits.BOARD_BYTES,
+    max_wait: Annotated[int, _limit("Seconds that a long poll waits.", 1)] = limits.WAIT_SECONDS,
+    request_timeout: Annotated[
+        int, _limit("Seconds for a request's head, and then its body, to arrive.", 1)
+    ] = limits.REQUEST_SECONDS,
 ) -> None:
-    """Run a board server. Boards are at /b/NAME."""
-    from boardkit.server.run import serve
+    """Run a board server. Its URL is the first line of output, and boards are at /b/NAME."""
+    from boardkit.server import log, run
     from boardkit.server.settings import Settings
 
     def on_ready(url: str) -> None:
         say(url)
-        hint(f"Boards are at {url}/b/NAME. Ctrl+C stops the server.")
+        if sys.stderr.isatty():  # Anywhere else, standard error is only JSON lines.
+            hint(f"Try: boardkit post {url}/b/wall hello\nCtrl+C stops the server.")
 
-    serve(Settings(db=db or _default_db(), host=host, port=port, cap_chars=cap), on_ready)
+    settings = Settings(
+        db=_default_db() if db is None else db,
+        host=host,
+        port=port,
+        tokens_file=tokens,
+        trusted_proxies=tuple(trusted_proxy or ()),
+        allow_origins=tuple(origin.removesuffix("/") for origin in allow_origin or ()),
+        any_type=any_type,
+        allow_close=allow_close,
+        access_log=access_log,
+        cap_chars=cap,
+        requests_per_second=rate,
+        max_waiters=max_waiters,
+        max_boards=max_boards,
+        board_bytes=max_board_bytes,
+        wait_seconds=max_wait,
+        request_seconds=request_timeout,
+    )
+    log.to_stderr()
+    run.serve(settings, on_ready)
+
+
+def backup(
+    destination: Annotated[str, typer.Argument(help="A new SQLite file.")],
+    db: _DbOption = None,
+    output_format: _FormatOption = _Format.TEXT,
+) -> None:
+    """Write every board to a file that `serve --db` can use. The server can keep running."""
+    from boardkit.server.stores.transfer import back_up
+
+    if "://" in destination:
+        raise InvalidInput("a backup is a file, not a URL", "To fill a database, use: db copy")
+    copied = back_up(_default_db() if db is None else db, Path(destination).expanduser())
+    for each in copied:
+        _report(each, output_format)
+    hint(f"Wrote {inert.one_line(destination)}. Boards in it: {len(copied)}.")
+
+
+def copy(
+    source: Annotated[str, typer.Argument(help="A SQLite file or a postgresql:// URL.")],
+    target: Annotated[str, typer.Argument(help="The same. A file is created if need be.")],
+    board: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this board. Repeatable.")
+    ] = None,
+    output_format: _FormatOption = _Format.TEXT,
+) -> None:
+    """Copy boards with their offsets and idempotency keys. Run it again to copy what is new."""
+    from boardkit.server.stores.transfer import copy_boards
+
+    for each in copy_boards(source, target, board or ()):
+        _report(each, output_format)
+
+
+def _report(copied: "Copied", output_format: _Format) -> None:
+    if output_format is _Format.JSON:
+        say_json(copied._asdict())
+    else:
+        say(f"{inert.one_line(copied.board)}: {copied.size_bytes} bytes, {copied.new_bytes} new")
 
 
 def _default_db() -> str:

@@ -1,0 +1,168 @@
+"""PostgreSQL: any number of servers share it, and a lock on a board's row orders its appends."""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from boardkit.errors import InvalidInput, StorageError
+from boardkit.server import limits, log
+from boardkit.server.stores.announcements import Announcements
+from boardkit.server.stores.database import Row, Sql, StoreFull
+from boardkit.server.stores.schema import migrate, require_current
+
+Connection = psycopg.Connection[Row]
+
+_CATALOGUE_LOCK = int.from_bytes(b"boardkit")
+_DEFAULTS: dict[str, Any] = {
+    "application_name": "boardkit",
+    "connect_timeout": limits.STORE_SECONDS,
+    # With several hosts in the URL, this finds whichever is now the primary.
+    "target_session_attrs": "read-write",
+    # A host that vanishes without a word is noticed in seconds, not hours.
+    "keepalives_idle": limits.STORE_SECONDS,
+    "keepalives_interval": 1,
+    "keepalives_count": limits.STORE_SECONDS,
+    "tcp_user_timeout": 2000 * limits.STORE_SECONDS,
+}
+_SESSION = f"""
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '{limits.STORE_SECONDS}s';
+    SET idle_in_transaction_session_timeout = '{2 * limits.STORE_SECONDS}s';
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') <> 'remote_apply'
+"""
+
+
+class Postgres:
+    lanes = limits.POSTGRES_LANES
+    row_lock = "FOR UPDATE"
+
+    def __init__(self, url: str, *, as_is: bool = False) -> None:
+        options = _DEFAULTS | _parse(url)
+        self.label = f"PostgreSQL at {options.get('host', '')}/{options.get('dbname', '')}"
+        self.types = {"serial": "BIGINT GENERATED ALWAYS AS IDENTITY", "bytes": "BYTEA"}
+        conninfo = make_conninfo(**options)
+        # The pool would only say that it timed out; a direct connection says why.
+        with self._translated_errors(), psycopg.connect(conninfo) as connection:
+            self._check_server(connection)
+        self._announcements = Announcements(conninfo)
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            conninfo,
+            kwargs={"autocommit": True, "cursor_factory": psycopg.RawCursor},
+            configure=_configure,
+            min_size=2,
+            max_size=limits.READER_THREADS + self.lanes,
+            timeout=limits.STORE_SECONDS,
+            # Giving up early keeps its pauses short; the next request starts it again.
+            reconnect_timeout=2,
+            open=True,
+        )
+        try:
+            (require_current if as_is else migrate)(self)
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def reading(self) -> Iterator[Sql]:
+        with self._connection() as connection:
+            yield _runner(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Sql]:
+        with self._connection() as connection, connection.transaction():
+            yield _runner(connection)
+
+    def lock_catalogue(self, sql: Sql) -> None:
+        sql("SELECT pg_advisory_xact_lock(?)", [_CATALOGUE_LOCK])
+
+    def has_table(self, sql: Sql, name: str) -> bool:
+        # Unlike to_regclass, a query sees a table made while this transaction waited for a lock.
+        tables = "pg_tables WHERE schemaname = ANY (current_schemas(false))"
+        return bool(sql(f"SELECT 1 FROM {tables} AND tablename = ?", [name]))
+
+    def announce(self, boards: Collection[str]) -> None:
+        self._announcements.send(boards)
+
+    def listen(self, on_growth: Callable[[str], None]) -> None:
+        self._announcements.start(on_growth)
+
+    def close(self) -> None:
+        self._announcements.stop()
+        self._pool.close(timeout=1)
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        with self._translated_errors():
+            connection = self._pool.getconn()
+            try:
+                yield connection
+            finally:
+                is_broken = connection.broken
+                self._pool.putconn(connection)
+                if is_broken:  # Then the others probably are too.
+                    self._pool.check()
+
+    def _check_server(self, connection: Connection) -> None:
+        encoding = connection.info.parameter_status("server_encoding")
+        if encoding != "UTF8":
+            raise InvalidInput(
+                f"{self.label} has the encoding {encoding}", "Create a database in UTF8."
+            )
+        if connection.execute("SHOW fsync").fetchone() == ("off",):
+            message = "PostgreSQL runs with fsync off, so a power cut can lose appends."
+            log.warning("no-fsync", message=message)
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except PoolTimeout as error:
+            raise StorageError(f"cannot use {self.label}: no connection to a primary") from error
+        except psycopg.Error as error:
+            kind = StoreFull if isinstance(error, psycopg.errors.DiskFull) else StorageError
+            # The lines after the first can quote a row.
+            cause = str(error).partition("\n")[0]
+            raise kind(f"cannot use {self.label}: {' '.join(cause.split())}") from error
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # libpq's complaints quote the URL, or the piece of a password that it took for a host.
+    malformed = InvalidInput(
+        "the PostgreSQL URL is malformed",
+        "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with @, / and % in the password "
+        "as %40, %2F and %25.",
+    )
+    try:
+        options = conninfo_to_dict(url)
+    except psycopg.Error:
+        raise malformed from None
+    if any("@" in str(options.get(part, ""))[1:] for part in ("host", "port", "dbname")):
+        raise malformed
+    return options
+
+
+def _configure(connection: Connection) -> None:
+    connection.execute(_SESSION)
+
+
+@functools.lru_cache(maxsize=4 * limits.BATCH_APPENDS)
+def _numbered(statement: str) -> bytes:
+    numbers = itertools.count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", statement).encode()
+
+
+def _runner(connection: Connection) -> Sql:
+    def sql(statement: str, values: Sequence[object] = (), /) -> list[Row]:
+        # A prepared plan made while a table was small would go on scanning it as it grew.
+        cursor = connection.execute(_numbered(statement), values, prepare=False, binary=True)
+        return [] if cursor.rownumber is None else cursor.fetchall()
+
+    return sql
