@@ -173,7 +173,16 @@ class Wall:
         for frame in frames:
             self.lines.append(frame.line)
             if joins:
-                self._add_leaf(frame.hash)
+                self.add_leaf(frame.hash)
+
+    def add_leaf(self, node):
+        self.size += 1
+        for level in self._levels:
+            level.append(node)
+            if len(level) % 2:
+                return
+            node = hashlib.sha256(b"\1" + level[-2] + level[-1]).digest()
+        self._levels.append([node])
 
     def junk(self, text):
         self.lines.append(text)
@@ -228,15 +237,6 @@ class Wall:
     def _write(self, author, kind, body, keywords):
         fields = {name: keywords.pop(name) for name in FRAME_FIELDS if name in keywords}
         return self.add(author, kind, body | keywords, **fields)
-
-    def _add_leaf(self, node):
-        self.size += 1
-        for level in self._levels:
-            level.append(node)
-            if len(level) % 2:
-                return
-            node = hashlib.sha256(b"\1" + level[-2] + level[-1]).digest()
-        self._levels.append([node])
 
 
 def _under(task, claim):
