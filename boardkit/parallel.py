@@ -8,6 +8,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable
+from hashlib import sha256
 from typing import IO
 
 from boardkit.core.signatures import CHECK_BYTES, Checker, run_checks
@@ -32,8 +33,14 @@ def serve() -> None:
     """A child's whole life: answer batches until the pipe closes."""
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     while size := int.from_bytes(requests.read(4)):
-        answers.write(run_checks(requests.read(size)))
+        checks = requests.read(size)
+        answers.write(_seal(checks) + run_checks(checks))
         answers.flush()
+
+
+def _seal(checks: bytes) -> bytes:
+    """Opens an answer, so that no other output can pass for this batch's verdicts."""
+    return sha256(checks).digest()
 
 
 class _Child:
@@ -53,22 +60,30 @@ class _Child:
         self._answers: IO[bytes] = self._process.stdout
 
     def submit(self, checks: bytes) -> Callable[[], bytes]:
+        if self._requests.closed:
+            return lambda: run_checks(checks)
         with contextlib.suppress(OSError):
             self._requests.write(len(checks).to_bytes(4) + checks)
             self._requests.flush()
 
         def result() -> bytes:
-            count = len(checks) // CHECK_BYTES
-            verdicts = self._answers.read(count)
-            # A child that died has checked nothing.
-            return verdicts if len(verdicts) == count else run_checks(checks)
+            seal, count = _seal(checks), len(checks) // CHECK_BYTES
+            if not self._answers.closed and self._answers.read(len(seal)) == seal:
+                verdicts = self._answers.read(count)
+                if len(verdicts) == count:
+                    return verdicts
+            # It died, is out of step, or is not Python at all, so it has checked nothing.
+            self.stop()
+            return run_checks(checks)
 
         return result
 
     def stop(self) -> None:
         self._process.kill()
         with contextlib.suppress(OSError):
-            self._process.__exit__(None, None, None)
+            self._requests.close()
+        self._answers.close()
+        self._process.wait()
 
 
 class ParallelChecker(Checker):

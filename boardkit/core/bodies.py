@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 from boardkit.limits import BODY_DEPTH, NUMBER_CHARS
 
 Body = dict[str, Any]
-DIGEST_BYTES = 32
 
 
 class MalformedBody(Exception):
@@ -44,8 +43,9 @@ def _constant(written: str) -> NoReturn:
 
 _decode = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=_integer, parse_float=_double, parse_constant=_constant
-).decode
+).raw_decode
 _canonical = json.JSONEncoder(ensure_ascii=False, check_circular=False, sort_keys=True).encode
+_JSON_SPACE = " \t\n\r"
 _TOO_DEEP = f"is nested over {BODY_DEPTH} deep"
 
 
@@ -74,13 +74,15 @@ def _is_too_deep(body: Body) -> bool:
 def parse_body(kind: str, text: str) -> tuple[Body, bytes]:
     """The body, and a digest that two entries share just when kind and body are equal."""
     if not text.startswith("{"):
-        text = _from_base64(text)
+        text = _from_base64(text).lstrip(_JSON_SPACE)
     try:
-        body = _decode(text)
+        body, end = _decode(text)
     except RecursionError:
         raise MalformedBody(_TOO_DEEP) from None
     except ValueError:
         raise MalformedBody("is not valid JSON") from None
+    if text[end:].strip(_JSON_SPACE):
+        raise MalformedBody("is not valid JSON")
     if not isinstance(body, dict):
         raise MalformedBody("is not a JSON object")
     if text.count("{") + text.count("[") > BODY_DEPTH and _is_too_deep(body):

@@ -47,26 +47,29 @@ class Accepted(NamedTuple):
 _ACCEPTED = struct.Struct("<QI32s")
 
 
-def entry_number(author: Author, uuid: str) -> int:
-    """A key and a UUID as one number, which takes a third of the memory."""
-    return author.number << 128 | int(uuid.replace("-", ""), 16)
+def entry_tag(author: Author, uuid: str) -> bytes:
+    """A key and a UUID in one, which takes a third of the memory.
+
+    Not an int: anyone can pick UUIDs whose ints share a hash, and make a table quadratic.
+    """
+    return author.number.to_bytes(6) + bytes.fromhex(uuid.replace("-", ""))
 
 
 class AcceptedIds:
     def __init__(self, store: Store, log: Log) -> None:
         self._log = log
-        self._packed: MutableMapping[int, bytes] = store.table("ids")
+        self._packed: MutableMapping[bytes, bytes] = store.table("ids")
 
-    def add(self, number: int, index: int, thread: int, digest: bytes) -> None:
-        self._packed[number] = _ACCEPTED.pack(index, thread, digest)
+    def add(self, tag: bytes, index: int, thread: int, digest: bytes) -> None:
+        self._packed[tag] = _ACCEPTED.pack(index, thread, digest)
 
-    def get(self, number: int) -> Accepted | None:
-        packed = self._packed.get(number)
+    def get(self, tag: bytes) -> Accepted | None:
+        packed = self._packed.get(tag)
         return None if packed is None else Accepted(*_ACCEPTED.unpack(packed))
 
     def find(self, key: str, uuid: str) -> Accepted | None:
         author = self._log.authors.get(key)
-        return None if author is None else self.get(entry_number(author, uuid))
+        return None if author is None else self.get(entry_tag(author, uuid))
 
 
 @dataclass(slots=True)

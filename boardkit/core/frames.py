@@ -15,6 +15,8 @@ from boardkit.limits import CANDIDATE_CHARS
 START = "[bk1"
 TRAILER = "|bk1"
 NO_BOARD = "0" * 32
+#: The most that a candidate holds after its START.
+REST_CHARS = CANDIDATE_CHARS - len(START)
 
 KIND = re.compile(r"[a-z][a-z0-9-]{0,31}")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,31}")
@@ -62,7 +64,7 @@ class Frame:
 
 def parse_frame(rest: str, line: int = 1) -> Frame | None:
     """The frame that a candidate begins with, if any. `rest` is the candidate after its START."""
-    rest = rest[: CANDIDATE_CHARS - len(START)]
+    rest = rest[:REST_CHARS]
     frame = _parse_tidy(rest, line)
     # Replacing white space costs more than parsing, and few frames need it.
     if frame and frame.piece.isprintable() and "  " not in f" {frame.piece} ":
@@ -74,27 +76,28 @@ def parse_frame(rest: str, line: int = 1) -> Frame | None:
 
 def _parse_tidy(rest: str, line: int) -> Frame | None:
     opening = _OPENING.match(rest)
-    piece_end = rest.find(TRAILER) - 1
-    if opening is None or piece_end <= opening.end():
+    if opening is None:
         return None
+    piece_start, piece_end = opening.end(), rest.find(TRAILER) - 1
     closing = _CLOSING.match(rest, piece_end)
-    if closing is None:
+    if closing is None or piece_end <= piece_start:
         return None
-    uuid, part, parts, at, board, size, root, key, signature = closing.groups()
+    uuid, i, n, at, board, size, root, key, signature = closing.groups()
     try:
         at_ms = to_ms(datetime.fromisoformat(at))
     except ValueError:
         return None
-    if at_ms < 0 or int(part) > int(parts):
+    part, parts = (1, 1) if i == n == "1" else (int(i), int(n))
+    if at_ms < 0 or part > parts:
         return None
     message = (START + rest[: closing.end() - _SIGNATURE_CHARS]).encode()
     return Frame(
         opening[1],
         opening[2],
-        rest[opening.end() : piece_end],
+        rest[piece_start:piece_end],
         uuid,
-        int(part),
-        int(parts),
+        part,
+        parts,
         at,
         at_ms,
         board,

@@ -111,6 +111,11 @@ KINDS: dict[str, Kind] = {
     ),
 }
 _ANY_OTHER = Kind(None, {}, {})
+# The same table as flat rows, since every entry goes through it.
+_FIELDS = {
+    kind: [(name, name in required, *form) for name, form in (required | optional).items()]
+    for kind, (_, required, optional) in KINDS.items()
+}
 
 
 def scope_needed(kind: str) -> str | None:
@@ -118,10 +123,7 @@ def scope_needed(kind: str) -> str | None:
 
 
 def check_fields(kind: str, body: Body) -> None:
-    _, required, optional = KINDS.get(kind, _ANY_OTHER)
-    for name, form in required.items():
-        if not form.fits(body.get(name)):
-            raise MalformedBody(f"needs `{name}` to be {form.wording}")
-    for name, value in body.items():
-        if name in optional and value is not None and not optional[name].fits(value):
-            raise MalformedBody(f"needs `{name}` to be {optional[name].wording}")
+    for name, is_required, fits, wording in _FIELDS.get(kind, ()):
+        value = body.get(name)
+        if (value is not None or is_required) and not fits(value):
+            raise MalformedBody(f"needs `{name}` to be {wording}")

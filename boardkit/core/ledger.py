@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, MutableMapping
 
-from boardkit.core.entries import Entry, entry_number
+from boardkit.core.entries import Entry, entry_tag
 from boardkit.core.findings import Evidence, Finding, Report, cite, finding, who
 from boardkit.core.frames import Frame
 from boardkit.core.log import Author
@@ -54,9 +54,9 @@ class Ledger:
         effect(task, move)
         _mark_changed(task, entry, frame)
         if kind == "claim":
-            self.receipts.claim_won(entry_number(author, entry.id), task.label)
+            self.receipts.claim_won(entry_tag(author, entry.id), task.label)
         elif kind == "release":
-            self.receipts.claim_released(entry_number(author, body["claim"]))
+            self.receipts.claim_released(entry_tag(author, body["claim"]))
         elif kind == "resolve":
             reason = f": {quoted(body['reason'], 200)}" if body.get("reason") else ""
             message = (

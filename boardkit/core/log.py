@@ -12,6 +12,7 @@ from boardkit.limits import CLOCK_LEAD_SECONDS
 
 _MISMATCHES_KEPT = 5
 _KEYS_NAMED = 20
+_ROOTS_KEPT = 1024
 
 
 @dataclass(slots=True)
@@ -49,7 +50,8 @@ class Log:
         self.hashes: MutableMapping[bytes, None] = store.table("hashes")
         self.authors: MutableMapping[str, Author] = store.table("authors")
         self.witnessing = store.record("witnessing", Witnessing)
-        self._last_seen = (0, self.tree.root(0).hex())
+        # A root costs up to one hash a level, and writers mostly saw the same recent heads.
+        self._roots: dict[int, str] = {}
 
     def join(self, frame: Frame) -> tuple[Author, bool]:
         """Add the frame. Returns its author, and whether its `seen` agrees."""
@@ -72,16 +74,20 @@ class Log:
             self._note_mismatch(frame, author)
         elif size > author.witnessed:
             author.witnessed = size
-            self.witnessing.witnessed = max(self.witnessing.witnessed, size)
+            if size > self.witnessing.witnessed:
+                self.witnessing.witnessed = size
 
         self.tree.append(frame.hash)
         self.hashes[frame.hash] = None
         return author, agrees
 
     def _root(self, size: int) -> str:
-        if size != self._last_seen[0]:
-            self._last_seen = (size, self.tree.root(size).hex())
-        return self._last_seen[1]
+        root = self._roots.get(size)
+        if root is None:
+            if len(self._roots) == _ROOTS_KEPT:
+                self._roots.clear()
+            root = self._roots[size] = self.tree.root(size).hex()
+        return root
 
     def _note_mismatch(self, frame: Frame, author: Author) -> None:
         record = self.witnessing

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from boardkit.core.bodies import Body, MalformedBody, parse_body
-from boardkit.core.entries import AcceptedIds, Entry, Sendings, entry_number
+from boardkit.core.entries import AcceptedIds, Entry, Sendings, entry_tag
 from boardkit.core.findings import Evidence, Finding, Report, cite, finding, who
 from boardkit.core.frames import NO_BOARD, Frame
 from boardkit.core.kinds import check_fields, scope_needed
@@ -41,7 +41,8 @@ class Reader:
     """Feed it a board's text, in any pieces.
 
     It keeps state, but neither the text nor the bodies: whoever wants frames, entries or findings
-    takes them from the callbacks, which run in the order of the text.
+    takes them from the callbacks, which run in the order of the text. If one of them raises,
+    frames are lost, so the reader refuses any more text.
     """
 
     def __init__(
@@ -67,6 +68,8 @@ class Reader:
         self.other_board: str | None = None
         self._sendings = Sendings(store, on_finding)
         self._checker = checker or Checker()
+        self._waiting: deque[tuple[list[Frame | Damage], Callable[[], bytes]]] = deque()
+        self._mid_step = False
         self._report, self._on_entry, self._on_frame = on_finding, on_entry, on_frame
 
     @property
@@ -77,21 +80,19 @@ class Reader:
         self.feed_all([text.encode(errors="surrogatepass") if isinstance(text, str) else text])
 
     def feed_all(self, pieces: Iterable[bytes]) -> None:
-        """As `feed` on each piece, but signatures are checked while later pieces are parsed."""
-        waiting: deque[tuple[list[Frame | Damage], Callable[[], bytes]]] = deque()
-        for piece in pieces:
-            for start in range(0, len(piece), _BATCH_BYTES):
-                batch = self.scanner.feed(piece[start : start + _BATCH_BYTES])
-                checks = [
-                    pack_check(each.key, each.signature, each.message)
-                    for each in batch
-                    if isinstance(each, Frame)
-                ]
-                waiting.append((batch, self._checker.submit(b"".join(checks))))
-                if len(waiting) > self._checker.lookahead:
-                    self._take_batch(*waiting.popleft())
-        while waiting:
-            self._take_batch(*waiting.popleft())
+        """As `feed` on each piece, but signatures are checked while later pieces are parsed.
+
+        If `pieces` raises, all that it gave has been read, and the reader can carry on.
+        """
+        if self._mid_step:
+            raise RuntimeError("this reader was interrupted, and has lost frames; make a new one")
+        try:
+            for piece in pieces:
+                for start in range(0, len(piece), _BATCH_BYTES):
+                    self._step(piece[start : start + _BATCH_BYTES], self._checker.lookahead)
+        finally:
+            if self._waiting and not self._mid_step:
+                self._step(b"", 0)
 
     def standing_findings(self, now_ms: int) -> Iterator[Finding]:
         """The findings about the text as it ends now. More text can clear or change them."""
@@ -115,6 +116,21 @@ class Reader:
         if self.other_board:
             return f"the text opens board {self.other_board}, not the pinned {self.pinned}"
         return "no frame in the text opens a board, so nothing was verified"
+
+    def _step(self, data: bytes, lookahead: int) -> None:
+        """Start the checks for more text, and take all but the last `lookahead` batches."""
+        self._mid_step = True
+        if data:
+            batch = self.scanner.feed(data)
+            checks = [
+                pack_check(each.key, each.signature, each.message)
+                for each in batch
+                if isinstance(each, Frame)
+            ]
+            self._waiting.append((batch, self._checker.submit(b"".join(checks))))
+        while len(self._waiting) > lookahead:
+            self._take_batch(*self._waiting.popleft())
+        self._mid_step = False
 
     def _take_batch(self, batch: list[Frame | Damage], verdicts: Callable[[], bytes]) -> None:
         valid = iter(verdicts())
@@ -194,15 +210,15 @@ class Reader:
         self, entry: Entry, frame: Frame, author: Author, digest: bytes, scopes: Scopes
     ) -> None:
         key, kind, body = entry.key, entry.kind, entry.body
-        number = entry_number(author, entry.id)
-        if earlier := self.accepted.get(number):
+        tag = entry_tag(author, entry.id)
+        if earlier := self.accepted.get(tag):
             if earlier.digest == digest:
                 self._flag("retried-entry", frame, f"repeats entry {earlier.position}")
             else:
                 self._flag("id-conflict", frame, f"has the id of entry {earlier.position}")
         elif self.permits(scopes, key, kind, body):
             thread = self._act(entry, frame, author, digest)
-            self.accepted.add(number, entry.index, thread, digest)
+            self.accepted.add(tag, entry.index, thread, digest)
             self._on_entry(entry)
         elif self.permits(self.members.scopes_at(key, entry.seen), key, kind, body):
             self._flag("lost-scope", frame, "landed after its key lost the scope for it")

@@ -4,7 +4,7 @@ import struct
 from collections.abc import MutableMapping
 from uuid import UUID
 
-from boardkit.core.entries import Entry, entry_number
+from boardkit.core.entries import Entry, entry_tag
 from boardkit.core.findings import Evidence, Report, cite, finding, who
 from boardkit.core.frames import Frame
 from boardkit.core.log import Author
@@ -40,38 +40,38 @@ def _unpack(packed: bytes) -> Evidence:
 
 class Receipts:
     def __init__(self, store: Store, report: Report) -> None:
-        #: The task of each claim that won and was not released, by the claim's entry number.
-        self._won: MutableMapping[int, str] = store.table("claims-won")
-        self._with_done: MutableMapping[int, None] = store.table("claims-with-done")
+        #: The task of each claim that won and was not released, by the claim's tag.
+        self._won: MutableMapping[bytes, str] = store.table("claims-won")
+        self._with_done: MutableMapping[bytes, None] = store.table("claims-with-done")
         self._first_done: MutableMapping[str, bytes] = store.table("first-done")
         #: Labels with a `done` that had no claim of its own.
         self._tainted: MutableMapping[str, None] = store.table("tainted")
         self._report = report
 
-    def claim_won(self, claim: int, label: str) -> None:
+    def claim_won(self, claim: bytes, label: str) -> None:
         self._won[claim] = label
 
-    def claim_released(self, claim: int) -> None:
+    def claim_released(self, claim: bytes) -> None:
         del self._won[claim]
 
     def is_claimed(self, author: Author, claim: str, label: str) -> bool:
-        return self._won.get(entry_number(author, claim)) == label
+        return self._won.get(entry_tag(author, claim)) == label
 
     def judge(self, entry: Entry, frame: Frame, author: Author, task: Task | None) -> bool:
         """Report what is wrong with a receipt, before it acts. Returns whether it is claimed."""
         label, claim = task.label if task else entry.body["task"], entry.body.get("claim")
-        number = -1 if claim is None else entry_number(author, claim)
-        claimed = self._won.get(number) == label
+        tag = b"" if claim is None else entry_tag(author, claim)
+        claimed = self._won.get(tag) == label
         if not claimed:
             why = "with no claim" if claim is None else "under a claim that did not hold it"
             self._flag("unclaimed-execution", frame, label, why if task else "that nobody added")
 
-        again = entry.kind == "done" and self._record_done(frame, label, number, claimed)
+        again = entry.kind == "done" and self._record_done(frame, label, tag, claimed)
         if claimed and not again and task and not task.is_held_by(entry.key, claim):
             self._flag("late-receipt", frame, label, f"when it was already {_moved_on(task)}")
         return claimed
 
-    def _record_done(self, frame: Frame, label: str, claim: int, claimed: bool) -> bool:
+    def _record_done(self, frame: Frame, label: str, claim: bytes, claimed: bool) -> bool:
         """Returns whether the label had a `done` before."""
         if claimed and claim not in self._with_done:
             self._with_done[claim] = None

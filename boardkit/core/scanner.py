@@ -4,15 +4,13 @@ import codecs
 from dataclasses import dataclass
 from itertools import groupby
 
-from boardkit.core.frames import START, Frame, parse_frame
-from boardkit.limits import CANDIDATE_CHARS
-
-_REST_CHARS = CANDIDATE_CHARS - len(START)
+from boardkit.core.frames import REST_CHARS, START, Frame, parse_frame
+from boardkit.limits import CANDIDATE_CHARS, LISTED_FINDINGS_PER_CODE
 
 
 @dataclass(slots=True)
 class Damage:
-    """A candidate that is no frame, `count` times in a row on one line."""
+    """A candidate that is no frame, `count` times in a row from `line` on."""
 
     text: str
     line: int
@@ -46,7 +44,7 @@ class Scanner:
 
         # Only a new "]" can have finished a frame. A START that straddles the limit ends it sooner.
         complete = "]" in text and parse_frame(last) is not None
-        if complete or len(last) >= _REST_CHARS + len(START):
+        if complete or len(last) >= REST_CHARS + len(START):
             self._close(last, 1, found)
             self._hold_front_of_start(last)
         else:
@@ -63,10 +61,12 @@ class Scanner:
         breaks = rest.count("\n")
         for _ in range(count):
             frame = parse_frame(rest, self.line)
-            if frame is None and not breaks:
-                found.append(Damage(START + rest[:_REST_CHARS], self.line, count))
+            # Copies are told apart only by their lines, and a flood would not be listed anyway.
+            if frame is None and (not breaks or count > LISTED_FINDINGS_PER_CODE):
+                found.append(Damage(START + rest[:REST_CHARS], self.line, count))
+                self.line += breaks * count
                 return
-            found.append(frame or Damage(START + rest[:_REST_CHARS], self.line))
+            found.append(frame or Damage(START + rest[:REST_CHARS], self.line))
             self.line += breaks
 
     def _hold_front_of_start(self, text: str) -> None:
