@@ -39,9 +39,8 @@ def build_app(
 
     async def board(request: Request) -> Response:
         right, handler = _BOARD_METHODS[request.method]
-        name = request.path_params["name"]
-        # The route's pattern forgives a final line break, so the path itself is checked.
-        if not is_board_name(request["path"].removeprefix("/b/")):
+        name = request["path"].removeprefix("/b/")
+        if not is_board_name(name):
             raise Refusal(400, NAME_RULE)
         require(request, right, name)
         if right != "read":

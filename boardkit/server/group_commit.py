@@ -1,9 +1,11 @@
 """Group commit: appends that arrive during one flush to disk share the next."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 
+from boardkit.errors import StorageError
 from boardkit.server import limits
 from boardkit.server.model import Append, Receipt
 from boardkit.server.refusal import Refusal, busy
@@ -19,8 +21,15 @@ class GroupCommit:
         self._queue: deque[tuple[Append, asyncio.Future[Receipt]]] = deque()
         self._queued_bytes = 0
         self._draining: asyncio.Task[None] | None = None
+        self._began = 0.0
+
+    def check_moving(self) -> None:
+        """A commit can hang for good, as when PostgreSQL's synchronous standby is away."""
+        if self._draining and time.monotonic() - self._began > limits.STALLED_COMMIT_SECONDS:
+            raise StorageError(f"a commit has taken over {limits.STALLED_COMMIT_SECONDS} seconds")
 
     def submit(self, append: Append) -> asyncio.Future[Receipt]:
+        self.check_moving()
         if self._queued_bytes > limits.QUEUED_BYTES:
             raise busy("The server has too many appends waiting for its disk; try again.")
         loop = asyncio.get_running_loop()
@@ -28,12 +37,14 @@ class GroupCommit:
         self._queue.append((append, receipt))
         self._queued_bytes += len(append.body)
         if self._draining is None:
+            self._began = time.monotonic()
             self._draining = loop.create_task(self._drain())
         return receipt
 
     async def _drain(self) -> None:
         try:
             while self._queue:
+                self._began = time.monotonic()
                 size = min(len(self._queue), limits.BATCH_APPENDS)
                 await self._settle([self._queue.popleft() for _ in range(size)])
         finally:

@@ -135,7 +135,7 @@ def _page_headers(page: Page, settings: Settings) -> dict[str, str]:
 
 def _etag(board: Board, start: Offset, end: Offset) -> str:
     state = "more" if end != board.tail else "closed" if board.closed else "tail"
-    return f'"{start.position}:{end}:{state}"'
+    return f'"{start.position:016d}:{end}:{state}"'
 
 
 def _tag(

@@ -59,6 +59,8 @@ class BoardService:
         self._waiters.dismiss()
 
     async def check_store(self) -> None:
+        for lane in self._lanes:
+            lane.check_moving()
         await self._read(lambda: self._store.boards([""]))
 
     async def board(self, name: str) -> Board:

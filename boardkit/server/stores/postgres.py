@@ -3,8 +3,10 @@
 import functools
 import itertools
 import re
+import socket
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -53,6 +55,8 @@ class Postgres:
         with self._translated_errors(), psycopg.connect(conninfo) as connection:
             self._check_server(connection)
         self._announcements = Announcements(conninfo)
+        self._in_use: set[Connection] = set()
+        self._down_until = 0.0
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             conninfo,
             kwargs={"autocommit": True, "cursor_factory": psycopg.RawCursor},
@@ -97,18 +101,35 @@ class Postgres:
     def close(self) -> None:
         self._announcements.stop()
         self._pool.close(timeout=1)
+        # A commit that is still waiting would keep its thread, and so the process, alive.
+        for connection in list(self._in_use):
+            with (
+                suppress(OSError, psycopg.Error),
+                socket.socket(fileno=socket.dup(connection.fileno())) as line,
+            ):
+                line.shutdown(socket.SHUT_RDWR)
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
         with self._translated_errors():
-            connection = self._pool.getconn()
+            connection = self._borrow()
+            self._in_use.add(connection)
             try:
                 yield connection
             finally:
+                self._in_use.discard(connection)
                 is_broken = connection.broken
                 self._pool.putconn(connection)
                 if is_broken:  # Then the others probably are too.
                     self._pool.check()
+
+    def _borrow(self) -> Connection:
+        # After one request has waited in vain, those queued behind it need not each wait too.
+        if time.monotonic() >= self._down_until:
+            with suppress(PoolTimeout):
+                return self._pool.getconn()
+            self._down_until = time.monotonic() + 1
+        raise StorageError(f"cannot use {self.label}: no connection to a primary")
 
     def _check_server(self, connection: Connection) -> None:
         encoding = connection.info.parameter_status("server_encoding")
@@ -124,8 +145,6 @@ class Postgres:
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
-        except PoolTimeout as error:
-            raise StorageError(f"cannot use {self.label}: no connection to a primary") from error
         except psycopg.Error as error:
             kind = StoreFull if isinstance(error, psycopg.errors.DiskFull) else StorageError
             # The lines after the first can quote a row.

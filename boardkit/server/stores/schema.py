@@ -23,7 +23,10 @@ MIGRATIONS: list[list[str]] = [
             body {bytes} NOT NULL,
             PRIMARY KEY (board, size)
         )""",
-        """CREATE UNIQUE INDEX boardkit_appends_by_key ON boardkit_appends (board, idempotency_key)
+        # Lookups say `board + 0` too, which only this index can answer. Otherwise PostgreSQL takes
+        # a board that is newer than its statistics for empty, and scans it by the primary key.
+        """CREATE UNIQUE INDEX boardkit_appends_by_key
+            ON boardkit_appends ((board + 0), idempotency_key)
             WHERE idempotency_key IS NOT NULL""",
         """CREATE TABLE boardkit_producers (
             board BIGINT NOT NULL,

@@ -10,8 +10,9 @@ from boardkit.server.refusal import Refusal, no_such_board
 from boardkit.server.rules import Draft, Stored, board_full
 from boardkit.server.stores.database import Database, Row, Sql, insert, marks
 
-_BOARD_COLUMNS = "id, name, media_type, size, checksum, stream_seq, closed"
-_SELECT_BOARDS = f"SELECT {_BOARD_COLUMNS} FROM boardkit_boards"
+_SELECT_BOARDS = (
+    "SELECT id, name, media_type, size, checksum, stream_seq, closed FROM boardkit_boards"
+)
 APPENDS = "boardkit_appends (board, size, checksum, idempotency_key, body)"
 PRODUCERS = "boardkit_producers (board, id, epoch, seq)"
 _NAMES_PER_QUERY = 500
@@ -115,7 +116,7 @@ class Store:
         if keys := producer_ids | {append.key for append in appends if append.key}:
             for size, checksum, key, body in sql(
                 "SELECT size, checksum, idempotency_key, body FROM boardkit_appends"
-                f" WHERE board = ? AND idempotency_key IN ({marks(len(keys))})",
+                f" WHERE board + 0 = ? AND idempotency_key IN ({marks(len(keys))})",
                 [board.id, *keys],
             ):
                 draft.by_key[key] = Stored(Offset(size, checksum), body, key)

@@ -1,0 +1,44 @@
+"""The Durable Streams makers' own suite. Each of its tests passes, or the docs say why not."""
+
+import json
+import re
+import subprocess
+from collections import Counter
+
+from support.programs import ROOT, program
+from support.server import DURABLE_STREAMS, Server, durable_streams_package
+
+# Its `subscriptions` option stays off: one of those tests names an address off this machine.
+SUITE = """
+import {{ runConformanceTests }} from "@durable-streams/server-conformance-tests";
+runConformanceTests({{ baseUrl: "{url}/b" }});
+"""
+OPTIONS = ["--cap", 0, "--any-type", "--allow-close", "--allow-origin", "*", "--max-wait", 1]
+PAGE = ROOT / "docs" / "server-conformance.md"
+
+
+def run_suite(server, folder):
+    (folder / "node_modules").symlink_to(DURABLE_STREAMS / "node_modules")
+    (folder / "suite.test.mjs").write_text(SUITE.format(url=server.url))
+    vitest = [program("node"), "node_modules/vitest/vitest.mjs", "run", "--no-cache"]
+    options = ["--reporter=json", "--outputFile=report.json", "--testTimeout=60000"]
+    subprocess.run([*vitest, *options], cwd=folder, check=False)
+    report = json.loads((folder / "report.json").read_text(encoding="utf-8"))
+    return report["testResults"][0]["assertionResults"]
+
+
+def test_all_pass_but_those_that_the_docs_list(db, tmp_path):
+    durable_streams_package("server-conformance-tests")
+    with Server(db, *OPTIONS) as server:
+        results = run_suite(server, tmp_path)
+        assert "Traceback" not in server.log()
+    page = PAGE.read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(.+?)` \| (\d+) \|", page, re.MULTILINE)
+    rest = [result for result in results if result["status"] != "passed"]
+    listed = Counter({group: int(count) for group, count in rows})
+    found = Counter(result["ancestorTitles"][0] for result in rest)
+    surprises = [each for each in rest if each["ancestorTitles"][0] in found - listed]
+    assert found == listed, [(each["fullName"], each["failureMessages"]) for each in surprises]
+    for result in rest:
+        assert re.search("delete|ttl|expires-at|fork|subscription", result["fullName"], re.I)
+    assert f"{len(results) - len(rest)} of its {len(results)} tests" in page
