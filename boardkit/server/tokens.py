@@ -9,6 +9,7 @@ import hmac
 import re
 from pathlib import Path
 from typing import Literal, NamedTuple, Self, get_args
+from urllib.parse import unquote
 
 from boardkit.errors import InvalidInput
 from boardkit.server import limits
@@ -119,7 +120,7 @@ def _prefix(text: str, where: str) -> str:
             f"{where} has a right where its prefix belongs",
             "Join rights with commas. If it is a prefix, end it with a slash.",
         )
-    prefix = "" if text == "*" else text.removesuffix("/*").removesuffix("/")
+    prefix = "" if text == "*" else unquote(text).removesuffix("/*").removesuffix("/")
     if prefix and (not is_board_name(prefix) or set(prefix) & set("*\"'")):
         raise InvalidInput(
             f"the prefix on {where} is not the start of a board's name",

@@ -16,6 +16,7 @@ FILE = f"""\
 
 {WATCHER} metrics
 anyone read public/*
+anyone read two%20words
 """
 
 
@@ -44,6 +45,7 @@ def test_rights_and_prefixes_however_the_file_was_saved(tmp_path, encoding, line
         (WRITER + "0", "read", "équipe", 401),
         ("anyone", "read", "équipe", 401),
         (None, "read", "public/wall", 200),
+        (None, "read", "two words/wall", 200),
         (None, "append", "public/wall", 401),
     ]:
         assert status(tokens, token, right, board) == expected, (token, right, board)
