@@ -29,6 +29,19 @@ def test_the_default_database_is_in_the_state_folder(tmp_path):
         assert process.stdout.read() == ""
     assert url.startswith("http://127.0.0.1:")
     assert [path.name for path in (tmp_path / "new" / "home").iterdir()] == ["boards.db"]
+    assert (
+        os.name != "posix" or (tmp_path / "new" / "home" / "boards.db").stat().st_mode & 0o77 == 0
+    )
+
+
+def test_a_closed_pipe_stops_the_server_with_no_traceback(tmp_path):
+    command = [sys.executable, "-m", "boardkit_cli", "serve", "--port", "0", "--db", "boards.db"]
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    with open(write_end, "wb") as pipe:
+        done = subprocess.run(command, cwd=tmp_path, stdout=pipe, stderr=subprocess.PIPE)
+    assert done.returncode != 0
+    assert b"Traceback" not in done.stderr
 
 
 def test_stopping_ends_waits_and_finishes_appends(http, db):

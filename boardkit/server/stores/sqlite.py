@@ -20,6 +20,9 @@ class Sqlite:
         self.label = path
         self.types = {"serial": "INTEGER", "bytes": "BLOB"}
         self.path = _usable_path(path, as_is)
+        # Tokens would guard little if every local user could read the file.
+        with suppress(OSError):  # It exists, or SQLite is about to say what is wrong.
+            self.path.touch(mode=0o600, exist_ok=False)
         self._write_lock = threading.Lock()
         self._idle_readers: list[sqlite3.Connection] = []
         with self._translated_errors():

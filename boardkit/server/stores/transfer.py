@@ -48,7 +48,6 @@ def back_up(source_db: str, destination: Path) -> list[Copied]:
         raise InvalidInput(f"there is no folder {destination.parent}", "Create it first.")
     with tempfile.TemporaryDirectory(prefix=".backup-", dir=destination.parent) as folder:
         partial = Path(folder) / destination.name
-        partial.touch(mode=0o600)
         copied = list(copy_boards(source_db, str(partial)))
         # Closing folds SQLite's log into the file, but says nothing if there was no room to.
         if partial.with_name(f"{partial.name}-wal").exists():
