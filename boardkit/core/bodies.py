@@ -81,11 +81,12 @@ def parse_body(kind: str, text: str) -> tuple[Body, bytes]:
         raise MalformedBody(_TOO_DEEP) from None
     except ValueError:
         raise MalformedBody("is not valid JSON") from None
-    if text[end:].strip(_JSON_SPACE):
+    if end < len(text) and text[end:].strip(_JSON_SPACE):
         raise MalformedBody("is not valid JSON")
     if not isinstance(body, dict):
         raise MalformedBody("is not a JSON object")
-    if text.count("{") + text.count("[") > BODY_DEPTH and _is_too_deep(body):
+    could_be_deep = end > 2 * BODY_DEPTH and text.count("{") + text.count("[") > BODY_DEPTH
+    if could_be_deep and _is_too_deep(body):
         raise MalformedBody(_TOO_DEEP)
     try:
         # Python writes 1 and 1.0, and 0.0 and -0.0, differently, just as the format compares them.

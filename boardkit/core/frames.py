@@ -27,10 +27,13 @@ KEY = re.compile(r"[0-9a-f]{64}")
 _COUNT = "[1-9][0-9]{0,4}"
 _TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]\.[0-9]{3}Z"
 _OPENING = re.compile(f" ({KIND.pattern}) ({NAME.pattern}) ")
+# The tab never matches, as white space is replaced first. With it in the set, `re` looks
+# characters up in a table, which on random digits is much faster than comparing ranges.
+_HEX = r"[0-9a-f\t]"
 _CLOSING = re.compile(
     rf" \|bk1 id=({UUID.pattern}) part=({_COUNT})/({_COUNT}) at=({_TIME})"
-    rf" board=({BOARD_ID.pattern}) seen=(0|[1-9][0-9]{{0,14}}):({KEY.pattern})"
-    rf" key=({KEY.pattern}) sig=([0-9a-f]{{128}})\]"
+    rf" board=({_HEX}{{32}}) seen=(0|[1-9][0-9]{{0,14}}):({_HEX}{{64}})"
+    rf" key=({_HEX}{{64}}) sig=({_HEX}{{128}})\]"
 )
 _SIGNATURE_CHARS = len(" sig=") + 128 + len("]")
 _WHITE_SPACE = re.compile("[\t\n\r \xa0]+")
@@ -64,17 +67,10 @@ class Frame:
 
 def parse_frame(rest: str, line: int = 1) -> Frame | None:
     """The frame that a candidate begins with, if any. `rest` is the candidate after its START."""
-    rest = rest[:REST_CHARS]
-    frame = _parse_tidy(rest, line)
+    rest = rest[:REST_CHARS].rstrip("\r\n")
     # Replacing white space costs more than parsing, and few frames need it.
-    if frame and frame.piece.isprintable() and "  " not in f" {frame.piece} ":
-        return frame
-    if TRAILER not in rest:
-        return None
-    return _parse_tidy(_WHITE_SPACE.sub(" ", rest), line)
-
-
-def _parse_tidy(rest: str, line: int) -> Frame | None:
+    if "\n" in rest or "\r" in rest or "\t" in rest or "\xa0" in rest or "  " in rest:
+        rest = _WHITE_SPACE.sub(" ", rest) if TRAILER in rest else ""
     opening = _OPENING.match(rest)
     if opening is None:
         return None

@@ -59,15 +59,14 @@ class Scanner:
 
     def _close(self, rest: str, count: int, found: list[Frame | Damage]) -> None:
         breaks = rest.count("\n")
-        for _ in range(count):
+        while count:
             frame = parse_frame(rest, self.line)
-            # Copies are told apart only by their lines, and a flood would not be listed anyway.
-            if frame is None and (not breaks or count > LISTED_FINDINGS_PER_CODE):
-                found.append(Damage(START + rest[:REST_CHARS], self.line, count))
-                self.line += breaks * count
-                return
-            found.append(frame or Damage(START + rest[:REST_CHARS], self.line))
-            self.line += breaks
+            # Copies of damage differ only in their lines, and a flood would not be listed anyway.
+            alike = frame is None and (not breaks or count > LISTED_FINDINGS_PER_CODE)
+            taken = count if alike else 1
+            found.append(frame or Damage(START + rest[:REST_CHARS], self.line, taken))
+            self.line += breaks * taken
+            count -= taken
 
     def _hold_front_of_start(self, text: str) -> None:
         self.held = next((START[:n] for n in (3, 2, 1) if text.endswith(START[:n])), "")
