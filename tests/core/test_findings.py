@@ -1,0 +1,59 @@
+"""Section 6: each code's severity, and what identifies a finding."""
+
+import re
+
+from boardkit.core.catalogue import RULES
+from core.reading import read
+from support.programs import ROOT
+from support.walls import Wall
+
+
+def fingerprints(wall):
+    return [each.fingerprint for each in read(wall).findings]
+
+
+def test_the_catalogue_has_the_formats_codes_and_severities():
+    text = (ROOT / "docs" / "format.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (error|warning|note) \| ([^:|]*)", text, re.MULTILINE)
+    table = {code: severity for severity, cell in rows for code in re.findall("`(.+?)`", cell)}
+    assert {code: rule.severity for code, rule in RULES.items()} == table
+
+
+def test_fingerprints_differ_and_survive_the_boards_growth():
+    wall = Wall()
+    wall.done("eve", "t")
+    wall.done("eve", "t")
+    for signature in ("0" * 128, "1" * 128):
+        wall.witness("eve", id="00000000-0000-0000-0000-000000000000", sig=signature, joins=False)
+    wall.junk("[bk1 torn")
+    wall.junk("[bk1 torn as well")
+    before = fingerprints(wall)
+    wall.lines.insert(0, "a banner")
+    wall.junk("unsigned text")
+    wall.post("ada")
+    assert fingerprints(wall) == before
+    assert len(set(before)) == 7
+
+
+def test_one_more_false_seen_is_a_new_history_mismatch():
+    wall = Wall()
+    wall.post("eve", seen=f"1:{'0' * 64}")
+    before = fingerprints(wall)
+    wall.post("ada")
+    assert fingerprints(wall) == before
+    wall.post("eve", seen=f"1:{'0' * 64}")
+    assert fingerprints(wall) != before
+
+
+def test_a_message_never_carries_a_strangers_control_characters():
+    wall, label = Wall(), "\x1b[2J\n::error::\u202e"
+    wall.task("eve", label, after=[label + "x"])
+    wall.task("eve", label)
+    wall.claim("eve", label)
+    wall.done("eve", label)
+    wall.done("eve", label)
+    wall.resolve("eve", label, 0, "requeue", reason=label)
+    wall.post("eve", thread=label, reply_to=wall.witness("eve"))
+    findings = read(wall).findings
+    assert len(findings) == 8
+    assert all(each.message.isprintable() for each in findings)

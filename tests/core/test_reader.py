@@ -1,0 +1,62 @@
+"""The reader when what is around it fails."""
+
+import pytest
+
+from boardkit.core.reader import Reader
+from boardkit.core.signatures import Checker
+from support.walls import Wall
+
+
+class LookingAhead(Checker):
+    lookahead = 2
+
+
+def wall_of(frames):
+    wall = Wall()
+    while wall.size < frames:
+        wall.post("ada")
+    return wall
+
+
+def test_no_frame_is_lost_when_the_source_fails_with_checks_in_flight():
+    wall = wall_of(6)
+
+    def dropped_connection():
+        yield from (line.encode() for line in wall.lines[:4])
+        yield wall.lines[4][:50].encode()
+        raise ConnectionError
+
+    reader = Reader(checker=LookingAhead())
+    with pytest.raises(ConnectionError):
+        reader.feed_all(dropped_connection())
+    assert reader.head.size == 4
+    reader.feed(wall.lines[4][50:] + wall.lines[5])
+    assert reader.head.root == wall.root()
+
+
+def test_a_reader_whose_callback_raised_goes_no_further():
+    wall, indexes = wall_of(6), []
+
+    def keep(entry):
+        indexes.append(entry.index)
+        if entry.index == 1:
+            raise OSError("disk full")
+
+    reader = Reader(on_entry=keep, checker=LookingAhead())
+    with pytest.raises(OSError, match="disk full"):
+        reader.feed_all(line.encode() for line in wall.lines)
+    with pytest.raises(RuntimeError, match="interrupted"):
+        reader.feed(wall.text)
+    assert indexes == [0, 1]
+
+
+def test_the_reader_stays_within_its_lookahead_of_the_source():
+    reader, sizes = Reader(checker=LookingAhead()), []
+
+    def source():
+        for line in wall_of(6).lines:
+            yield line.encode()
+            sizes.append(reader.head.size)
+
+    reader.feed_all(source())
+    assert (sizes, reader.head.size) == ([0, 0, 1, 2, 3, 4], 6)

@@ -1,0 +1,151 @@
+"""Section 1, "Writing": whatever is written comes back, inside the cap, from boards that tidy."""
+
+import html
+import re
+import textwrap
+import unicodedata
+import uuid
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from boardkit.core.writer import derived_uuid, draft, escape, pack_appends
+from boardkit.errors import InvalidInput
+from core.reading import Reading
+from core.writing import broken_writing_rules, write
+from support.walls import Wall
+
+TRICKY = [
+    *["[bk1", "|bk1", "[", "|", "bk1", "]", " ", "  ", "\n", "\r\n", "\t", "\\", '"', "<&>", "="],
+    *["\xa0", "\x7f", "\x85", "\xad", "\u2003", "\u2028", "\u2029", "\ufeff", "\U000e0080", "🚀"],
+    # Characters that NFC joins, reorders or replaces.
+    *["e", "é", "\u0301", "\u0323", "\u0327", "\u0338", "\u0345", "\u212b", "\u0f73", "\u0344"],
+    *["\u1100", "\u1161", "\u11a8", "가", "\u09c7", "\u09be"],
+]
+TEXT = st.lists(st.sampled_from(TRICKY) | st.characters(codec="utf-8"), max_size=12).map("".join)
+LONG_TEXT = st.builds(lambda lead, text: "x" * lead + text * 60, st.integers(0, 20), TEXT)
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e308, 1e308) | TEXT
+VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(TEXT, v), max_leaves=4)
+
+
+def tidied(text):
+    """What the fussiest board would make of a text."""
+    text = unicodedata.normalize("NFC", html.escape(text, quote=False))
+    lines = [" ".join(line.split()) for line in text.splitlines()]
+    wrapper = textwrap.TextWrapper(72, break_long_words=False, break_on_hyphens=False)
+    return "".join("<p>" + "\r\n".join(wrapper.wrap(line)) + "</p>" for line in lines)
+
+
+def body_read_back(wall, text):
+    reading = Reading([wall.data, text.encode()], wall.now_ms)
+    assert reading.codes == []
+    (_, entry) = reading.entries
+    return entry.body
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(LONG_TEXT, VALUES, st.sampled_from([1000, 1001, 1002, 5000]), st.booleans())
+@example("a " * 2000, None, 1000, False)
+@example("a " * 2000, None, 1001, False)
+@example(Wall().text * 3, -0.0, 1000, False)
+def test_any_payload_round_trips_inside_the_cap(text, data, cap, in_base64):
+    wall, body = Wall(), {"thread": "general", "text": text, "data": data}
+    frames = write(wall, body, cap=cap, in_base64=in_base64)
+    appends = ["".join(f"{frame}\n" for frame in each) for each in pack_appends(frames, cap)]
+    assert max(len(append.encode()) for append in appends) <= cap
+    assert broken_writing_rules(frames) == []
+    assert repr(body_read_back(wall, "".join(appends))) == repr(body)
+    assert repr(body_read_back(wall, tidied("".join(appends)))) == repr(body)
+
+
+def test_every_pair_of_tricky_characters_is_escaped_as_needed():
+    wall = Wall()
+    body = {"thread": "general", "data": [a + b for a in TRICKY for b in TRICKY]}
+    frames = write(wall, body)
+    assert broken_writing_rules(frames) == []
+    assert body_read_back(wall, "\n".join(frames)) == body
+
+
+def test_a_megabyte_round_trips_and_no_frame_passes_60000_bytes():
+    wall, body = Wall(), {"thread": "general", "text": "先构建 then ship. " * 50_000}
+    frames = write(wall, body, cap=10**6)
+    assert 59_900 < max(len(frame.encode()) for frame in frames) <= 60_000
+    assert body_read_back(wall, "\n".join(frames)) == body
+
+
+def test_everything_else_stays_readable():
+    text = '{"text":"Plan: é, 先构建 🚀 नमस्ते q\u0301 [ok] a|b"}'
+    assert escape(text) == text
+    assert escape('"\\n\u0303 é\u200b先"') == '"\\n\\u0303 é\\u200b先"'
+
+
+def test_base64_needs_no_quotes_or_backslashes():
+    (frame,) = write(Wall(), {"thread": "a\\b"}, in_base64=True)
+    assert not re.search(r'["\\]', frame)
+
+
+def test_frames_are_packed_in_order_into_as_few_appends_as_fit():
+    frames = ["é" * 249 + "a", "b" * 499, "c" * 499, "d" * 500, "e" * 999]
+    assert list(pack_appends(frames, 1000)) == [frames[:2], [frames[2]], [frames[3]], [frames[4]]]
+    assert list(pack_appends([], 1000)) == []
+
+
+def nested(depth):
+    body = {}
+    for _ in range(depth - 1):
+        body = {"a": body}
+    return body
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "reason"),
+    [
+        ("Post", {}, "cannot be a kind"),
+        ("x-note", [], "must be a dict"),
+        ("x-note", {"a": "\ud800"}, "lone surrogate"),
+        ("x-note", {"a": float("nan")}, "NaN"),
+        ("x-note", {"a": 10**100}, "over 100 characters"),
+        ("x-note", {"a": b"bytes"}, "not JSON"),
+        ("x-note", {1: 1, "1": 1}, "duplicate key"),
+        ("x-note", nested(65), "nested over 64"),
+        ("post", {"thread": "x" * 201}, "`thread`"),
+        ("open", {"access": "public", "title": "x" * 5000}, "title is too long"),
+    ],
+)
+def test_an_entry_that_readers_would_refuse_is_not_written(kind, body, reason):
+    with pytest.raises(InvalidInput, match=reason):
+        write(Wall(), body, kind)
+
+
+def test_a_body_too_deep_for_python_is_refused_like_any_other():
+    with pytest.raises(InvalidInput, match="was not sent"):
+        write(Wall(), nested(100_000), "x-note")
+
+
+def test_a_body_over_16_mib_is_refused_as_a_draft():
+    id = Wall().new_id()
+    assert len(draft("x-note", id, {"a": "x" * (2**24 - 8)}).text) == 2**24
+    with pytest.raises(InvalidInput, match=r"^the entry was not sent: .* over 16,777,216 bytes"):
+        draft("x-note", id, {"a": "x" * (2**24 - 7)})
+
+
+def test_a_body_that_grows_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("boardkit.core.writer.BODY_BYTES", 3000)
+    assert write(Wall(), {"a": "x" * 2992}, "x-note", cap=1000)
+    for text, in_base64 in [("é" * 1497, False), ("<" * 499, False), ("x" * 2243, True)]:
+        with pytest.raises(InvalidInput, match="once encoded"):
+            write(Wall(), {"a": text}, "x-note", in_base64=in_base64)
+    with pytest.raises(InvalidInput, match="once encoded"):
+        write(Wall(), {"a": "x " * 1496}, "x-note", cap=1000)  # By the spaces at its cuts.
+
+
+def test_a_cap_under_1000_is_refused():
+    with pytest.raises(InvalidInput, match="too small"):
+        write(Wall(), {"thread": "general"}, cap=999)
+
+
+def test_a_derived_uuid_depends_on_just_its_parts():
+    assert derived_uuid("a", "b") == derived_uuid("a", "b")
+    assert len({derived_uuid("a", "b"), derived_uuid("ab"), derived_uuid("b", "a")}) == 3
+    assert uuid.UUID(derived_uuid("a")).version == 4
