@@ -1,0 +1,120 @@
+"""Signed, exactly-once coordination on any board that anyone can append text to.
+
+These names are the public API, together with `boardkit.testing` and `boardkit.adapter`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from boardkit.errors import (
+    BoardBehind,
+    BoardkitError,
+    BoardMissing,
+    BoardUnreachable,
+    FinalFailure,
+    HistoryRewritten,
+    IdConflict,
+    InvalidInput,
+    InvalidKey,
+    LeaseLost,
+    LimitExceeded,
+    NoSuchTask,
+    NotPermitted,
+    PossiblyCommitted,
+    Refused,
+    StorageError,
+    TaskFailed,
+    TimedOut,
+    WrongBoard,
+)
+from boardkit.version import __version__
+
+if TYPE_CHECKING:
+    from boardkit.audit.report import Report
+    from boardkit.audit.verifier import verify
+    from boardkit.client.async_lease import AsyncLease
+    from boardkit.client.async_worker import AsyncWorker
+    from boardkit.client.asynchronous import AsyncClient
+    from boardkit.client.blocking import Client
+    from boardkit.client.lease import Lease
+    from boardkit.client.worker import Worker
+    from boardkit.core.entries import Entry
+    from boardkit.core.findings import Finding
+    from boardkit.core.members import Member
+    from boardkit.core.merkle import Head
+    from boardkit.core.tasks import Task
+    from boardkit.flows.parcels import Receipt
+    from boardkit.flows.planning import NewTask
+    from boardkit.flows.posting import Post
+    from boardkit.storage.identity import Identity
+
+# Imported on first use, so that a command pays only for what it needs.
+_MODULES = {
+    "Report": "audit.report",
+    "verify": "audit.verifier",
+    "AsyncLease": "client.async_lease",
+    "AsyncWorker": "client.async_worker",
+    "AsyncClient": "client.asynchronous",
+    "Client": "client.blocking",
+    "Lease": "client.lease",
+    "Worker": "client.worker",
+    "Entry": "core.entries",
+    "Finding": "core.findings",
+    "Member": "core.members",
+    "Head": "core.merkle",
+    "Task": "core.tasks",
+    "Receipt": "flows.parcels",
+    "NewTask": "flows.planning",
+    "Post": "flows.posting",
+    "Identity": "storage.identity",
+}
+
+__all__ = [
+    "AsyncClient",
+    "AsyncLease",
+    "AsyncWorker",
+    "BoardBehind",
+    "BoardMissing",
+    "BoardUnreachable",
+    "BoardkitError",
+    "Client",
+    "Entry",
+    "FinalFailure",
+    "Finding",
+    "Head",
+    "HistoryRewritten",
+    "IdConflict",
+    "Identity",
+    "InvalidInput",
+    "InvalidKey",
+    "Lease",
+    "LeaseLost",
+    "LimitExceeded",
+    "Member",
+    "NewTask",
+    "NoSuchTask",
+    "NotPermitted",
+    "PossiblyCommitted",
+    "Post",
+    "Receipt",
+    "Refused",
+    "Report",
+    "StorageError",
+    "Task",
+    "TaskFailed",
+    "TimedOut",
+    "Worker",
+    "WrongBoard",
+    "__version__",
+    "verify",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'boardkit' has no attribute {name!r}")
+        return getattr(import_module(f"boardkit.{_MODULES[name]}"), name)
+
+    def __dir__():
+        return __all__

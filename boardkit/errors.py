@@ -6,6 +6,7 @@ BoardkitError
 ├── Refused               the board, or the log's rules, said no
 │   ├── NotPermitted
 │   ├── IdConflict
+│   ├── NoSuchTask
 │   └── WrongBoard
 ├── HistoryRewritten      the board no longer extends what this client read
 ├── BoardUnreachable      nothing could be read or sent; no sign of tampering
@@ -14,6 +15,8 @@ BoardkitError
 │   └── LimitExceeded
 ├── PossiblyCommitted     out of time; the entry may be on the board
 ├── LeaseLost
+├── FinalFailure          raised by a handler: do not retry
+├── TaskFailed            the task that was waited for failed or was cancelled
 ├── TimedOut
 └── StorageError          this machine's disk
 """
@@ -51,6 +54,10 @@ class IdConflict(Refused):
     """This id, or this task label, already stands for other content."""
 
 
+class NoSuchTask(Refused):
+    """No task on the board has this label."""
+
+
 class WrongBoard(Refused):
     """The address does not hold the board that was pinned, or holds none yet."""
 
@@ -81,6 +88,14 @@ class PossiblyCommitted(BoardkitError):
 
 class LeaseLost(BoardkitError):
     """The lease no longer permits work: stop, and cause no more effects."""
+
+
+class FinalFailure(BoardkitError):
+    """Raise this from a handler to fail its task for good, with no further attempt."""
+
+
+class TaskFailed(BoardkitError):
+    """The task that was waited for has failed, or was cancelled."""
 
 
 class TimedOut(BoardkitError, TimeoutError):

@@ -14,11 +14,15 @@ _MARKS = (
 )
 
 
+def marked_encoding(start: bytes) -> str | None:
+    """The codec that a byte order mark of UTF-16 or UTF-32 names."""
+    return next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
+
+
 def sniff_encoding(start: bytes) -> str:
     """The codec for a file that begins with `start`: by its mark, or by the NULs of UTF-16."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
+    if marked := marked_encoding(start):
+        return marked
     sample = start[:512]
     even, odd = sample[0::2].count(0), sample[1::2].count(0)
     if odd > len(sample) / 4 and even < len(sample) / 16:

@@ -1,0 +1,1 @@
+"""`verify`, and what auditors build on it: gates, checkpoints and report formats."""

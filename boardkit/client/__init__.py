@@ -1,0 +1,1 @@
+"""Thin drivers of the flows: `Client`, `AsyncClient`, their leases and their workers."""

@@ -1,0 +1,1 @@
+"""What a client keeps on disk: keys, outboxes, notes on boards, and the cache."""

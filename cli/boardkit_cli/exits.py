@@ -12,7 +12,6 @@ class Exit(IntEnum):
     UNREACHABLE = 3
     POSSIBLY_COMMITTED = 4
     NOT_OURS = 5
-    CLOSED_PIPE = 141
 
 
 _BY_ERROR: dict[type[errors.BoardkitError], Exit] = {

@@ -1,8 +1,8 @@
 """The command table, and the one place where an error becomes a line and an exit code."""
 
 import io
-import os
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -10,16 +10,23 @@ import typer
 from boardkit import inert
 from boardkit.errors import BoardkitError
 from boardkit.version import __version__
-from boardkit_cli.commands import serve
 from boardkit_cli.exits import Exit, exit_code
-from boardkit_cli.output import hint, say
+from boardkit_cli.output import abandon_stdout, hint, say
 
-app = typer.Typer(
-    help="Signed, exactly-once coordination on any board that anyone can append text to.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+# Each module in `commands`, with the commands that its `register` adds, in the order of the help.
+MODULES = {
+    "demo": ("demo",),
+    "verify": ("verify", "explain"),
+    "audit": ("snapshot", "checkpoint", "witness", "prove"),
+    "keys": ("keygen", "whoami"),
+    "board": ("init", "grant", "revoke", "members", "flush", "forget"),
+    "posts": ("post", "read"),
+    "task": ("task",),
+    "work": ("run", "work"),
+    "doctor": ("doctor",),
+    "mcp": ("mcp",),
+    "serve": ("serve", "db"),
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -28,7 +35,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,
@@ -38,7 +44,20 @@ def _options(
     pass
 
 
-serve.register(app)
+def build_app(command: str | None = None) -> typer.Typer:
+    """The whole app; or just enough of it for `command`, which starts faster."""
+    app = typer.Typer(
+        help="Signed, exactly-once coordination on any board that anyone can append text to.",
+        epilog="Exit codes: 0 done or verified, 1 findings or failure, 2 wrong use,"
+        " 3 board unreachable, 4 possibly committed, 5 somebody else's or nothing in time.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for module in [name for name, commands in MODULES.items() if command in commands] or MODULES:
+        import_module(f"boardkit_cli.commands.{module}").register(app)
+    return app
 
 
 def main() -> None:
@@ -46,13 +65,12 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="boardkit")
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="boardkit")
     except BoardkitError as error:
         hint(f"boardkit: {inert.one_line(str(error))}")
         sys.exit(exit_code(error))
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         hint(f"boardkit: {inert.one_line(where + (error.strerror or str(error)))}")
-        # Python flushes again on the way out, which would fail the same way.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon_stdout()
         sys.exit(Exit.FAILED)

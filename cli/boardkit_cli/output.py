@@ -6,6 +6,7 @@ Nothing here reads markup. Pass board text through `boardkit.inert` first.
 import json
 import os
 import sys
+from contextlib import suppress
 from typing import Literal
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
@@ -18,14 +19,27 @@ def styled(text: str, style: Style) -> str:
     return f"\x1b[{_SGR[style]}m{text}\x1b[0m" if wanted else text
 
 
-def say(text: str = "") -> None:
-    print(text, flush=True)
+def say(text: str = "") -> bool:
+    """Returns False if nobody is reading any more. The command's own exit code still stands."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        abandon_stdout()
+        hint("boardkit: standard output was closed, so the rest of it is left out")
+        return False
+    return True
 
 
-def say_json(value: object) -> None:
+def abandon_stdout() -> None:
+    """Python flushes again on the way out, which would fail the same way."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def say_json(value: object) -> bool:
     # ASCII only, so that no control or direction override reaches a terminal.
-    say(json.dumps(value).replace("\x7f", "\\u007f"))
+    return say(json.dumps(value).replace("\x7f", "\\u007f"))
 
 
 def hint(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    with suppress(OSError):
+        print(text, file=sys.stderr, flush=True)

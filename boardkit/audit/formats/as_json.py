@@ -1,0 +1,58 @@
+"""The report as one JSON object."""
+
+from dataclasses import asdict
+from typing import Any
+
+from boardkit.audit.report import Report
+from boardkit.core.findings import Finding
+
+SCHEMA = 1
+
+
+def report_object(report: Report) -> dict[str, Any]:
+    counts = report.counts
+    return {
+        "schema": SCHEMA,
+        "ok": report.ok,
+        "source": report.source,
+        "board": report.board,
+        "pinned": report.pinned,
+        "access": report.access,
+        "title": report.title,
+        "head": asdict(report.head),
+        "witnessed": report.witnessed,
+        "now": report.now,
+        "counts": {severity: counts[severity] for severity in ("error", "warning", "note")},
+        "findings": [finding_object(finding) for finding in report.findings],
+        "tasks": [
+            {
+                "task": task.label,
+                "state": task.state,
+                "attempt": task.attempt,
+                "assignee": task.assignee,
+                "checkpoint": task.checkpoint,
+            }
+            for task in report.tasks
+        ],
+        "threads": [{"thread": each.label, "posts": each.posts} for each in report.threads],
+        "authors": [
+            {"key": each.key, "name": each.name, "frames": each.frames} for each in report.authors
+        ],
+        "unproven": report.unproven,
+        "remarks": report.remarks,
+    }
+
+
+def finding_object(finding: Finding) -> dict[str, Any]:
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": finding.message,
+        "advice": finding.advice,
+        "line": finding.line,
+        "key": finding.key,
+        "task": finding.task,
+        "fingerprint": finding.fingerprint,
+        "count": finding.count,
+        "evidence": [asdict(each) for each in finding.evidence],
+    }

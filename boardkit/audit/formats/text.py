@@ -1,0 +1,106 @@
+"""The report for a terminal: the verdict first, and about a screen in all."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Literal
+
+from boardkit.audit.report import Report
+from boardkit.core.findings import Evidence, Finding, who
+from boardkit.core.tasks import Task
+from boardkit.inert import one_line, quoted
+
+Paint = Callable[[str, Literal["bold", "dim", "red", "green", "yellow"]], str]
+_FINDINGS_SHOWN = 5
+_NAMES_SHOWN = 5
+_COLOURS: dict[str, Literal["red", "yellow", "dim"]] = {
+    "error": "red",
+    "warning": "yellow",
+    "note": "dim",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def report_lines(report: Report, paint: Paint, everything: bool = False) -> Iterator[str]:
+    counts = report.counts
+    tally = ", ".join(counted(counts[each], each) for each in _COLOURS if counts[each])
+    verdict = paint("OK", "green") if report.ok else paint("FAILED", "red")
+    frames = counted(report.head.size, "signed frame")
+    yield f"{verdict}  {frames} in the log; {tally or 'no findings'}"
+    yield f"Source   {one_line(report.source)}"
+    if report.board:
+        title = f", {quoted(report.title)}" if report.title else ""
+        pinned = "pinned" if report.pinned else "not pinned"
+        yield f"Board    {report.board} ({report.access}, {pinned}{title})"
+        yield f"Head     {report.head}"
+        yield from _contents(report, None if everything else _NAMES_SHOWN)
+    yield from _findings(report.findings, paint, everything)
+    for remark in report.remarks:
+        yield f"\n{one_line(remark)}"
+    if report.unproven:
+        yield paint("\nNot proven", "bold")
+        yield from (f"  - {each}" for each in report.unproven)
+
+
+def _some(items: Sequence[str], total: int) -> str:
+    more = f", and {total - len(items):,} more" if total > len(items) else ""
+    return ", ".join(items) + more
+
+
+def _contents(report: Report, most: int | None) -> Iterator[str]:
+    authors = sorted(report.authors, key=lambda each: -each.frames)
+    names = [f"{who(each.name, each.key)} {each.frames:,}" for each in authors[:most]]
+    yield f"Writers  {_some(names, len(authors))}"
+    if report.threads:
+        threads = sorted(report.threads, key=lambda each: -each.posts)
+        labels = [
+            f"{quoted(each.label, 30)} {counted(each.posts, 'post')}" for each in threads[:most]
+        ]
+        yield f"Threads  {_some(labels, len(threads))}"
+    for at, (state, number) in enumerate(Counter(each.state for each in report.tasks).items()):
+        labels = [quoted(each.label, 30) for each in islice(_in_state(report, state), most)]
+        yield f"{'Tasks' if at == 0 else '':9}{number:,} {state}: {_some(labels, number)}"
+
+
+def _in_state(report: Report, state: str) -> Iterator[Task]:
+    return (task for task in report.tasks if task.state == state)
+
+
+def _findings(findings: list[Finding], paint: Paint, everything: bool) -> Iterator[str]:
+    serious = [each for each in findings if each.severity != "note"]
+    # One of each code comes before a second of any, so that a flood hides nothing.
+    firsts = {each.code: each for each in reversed(serious)}
+    ranked = sorted(serious, key=lambda each: firsts[each.code] is not each)
+    chosen = set(map(id, findings if everything else ranked[:_FINDINGS_SHOWN]))
+    hidden: Counter[str] = Counter()
+    for finding in findings:
+        if id(finding) in chosen:
+            yield ""
+            yield from finding_lines(finding, paint)
+        else:
+            hidden[f"{finding.code} ({finding.severity})"] += finding.count
+    if hidden:
+        rest = ", ".join(f"{number:,} {code}" for code, number in hidden.items())
+        yield f"\nAlso: {rest}. Show them with --all."
+
+
+def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
+    place = f", line {finding.line}" if finding.line else ""
+    heading = paint(f"{finding.severity} {finding.code}", _COLOURS[finding.severity])
+    yield f"{heading}{place}: {one_line(finding.message)}"
+    for evidence in finding.evidence:
+        yield paint(f"    {_evidence(evidence)}", "dim")
+    yield f"    → {finding.advice}"
+
+
+def _evidence(evidence: Evidence) -> str:
+    if evidence.id:
+        what = (
+            f"{evidence.kind} {evidence.id} by {who(evidence.name, evidence.key)} at {evidence.at}"
+        )
+    else:
+        what = quoted(evidence.text, 70) if evidence.text else f"frame {evidence.hash[:16]}"
+    return f"{evidence.role}, line {evidence.line}: {what}"

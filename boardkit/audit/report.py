@@ -1,0 +1,53 @@
+"""The verdict on a board, and all that a report shows."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from boardkit.core.findings import Finding
+from boardkit.core.log import Author
+from boardkit.core.members import Member
+from boardkit.core.merkle import Head
+from boardkit.core.tasks import Task
+from boardkit.core.threads import Thread
+
+
+@dataclass(slots=True)
+class Report:
+    #: Where the text came from, without the secret parts of its URL.
+    source: str
+    #: The board's id, or None if nothing opened one.
+    board: str | None
+    pinned: bool
+    #: "public" or "members", as it was opened.
+    access: str | None
+    title: str | None
+    head: Head
+    #: How many of the log's frames a later frame has vouched for.
+    witnessed: int
+    #: The reader's clock, as a TIME of the format.
+    now: str
+    #: Errors first. Past 1,000 of one code, a last item carries the rest as its `count`.
+    findings: list[Finding]
+    tasks: list[Task]
+    threads: list[Thread]
+    authors: list[Author]
+    members: list[Member]
+    #: Whether warnings fail it too.
+    strict: bool = False
+    #: What a green verdict would still leave open.
+    unproven: list[str] = field(default_factory=list)
+    #: What the text's source says about it, such as a likely cause of damage.
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def counts(self) -> Counter[str]:
+        """How many findings there are of each severity."""
+        counts: Counter[str] = Counter()
+        for finding in self.findings:
+            counts[finding.severity] += finding.count
+        return counts
+
+    @property
+    def ok(self) -> bool:
+        counts = self.counts
+        return not counts["error"] and not (self.strict and counts["warning"])

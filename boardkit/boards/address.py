@@ -1,0 +1,73 @@
+"""A board's address: a URL or a path, and the id that `#board=ID` pins."""
+
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from boardkit.core.frames import BOARD_ID
+from boardkit.errors import InvalidInput
+from boardkit.inert import quoted
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_HOST_AND_PORT = re.compile(r"(localhost|[\w.-]+\.\w+):\d+(/|$)|localhost/")
+_LONG_HEX = re.compile(r"([0-9a-fA-F]{6})[0-9a-fA-F]{42,}")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    #: An http(s) URL with no fragment, or an absolute path.
+    location: str
+    pinned: str | None = None
+
+    @property
+    def is_url(self) -> bool:
+        return self.location.startswith(("http://", "https://"))
+
+
+def parse_address(given: str | os.PathLike[str], pinned: str | None = None) -> Address:
+    text, marked, fragment = os.fspath(given).strip().partition("#board=")
+    pins = {board_id(each) for each in (fragment if marked else None, pinned) if each is not None}
+    if len(pins) > 1:
+        raise InvalidInput("the address pins one board id, and --board another")
+    if not text or "\0" in text:
+        raise InvalidInput("the board's address is empty", "Give a URL or a path.")
+    return Address(_location(text), pins.pop() if pins else None)
+
+
+def board_id(text: str) -> str:
+    if not BOARD_ID.fullmatch(text.lower()):
+        raise InvalidInput(f"{quoted(text)} is not a board id, which is 32 hex digits")
+    return text.lower()
+
+
+def redact(url: str) -> str:
+    """The URL without what may be secret: a password, the query, and a long hex key."""
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    path = _LONG_HEX.sub(r"\1…", parts.path)
+    return f"{parts.scheme}://{host}{path}{'?…' if parts.query else ''}"
+
+
+def _location(text: str) -> str:
+    scheme = match[1].lower() if (match := _SCHEME.match(text)) else None
+    if scheme == "file":
+        from urllib.request import url2pathname
+
+        return os.path.realpath(url2pathname(urlsplit(text).path))
+    if scheme is None:
+        if _HOST_AND_PORT.match(text) and not os.path.exists(text):
+            raise InvalidInput("the address has no scheme", "Put http:// or https:// in front.")
+        return os.path.realpath(os.path.expanduser(text))
+    if scheme not in ("http", "https"):
+        raise InvalidInput(f"a board cannot be at a {scheme}:// address", "Use http(s) or a path.")
+    try:
+        parts = urlsplit(text)
+        valid = bool(parts.hostname) and parts.port != 0 and not re.search(r"\s", parts.netloc)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InvalidInput("the board's URL has no valid host and port")
+    if parts.fragment.lower().startswith("board"):
+        raise InvalidInput("a pin is written #board=ID", "As it stands, it would pin nothing.")
+    return parts._replace(fragment="").geturl()

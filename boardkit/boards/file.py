@@ -1,0 +1,105 @@
+"""A local file as a board, safe for many processes at once."""
+
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO
+
+from boardkit.boards import documents
+from boardkit.errors import BoardMissing, BoardUnreachable, Refused
+from boardkit.flows.board import Board, CursorLost, Page
+from boardkit.flows.effects import Flow, call
+from boardkit.limits import MIB
+from boardkit.locks import lock
+
+_PAGE_BYTES = 4 * MIB
+# A cursor carries a checksum of this much text before it, so that a changed file is noticed.
+_ANCHOR_BYTES = 4096
+
+
+class FileBoard(Board):
+    kind = "file"
+    may_lag = False
+    poll_seconds = (0.02, 0.25)
+
+    def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
+        return call(partial(self._read, cursor))
+
+    def append(self, text: str, key: str) -> Flow[None]:
+        return call(partial(self._append, text.encode()))
+
+    def create(self) -> Flow[None]:
+        return call(partial(self._append, b"", os.O_CREAT))
+
+    def tail(self) -> Flow[str | None]:
+        return call(self._tail)
+
+    @contextmanager
+    def _reading(self) -> Iterator[IO[bytes]]:
+        try:
+            with open(self.address, "rb") as file:
+                yield file
+        except FileNotFoundError:
+            raise BoardMissing(f"there is no file {self.shown}", "Check the path.") from None
+        except OSError as error:
+            raise BoardUnreachable(f"cannot read {self.shown}: {error.strerror}") from None
+
+    def _read(self, cursor: str | None) -> Page:
+        with self._reading() as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return Page(
+                    documents.extract(documents.spool(file), self.remarks), None, whole=True
+                )
+            if not documents.is_plain(file.read(_ANCHOR_BYTES)):
+                copy = os.fdopen(os.dup(file.fileno()), "rb")
+                copy.seek(0)
+                return Page(documents.extract(copy, self.remarks), None, whole=True)
+            # Under the lock no append is half written, and none is still on its way to the disk.
+            lock(file.fileno(), wait=True, shared=True)
+            position = cursor.partition(":")[0] if cursor else "0"
+            if not position.isdecimal() or cursor not in (None, _cursor(file, int(position))):
+                raise CursorLost
+            file.seek(int(position))
+            data = file.read(_PAGE_BYTES)
+            return Page([data], _cursor(file, int(position) + len(data)), len(data) < _PAGE_BYTES)
+
+    def _tail(self) -> str:
+        with self._reading() as file:
+            return _cursor(file, file.seek(0, os.SEEK_END))
+
+    def _append(self, data: bytes, flags: int = 0) -> None:
+        def opener(path: str, _: int) -> int:
+            return os.open(
+                path, os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0) | flags, 0o666
+            )
+
+        try:
+            with open(self.address, "r+b", buffering=0, opener=opener) as file:
+                lock(file.fileno(), wait=True)
+                start = file.read(_ANCHOR_BYTES)
+                if not documents.is_plain(start) or (flags and b"\0" in start):
+                    raise Refused(
+                        f"{self.shown} is not plain UTF-8 text, so nothing is added to it"
+                    )
+                _write_all_or_nothing(file, data)
+        except OSError as error:
+            raise Refused(f"cannot write to {self.shown}: {error.strerror}") from None
+
+
+def _cursor(file: IO[bytes], position: int) -> str:
+    start = file.seek(max(0, position - _ANCHOR_BYTES))
+    return f"{position}:{zlib.crc32(file.read(position - start)):08x}"
+
+
+def _write_all_or_nothing(file: IO[bytes], data: bytes) -> None:
+    size = file.seek(0, os.SEEK_END)
+    try:
+        while data:
+            data = data[file.write(data) :]
+        os.fsync(file.fileno())
+    except OSError:
+        file.truncate(size)
+        raise

@@ -1,0 +1,89 @@
+"""Durable Streams: our own server, and any other that speaks the protocol."""
+
+from functools import partial
+from urllib.parse import urlencode, urlsplit
+
+from boardkit.boards import documents
+from boardkit.boards.web import PLAIN_TEXT, WebBoard, stated_cap
+from boardkit.errors import Refused
+from boardkit.flows.board import CursorLost, Page
+from boardkit.flows.effects import Flow, Reply, exchange
+from boardkit.limits import DOCUMENT_BYTES, MIB
+
+_OFFSET = "stream-next-offset"
+
+
+class StreamsBoard(WebBoard):
+    """Any URL starts as this. If it turns out to give only text, it is read as a plain page."""
+
+    kind = "streams"
+    poll_seconds = (0.25, 5.0)
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        super().__init__(url, token)
+        path = urlsplit(url).path
+        # A query could spoil a URL that is no stream, such as a signed link.
+        self._expects_stream = "/b/" in path or "/stream" in path
+        self._live_cursor: str | None = None
+        self._is_web_page = False
+
+    def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
+        offset = None if cursor is None or cursor.startswith("whole:") else cursor
+        query = {"offset": offset or "-1"} if offset or self._expects_stream else {}
+        if offset and wait:
+            query |= {"live": "long-poll", "timeout": f"{wait:.3f}"}
+            query |= {"cursor": self._live_cursor} if self._live_cursor else {}
+        headers = {"Accept": "text/plain, */*;q=0.1", "Cache-Control": "no-cache"}
+        request = self.request("GET", self._url(query), headers)
+        request.limit_bytes = DOCUMENT_BYTES
+        reply = yield from exchange(request)
+        if offset and reply.status in (400, 410, 416):
+            raise CursorLost
+        self.check_read(reply)
+        if not self._learn(reply):
+            return Page(documents.extract(reply.file, self.remarks), None, whole=True)
+        self._live_cursor = reply.headers.get("stream-cursor", self._live_cursor)
+        following = reply.headers[_OFFSET]
+        if offset and following < offset:
+            raise CursorLost
+        at_tail = reply.status == 204 or reply.headers.get("stream-up-to-date") == "true"
+        return Page(iter(partial(reply.file.read, MIB), b""), following, at_tail)
+
+    def append(self, text: str, key: str) -> Flow[None]:
+        # Our server goes by the first header, and any other by the producer's three.
+        headers = {
+            "Content-Type": PLAIN_TEXT,
+            "Idempotency-Key": key,
+            "Producer-Id": key,
+            "Producer-Epoch": "0",
+            "Producer-Seq": "0",
+        }
+        reply = yield from exchange(self.request("POST", self.address, headers, text.encode()))
+        self.check_write(reply)
+
+    def create(self) -> Flow[None]:
+        if self._is_web_page:
+            raise Refused(f"{self.shown} is a web page with no board in it", "Check the address.")
+        if self.kind == "streams":
+            request = self.request("PUT", self.address, {"Content-Type": PLAIN_TEXT})
+            reply = yield from exchange(request)
+            if reply.status == 409:
+                raise Refused(f"{self.shown} is a stream of another type than plain text")
+            self.check_write(reply)
+
+    def tail(self) -> Flow[str | None]:
+        reply = yield from exchange(self.request("HEAD", self.address))
+        return reply.headers.get(_OFFSET) if self._learn(reply) else None
+
+    def _url(self, query: dict[str, str]) -> str:
+        joiner = "&" if "?" in self.address else "?"
+        return self.address + joiner + urlencode(query) if query else self.address
+
+    def _learn(self, reply: Reply) -> bool:
+        """Returns whether the reply came from a stream."""
+        is_stream = _OFFSET in reply.headers
+        self.kind = "streams" if is_stream else "text"
+        self.deduplicates = self.waits = self._expects_stream = is_stream
+        self._is_web_page = "html" in reply.headers.get("content-type", "")
+        self.cap = min(self.cap, stated_cap(reply) or self.cap)
+        return is_stream

@@ -1,0 +1,54 @@
+"""`AsyncWorker`: `Worker` on an event loop."""
+
+import asyncio
+import inspect
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from boardkit.client.async_lease import AsyncLease
+from boardkit.client.asynchronous import AsyncClient
+from boardkit.client.worker import BaseWorker, on_termination
+from boardkit.errors import InvalidInput, LeaseLost
+from boardkit.flows import holding
+from boardkit.flows.effects import Call, Flow
+from boardkit.flows.holding import Hold
+
+
+class AsyncWorker(BaseWorker[AsyncClient, AsyncLease]):
+    """Runs an async handler for each task, and cancels it if its lease is lost."""
+
+    async def run(self, *, until_idle: bool = False) -> Counter[str]:
+        """As `Worker.run`. Cancelling it is like `stop`: it first winds down."""
+        with on_termination(lambda _: self.stop()):
+            work = asyncio.ensure_future(self._board._run(self._work(until_idle)))
+            try:
+                return await asyncio.shield(work)
+            except asyncio.CancelledError:
+                self.stop()
+                await work
+                raise
+
+    def _check_handler(self) -> None:
+        if not isinstance(self._board, AsyncClient):
+            raise InvalidInput("an AsyncWorker takes an AsyncClient", "Use Worker.")
+
+    def _perform(self, hold: Hold) -> Flow[Any]:
+        return (yield Call(partial(self._handle, hold)))
+
+    async def _handle(self, hold: Hold) -> Any:
+        session, driver = self._board._session, self._board._driver
+        result = self._handler(AsyncLease(session, driver, hold))
+        if not inspect.isawaitable(result):
+            return result
+        handling = asyncio.ensure_future(result)
+        losing = asyncio.ensure_future(driver.run_async(holding.until_lost(session, hold)))
+        losing.add_done_callback(lambda _: hold.lost and handling.cancel())
+        try:
+            return await handling
+        except asyncio.CancelledError:
+            if hold.lost:
+                raise LeaseLost(f"the handler was cancelled, as {hold.lost}") from None
+            raise
+        finally:
+            losing.cancel()

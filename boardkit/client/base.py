@@ -1,0 +1,172 @@
+"""What `Client` and `AsyncClient` share: their arguments, and the session that they drive."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
+from typing import Generic, TypeVar
+
+from boardkit.boards.address import Address, parse_address
+from boardkit.boards.choose import BoardOptions, open_board
+from boardkit.client.driver import Driver
+from boardkit.client.host import SystemHost
+from boardkit.core.merkle import Head
+from boardkit.core.writer import check_cap
+from boardkit.errors import InvalidInput
+from boardkit.flows.board import Board
+from boardkit.flows.keeping import Cache, Notebook, Outbox
+from boardkit.flows.planning import NewTask
+from boardkit.flows.session import Session
+from boardkit.inert import quoted
+from boardkit.parallel import ParallelChecker
+from boardkit.storage.cache import DiskCache
+from boardkit.storage.home import folder_name, state_folder
+from boardkit.storage.identity import Identity
+from boardkit.storage.notebook import DiskNotebook
+from boardkit.storage.outbox import DiskOutbox
+from boardkit.storage.public_keys import KeyLike, key_or_name
+
+D = TypeVar("D", bound=Driver)
+DEFAULT_LEASE_SECONDS = 60
+_HEAD = re.compile(r"(0|[1-9][0-9]{0,14}):([0-9a-f]{64})")
+
+
+class BaseClient(Generic[D]):
+    _new_driver: Callable[[], D]
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | Board,
+        identity: Identity | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        timeout: float = 30.0,
+        cap: int | None = None,
+        base64: bool = False,
+        kind: str | None = None,
+        token: str | None = None,
+        reverse: bool = False,
+    ) -> None:
+        """Nothing is read or written until it is needed.
+
+        url: a URL or a path, pinned with `#board=ID`; or a board object.
+        identity: by default `Identity.default()`, which is loaded at the first write.
+        home: the state folder; by default BOARDKIT_HOME, or the user's own.
+        timeout: the most seconds that a call waits on a board that makes no progress.
+        cap: the most bytes in one append, where that is not 5,000.
+        base64: encode bodies from the start, for a board that is known to change text.
+        kind, token, reverse: the kind of board, its bearer token, and whether it is newest first.
+        """
+        if not 0 < timeout < math.inf:
+            raise InvalidInput("the timeout must be a positive number of seconds")
+        if cap is not None:
+            check_cap(cap)
+        if not isinstance(identity, Identity | None):
+            raise InvalidInput("the identity must be an Identity", "Use Identity.load(path).")
+        self._target = url if isinstance(url, Board) else parse_address(url)
+        self._options = BoardOptions(kind, token, reverse)
+        self._identity = cache(lambda: identity or Identity.default(home))
+        self._home, self._timeout, self._cap, self._base64 = home, timeout, cap, base64
+        self._connect()
+
+    @property
+    def identity(self) -> Identity:
+        return self._identity()
+
+    @property
+    def id(self) -> str | None:
+        """The board's id, once it is pinned or has been read."""
+        return self._session.board_id
+
+    @property
+    def url(self) -> str:
+        """The address to share: pinned, once the id is known."""
+        address = self._session.board.address
+        return f"{address}#board={self.id}" if self.id else address
+
+    @property
+    def head(self) -> Head:
+        """The largest head that has been verified on this board."""
+        return self._session.notes.head
+
+    def forget(self) -> None:
+        """After `HistoryRewritten`: accept the board as it is now. The outbox is kept."""
+        with self._driver.turn:
+            self._session.forget()
+
+    @property
+    def _session(self) -> Session:
+        return self._live()[0]
+
+    @property
+    def _driver(self) -> D:
+        return self._live()[1]
+
+    def _live(self) -> tuple[Session, D]:
+        # A forked child shares no socket, database handle or claim with its parent.
+        if self._pid != os.getpid():
+            self._connect()
+        return self._connection
+
+    def _connect(self) -> None:
+        target, identity = self._target, self._identity
+        board = target if isinstance(target, Board) else open_board(target, self._options)
+        board.cap = self._cap or board.cap
+        pinned = target.pinned if isinstance(target, Address) else None
+        notebook, kept = Notebook(), Cache()
+        outbox: Callable[[], Outbox] = cache(Outbox)
+        if board.lasting:
+            home, name = state_folder(self._home), folder_name(board.address)
+            folder = home / "boards" / name
+            outbox = cache(lambda: DiskOutbox(folder / "outbox" / identity().key))
+            notebook, kept = DiskNotebook(folder / "notes.json"), DiskCache(home / "cache" / name)
+        session = Session(
+            board,
+            SystemHost(),
+            identity,
+            outbox,
+            notebook,
+            kept,
+            ParallelChecker(),
+            pinned,
+            self._timeout,
+            self._base64,
+        )
+        self._connection = session, type(self)._new_driver()
+        self._pid = os.getpid()
+
+    def _move_to(self, address: str) -> None:
+        """The service has chosen the new board's address."""
+        self._target = parse_address(address)
+        self._connect()
+
+    def _end_session(self) -> None:
+        session = self._session
+        with self._driver.turn:
+            session.halt(InvalidInput("this client has been closed"))
+            session.cache.close()
+            session.checker.rest()
+
+
+def who(key: KeyLike | None) -> str | None:
+    return None if key is None else key_or_name(key)
+
+
+def with_keys(tasks: Iterable[NewTask | str]) -> list[NewTask]:
+    wanted = (NewTask(each) if isinstance(each, str) else each for each in tasks)
+    return [replace(each, assignee=who(each.assignee)) for each in wanted]
+
+
+def labels(given: str | Iterable[str]) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)
+
+
+def blind_head(blind: bool | str) -> bool | Head:
+    if isinstance(blind, bool):
+        return blind
+    match = _HEAD.fullmatch(blind.strip())
+    if match is None:
+        raise InvalidInput(f"{quoted(blind)} is not a head, which is written SIZE:ROOT")
+    return Head(int(match[1]), match[2])

@@ -1,0 +1,218 @@
+"""The one module that calls httpx. It adds a total deadline, size limits and safe redirects.
+
+It uses httpx's transports and not its clients, which would log URLs, secrets included.
+"""
+
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+import httpx
+
+from boardkit.client.proxies import proxy_for
+from boardkit.errors import BoardUnreachable, InvalidInput, LimitExceeded
+from boardkit.flows.board import Transient
+from boardkit.flows.effects import Reply, Request
+from boardkit.limits import GZIP_RATIO, MIB, REDIRECTS
+from boardkit.version import __version__
+
+Origin = tuple[str, str, int | None]
+_HEADERS = {"User-Agent": f"boardkit/{__version__}", "Accept-Encoding": "gzip"}
+_SAFE_ELSEWHERE = ("accept", "cache-control")
+_TOO_SLOW = "there was no full answer in time"
+
+
+class Http:
+    """Keeps connections, and performs a `Request` either blocking or on an event loop."""
+
+    def __init__(self) -> None:
+        self._blocking: dict[Origin, httpx.HTTPTransport] = {}
+        self._asynchronous: dict[Origin, httpx.AsyncHTTPTransport] = {}
+
+    def perform(self, request: Request) -> Reply:
+        # httpx times each read, not the whole, so a trickle of headers would hold its thread.
+        outcome: Future[Reply] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(self._follow(request))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, name="boardkit-http", daemon=True).start()
+        try:
+            return outcome.result(min(request.total_seconds, threading.TIMEOUT_MAX))
+        except TimeoutError:
+            raise Transient(_TOO_SLOW) from None
+
+    def _follow(self, request: Request) -> Reply:
+        end = time.monotonic() + request.total_seconds
+        for _ in range(REDIRECTS + 1):
+            with _translated():
+                sent = _build(request)
+                origin = _origin(sent.url)
+                if origin not in self._blocking:
+                    self._blocking.setdefault(origin, httpx.HTTPTransport(**_settings(origin)))
+                with closing(self._blocking[origin].handle_request(sent)) as response:
+                    if redirected := _redirect(request, response):
+                        request = redirected
+                        continue
+                    body = _Body(request, response)
+                    for chunk in response.iter_raw():
+                        body.add(chunk)
+                        if time.monotonic() > end:
+                            raise Transient(_TOO_SLOW)
+                    return body.reply()
+        raise BoardUnreachable(f"the address redirects more than {REDIRECTS} times")
+
+    async def perform_async(self, request: Request) -> Reply:
+        import asyncio
+
+        try:
+            async with asyncio.timeout(request.total_seconds):
+                return await self._follow_async(request)
+        except TimeoutError:
+            raise Transient(_TOO_SLOW) from None
+
+    async def _follow_async(self, request: Request) -> Reply:
+        for _ in range(REDIRECTS + 1):
+            with _translated():
+                sent = _build(request)
+                origin = _origin(sent.url)
+                if origin not in self._asynchronous:
+                    self._asynchronous[origin] = httpx.AsyncHTTPTransport(**_settings(origin))
+                response = await self._asynchronous[origin].handle_async_request(sent)
+                try:
+                    if redirected := _redirect(request, response):
+                        request = redirected
+                        continue
+                    body = _Body(request, response)
+                    async for chunk in response.aiter_raw():
+                        body.add(chunk)
+                    return body.reply()
+                finally:
+                    await response.aclose()
+        raise BoardUnreachable(f"the address redirects more than {REDIRECTS} times")
+
+    def close(self) -> None:
+        while self._blocking:
+            self._blocking.popitem()[1].close()
+
+    async def close_async(self) -> None:
+        self.close()
+        while self._asynchronous:
+            await self._asynchronous.popitem()[1].aclose()
+
+
+def _origin(url: httpx.URL) -> Origin:
+    return url.scheme, url.host, url.port
+
+
+def _settings(origin: Origin) -> dict[str, Any]:
+    try:
+        named = proxy_for(*origin)
+        proxy = httpx.Proxy(named) if named else None
+    except (ValueError, httpx.InvalidURL):
+        raise InvalidInput("the proxy that the environment names is not a usable URL") from None
+    # A transport serves one origin, and one that never speaks TLS need not load certificates.
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
+    return {"verify": origin[0] == "https", "proxy": proxy, "limits": limits}
+
+
+def _build(request: Request) -> httpx.Request:
+    timeout = httpx.Timeout(min(request.idle_seconds, request.total_seconds))
+    return httpx.Request(
+        request.method,
+        request.url,
+        headers=_HEADERS | request.headers,
+        content=request.body,
+        extensions={"timeout": timeout.as_dict()},
+    )
+
+
+def _redirect(request: Request, response: httpx.Response) -> Request | None:
+    """The next request, if this redirect is safe to follow."""
+    if not response.has_redirect_location:
+        return None
+    here = httpx.URL(request.url)
+    there = here.join(response.headers["location"])
+    if there.scheme not in ("https", here.scheme):
+        raise BoardUnreachable(f"the address redirects from {here.scheme} to {there.scheme[:16]}")
+    same_origin = _origin(here) == _origin(there)
+    if request.method not in ("GET", "HEAD"):
+        # Any other redirect would turn the write into a read, or hand it to a stranger.
+        keeps_write = same_origin and response.status_code in (307, 308)
+        return replace(request, url=str(there)) if keeps_write else None
+    headers = {
+        name: value
+        for name, value in request.headers.items()
+        if same_origin or name.lower() in _SAFE_ELSEWHERE
+    }
+    return replace(request, url=str(there), headers=headers)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except httpx.ConnectError as error:
+        if "CERTIFICATE" in str(error):
+            raise BoardUnreachable(f"the board's TLS certificate is not trusted: {error}") from None
+        cause = str(error).rpartition("] ")[2].lower() or "no connection could be made"
+        raise Transient(cause, no_server=True) from None
+    except httpx.ConnectTimeout:
+        raise Transient("no connection could be made in time", no_server=True) from None
+    except httpx.TimeoutException:
+        raise Transient(_TOO_SLOW) from None
+    except httpx.TransportError:
+        raise Transient("the connection was dropped") from None
+    except (httpx.InvalidURL, UnicodeError):
+        raise BoardUnreachable(
+            "the address, or one that it redirects to, is no valid URL"
+        ) from None
+    except zlib.error:
+        raise BoardUnreachable("the board's reply is marked as gzip, and is not") from None
+    except ImportError as error:
+        raise InvalidInput(f"the proxy cannot be used: {error}") from None
+    except OSError as error:
+        raise BoardUnreachable(f"the board's reply cannot be stored: {error.strerror}") from None
+
+
+class _Body:
+    def __init__(self, request: Request, response: httpx.Response) -> None:
+        self._request, self._response = request, response
+        self._file = SpooledTemporaryFile(4 * MIB)  # noqa: SIM115
+        self._received = 0
+        packed = "gzip" in response.headers.get("content-encoding", "").lower()
+        self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS) if packed else None
+
+    def add(self, chunk: bytes) -> None:
+        self._received += len(chunk)
+        if self._inflater is None:
+            self._store(chunk, self._request.limit_bytes)
+        while self._inflater and chunk:
+            if self._inflater.eof:
+                self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+            limit = min(self._request.limit_bytes, 64 * MIB + GZIP_RATIO * self._received)
+            self._store(self._inflater.decompress(chunk, MIB), limit)
+            chunk = self._inflater.unconsumed_tail or self._inflater.unused_data
+
+    def _store(self, data: bytes, limit: int) -> None:
+        if self._file.tell() + len(data) > limit:
+            raise LimitExceeded(f"the board's reply is over the limit of {limit:,} bytes")
+        self._file.write(data)
+
+    def reply(self) -> Reply:
+        if self._inflater and self._received:
+            self._file.write(self._inflater.flush())
+            if not self._inflater.eof:
+                raise Transient("the reply was cut short")
+        self._file.seek(0)
+        response = self._response
+        return Reply(response.status_code, dict(response.headers), self._file, self._request.url)

@@ -1,0 +1,109 @@
+"""The right to run one task once."""
+
+import os
+from copy import deepcopy
+from types import TracebackType
+from typing import Any, Generic, NoReturn, Self, TypeVar
+
+from boardkit.client.base import who
+from boardkit.client.driver import Driver
+from boardkit.core.times import format_time
+from boardkit.core.writer import derived_uuid
+from boardkit.errors import InvalidInput
+from boardkit.flows import holding, jobs
+from boardkit.flows.holding import Hold
+from boardkit.flows.parcels import Receipt
+from boardkit.flows.session import Session
+from boardkit.storage.public_keys import KeyLike
+
+D = TypeVar("D", bound=Driver)
+
+
+class BaseLease(Generic[D]):
+    def __init__(
+        self, session: Session, driver: D, hold: Hold, time_limit: float | None = None
+    ) -> None:
+        self._session, self._own_driver, self._hold = session, driver, hold
+        self._time_limit = time_limit
+        self._pid = os.getpid()
+        #: The task's label, and its input.
+        self.task = hold.task.label
+        self.input = deepcopy(hold.input)
+        #: The fencing token: a later holder always has a larger one.
+        self.attempt = hold.task.attempt
+        #: The UUID of the claim.
+        self.claim = hold.claim
+        #: For outside effects that take an idempotency key. It is the same on every attempt.
+        self.idempotency_key = derived_uuid("effect", str(session.board_id), self.task)
+
+    @property
+    def last_checkpoint(self) -> Any:
+        """What this holder or an earlier one last saved, or None."""
+        return deepcopy(self._hold.checkpoint)
+
+    @property
+    def until(self) -> str:
+        """When the lease runs out unless it is renewed, as the log has it."""
+        with self._driver.turn:
+            held = self._hold.is_in_log(self._session)
+            task = self._session.replica.tasks[self.task] if held else self._hold.task
+            return format_time(task.until_ms)
+
+    def check(self) -> None:
+        """Raise `LeaseLost` if the work must stop. It is cheap: call it before each effect."""
+        with self._driver.turn:
+            holding.check(self._session, self._hold)
+
+    @property
+    def _driver(self) -> D:
+        if os.getpid() != self._pid:
+            raise InvalidInput(
+                "a lease belongs to the process that claimed it", "Claim after forking."
+            )
+        return self._own_driver
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a lease cannot be copied or sent: its claim permits one start")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.task!r} attempt {self.attempt}>"
+
+
+class Lease(BaseLease[Driver]):
+    """Work inside `with lease:`, which renews it from a thread of its own.
+
+    Leaving the block ends the claim, if nothing has: with `done`, or after an exception `fail`.
+    """
+
+    def __enter__(self) -> Self:
+        self._driver.run(holding.start(self._session, self._hold, self._time_limit))
+        return self
+
+    def __exit__(
+        self, _: type[BaseException] | None, error: BaseException | None, __: TracebackType | None
+    ) -> None:
+        if os.getpid() == self._pid:
+            self._driver.run(jobs.leave(self._session, self._hold, error))
+
+    def checkpoint(self, state: Any) -> None:
+        """Save progress on the board, for whoever holds the task next."""
+        self._driver.run(holding.save_checkpoint(self._session, self._hold, state))
+
+    def sleep(self, seconds: float) -> None:
+        """Pause, but raise `LeaseLost` as soon as the work must stop."""
+        self._driver.run(holding.sleep(self._session, self._hold, seconds))
+
+    def done(self, result: Any = None) -> Receipt:
+        """Report success, even if the lease was lost. Repeating it returns the first receipt."""
+        return self._driver.run(holding.end(self._session, self._hold, "done", result=result))
+
+    def fail(self, error: str | None = None, *, final: bool = False, result: Any = None) -> Receipt:
+        """Report failure. Unless it is `final`, a movable task with attempts left is retried."""
+        flow = holding.end(
+            self._session, self._hold, "fail", error=error, final=final or None, result=result
+        )
+        return self._driver.run(flow)
+
+    def release(self, *, to: KeyLike | None = None, checkpoint: Any = None) -> Receipt:
+        """Hand the task `to` a key, or back to the pool. A started `once` task cannot be."""
+        return self._driver.run(holding.release(self._session, self._hold, who(to), checkpoint))

@@ -1,0 +1,135 @@
+"""`Worker`: exactly-once execution for the price of a handler."""
+
+import _thread
+import inspect
+import signal
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, labels
+from boardkit.client.blocking import Client
+from boardkit.client.lease import Lease
+from boardkit.errors import FinalFailure, InvalidInput
+from boardkit.flows.effects import Flow, call
+from boardkit.flows.holding import Hold
+from boardkit.flows.stealing import StealPolicy, never_steal, steal_from_slowest
+from boardkit.flows.working import Settings, Shift
+
+C = TypeVar("C", bound=BaseClient[Any])
+L = TypeVar("L")
+
+
+class BaseWorker(Generic[C, L]):
+    def __init__(
+        self,
+        board: C,
+        handler: Callable[[L], Any],
+        *,
+        concurrency: int = 1,
+        lease: int = DEFAULT_LEASE_SECONDS,
+        can: Iterable[str] = (),
+        time_limit: float | None = None,
+        backoff: float = 1.0,
+        grace: float = 10.0,
+        steal: StealPolicy | None = steal_from_slowest,
+        cold_start: float = 0.0,
+    ) -> None:
+        """The handler gets a started lease. What it returns is the result; raising is a failure.
+
+        concurrency: how many tasks run at once.
+        lease: seconds of silence after which others may take a movable task over.
+        can: the labels in a task's `needs` that this worker meets.
+        time_limit: seconds after which a task's lease is given up.
+        backoff: seconds before the first retry of a failed task. It doubles, up to a minute.
+        grace: seconds from `stop` until movable tasks are told to stop, and handed back.
+        steal: the stealing policy, or None for no stealing.
+        cold_start: the seconds that a task loses by being moved, which a steal must win back.
+        """
+        self._board, self._handler = board, handler
+        self._settings = Settings(
+            concurrency,
+            lease,
+            labels(can),
+            time_limit,
+            backoff,
+            grace,
+            steal or never_steal,
+            cold_start,
+        )
+        self._shift: Shift | None = None
+        self._stop_early = False
+        self._check_handler()
+
+    def stop(self) -> None:
+        """Take no new task, and let `run` return once those in hand are finished or handed back."""
+        with self._board._driver.turn:
+            if self._shift:
+                self._shift.stop()
+            else:
+                self._stop_early = True
+
+    def _check_handler(self) -> None:
+        raise NotImplementedError
+
+    def _perform(self, hold: Hold) -> Flow[Any]:
+        raise NotImplementedError
+
+    def _work(self, until_idle: bool) -> Flow[Counter[str]]:
+        if self._shift:
+            raise InvalidInput("this worker is running already", "Use `concurrency` for more.")
+        self._shift = Shift(self._board._session, self._perform, self._settings)
+        if self._stop_early:
+            self._shift.stop()
+        try:
+            return (yield from self._shift.run(until_idle))
+        finally:
+            self._shift, self._stop_early = None, False
+
+
+@contextmanager
+def on_termination(react: Callable[[int], object], *, hangup: bool = False) -> Iterator[None]:
+    """Call `react` with the signal's number on SIGTERM and SIGINT, if this is the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handle(number: int, _: object) -> None:
+        # On a thread of its own, since the signal may have come in the middle of a flow's turn.
+        _thread.start_new_thread(react, (number,))
+
+    numbers = [signal.SIGTERM, signal.SIGINT]
+    if hangup and sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+class Worker(BaseWorker[Client, Lease]):
+    """Claims tasks, and runs the handler for each on a thread of its own."""
+
+    def run(self, *, until_idle: bool = False) -> Counter[str]:
+        """Work until `stop`, SIGTERM or SIGINT; or `until_idle`, when no more work is in sight.
+
+        Returns how many claims ended with "done", "fail" and "release".
+        """
+        with on_termination(lambda _: self.stop()):
+            return self._board._run(self._work(until_idle))
+
+    def _check_handler(self) -> None:
+        if inspect.iscoroutinefunction(self._handler) or not isinstance(self._board, Client):
+            raise InvalidInput("a Worker takes a Client and a plain function", "Use AsyncWorker.")
+
+    def _perform(self, hold: Hold) -> Flow[Any]:
+        lease = Lease(self._board._session, self._board._driver, hold)
+        result = yield from call(lambda: self._handler(lease))
+        if inspect.isawaitable(result) or inspect.isgenerator(result):
+            raise FinalFailure("the handler returned without doing its work: is it async?")
+        return result

@@ -1,0 +1,197 @@
+"""A worker's view of the unsettled tasks, kept up from the new entries alone."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from boardkit.core.entries import Entry
+from boardkit.core.ledger import TASK_KINDS
+from boardkit.core.tasks import Task
+from boardkit.flows.claiming import takeover_in, watch_left
+from boardkit.flows.session import Session
+
+_HISTORY_ENTRIES = 2000
+_RECENT_CLAIMS = 200
+_LONGEST_BACKOFF_SECONDS = 60.0
+
+#: Labels in the order of their arrival, by priority.
+Line = dict[int, dict[str, None]]
+
+
+@dataclass(slots=True)
+class Pace:
+    """How one key has been getting on."""
+
+    finished: int = 0
+    mean_seconds: float = 0.0
+    #: On our monotonic clock: its last task entry, or when its queue last filled.
+    heard_at: float = 0.0
+    #: The tasks that it holds, each with its claim's TIME and when we saw that claim.
+    running: dict[str, tuple[int, float]] = field(default_factory=dict)
+
+    def add(self, seconds: float) -> None:
+        self.finished += 1
+        self.mean_seconds += (seconds - self.mean_seconds) / min(self.finished, 20)
+
+
+class Backlog:
+    def __init__(self, session: Session, can: frozenset[str], backoff_seconds: float) -> None:
+        self._session = session
+        self._can = can
+        self._backoff_seconds = backoff_seconds
+        #: Queued tasks with nothing to wait for, by assignee. None is the shared pool.
+        self.lines: dict[str | None, Line] = {}
+        #: Running tasks, with their holders.
+        self.running: dict[str, str] = {}
+        #: Tasks that failed a moment ago, and when each may be tried again.
+        self.resting: dict[str, float] = {}
+        self.paces: dict[str, Pace] = {}
+        self._waiting: dict[str, dict[str, None]] = {}
+        self._places: dict[str, tuple[str | None, int]] = {}
+        self._claims: deque[tuple[str, str, int]] = deque(maxlen=_RECENT_CLAIMS)
+
+        replica = session.replica
+        for entry in reversed(list(islice(replica.newest_first(), _HISTORY_ENTRIES))):
+            self._learn(entry)
+        self._size = replica.tree.size
+        unsettled = [replica.tasks[label] for label in list(replica.unsettled)]
+        for pace in self.paces.values():
+            pace.running = {
+                label: times
+                for label, times in pace.running.items()
+                if replica.tasks[label].state == "running"
+            }
+        for task in sorted(unsettled, key=lambda task: task.changed_index):
+            self._place(task)
+
+    def update(self) -> None:
+        replica = self._session.replica
+        for entry in replica.entries(self._size - 1):
+            self._learn(entry)
+            if entry.kind in TASK_KINDS and entry.effective:
+                label = entry.body["task"]
+                self._place(replica.tasks[label])
+                if replica.tasks[label].state == "done":
+                    for waiter in self._waiting.pop(label, ()):
+                        self._place(replica.tasks[waiter])
+        self._size = replica.tree.size
+        now = self._session.host.monotonic()
+        for label in [label for label, until in self.resting.items() if until <= now]:
+            del self.resting[label]
+            self._enqueue(replica.tasks[label])
+
+    def can_run(self, task: Task) -> bool:
+        return self._can.issuperset(task.needs)
+
+    def in_order(self, assignee: str | None) -> Iterator[str]:
+        line = self.lines.get(assignee, {})
+        for priority in sorted(line, reverse=True):
+            yield from line[priority]
+
+    def takeovers(self) -> Iterator[tuple[Task, float]]:
+        """The running tasks that we could take over, each with the seconds until we may."""
+        for label in self.running:
+            task = self._session.replica.tasks[label]
+            if task.may_run_again and self.can_run(task):
+                yield task, takeover_in(self._session, task)
+
+    def best(self, is_busy: Callable[[str], bool], most: int) -> list[Task]:
+        """Up to `most` tasks that we could claim now and like equally well."""
+        tasks, mine = self._session.replica.tasks, self._session.key
+        overdue = [task for task, wait in self.takeovers() if wait <= 0 and not is_busy(task.label)]
+        own, pool = self.lines.get(mine, {}), self.lines.get(None, {})
+        for priority in sorted({*own, *pool, *(task.priority for task in overdue)}, reverse=True):
+            for source in (
+                (task for task in overdue if task.priority == priority),
+                (tasks[label] for label in own.get(priority, ()) if not is_busy(label)),
+                (tasks[label] for label in pool.get(priority, ()) if not is_busy(label)),
+            ):
+                if found := list(islice(source, most)):
+                    return found
+        return []
+
+    def awaited_by_ours(self) -> bool:
+        """Whether a task that we could run waits for another."""
+        tasks, mine = self._session.replica.tasks, self._session.key
+        return any(
+            task.state == "queued" and self.can_run(task) and task.assignee in (None, mine)
+            for waiters in self._waiting.values()
+            for task in map(tasks.__getitem__, waiters)
+        )
+
+    def rivals(self, key: str | None = None) -> int:
+        """How many other workers seem to want work, among all keys or sharing the given one."""
+        claims = [claim for claim in self._claims if key in (None, claim[0])]
+        contest = max(Counter(claim[1:] for claim in claims).values(), default=1)
+        if key is not None:
+            return contest - 1
+        others = {claim[0] for claim in claims} - {self._session.key, *self.running.values()}
+        return max(len(others), contest - 1 - len(self.running))
+
+    def _learn(self, entry: Entry) -> None:
+        if entry.kind not in TASK_KINDS or entry.kind in ("task", "resolve"):
+            return
+        label, now = entry.body["task"], self._session.host.monotonic()
+        pace = self.paces.setdefault(entry.key, Pace())
+        pace.heard_at = now
+        if entry.kind == "claim":
+            self._claims.append((entry.key, label, entry.body["attempt"]))
+            if entry.effective:
+                pace.running[label] = (entry.at_ms, now)
+        elif entry.kind in ("done", "fail") and label in pace.running:
+            # Both times are from that worker's own clock, so its offset does not matter.
+            pace.add(max(0, entry.at_ms - pace.running.pop(label)[0]) / 1000)
+
+    def _place(self, task: Task) -> None:
+        self._remove(task)
+        session = self._session
+        if task.state == "running":
+            holder = self.running[task.label] = str(task.holder)
+            times = (task.until_ms - task.lease * 1000, session.host.monotonic())
+            self.paces.setdefault(holder, Pace()).running.setdefault(task.label, times)
+            watch_left(session, task)
+        elif task.state != "queued":
+            return
+        elif (earlier := task.waits_for(session.replica.tasks)) is not None:
+            self._waiting.setdefault(earlier, {})[task.label] = None
+        elif (rest := self._rest_seconds(task)) > 0:
+            self.resting[task.label] = session.host.monotonic() + rest
+        else:
+            self._enqueue(task)
+
+    def _remove(self, task: Task) -> None:
+        label = task.label
+        self.resting.pop(label, None)
+        holder = self.running.pop(label, None)
+        if holder and (task.state != "running" or task.holder != holder):
+            self.paces[holder].running.pop(label, None)
+        if task.state != "running":
+            self._session.watched.pop(label, None)
+        if place := self._places.pop(label, None):
+            assignee, priority = place
+            line = self.lines[assignee]
+            del line[priority][label]
+            if not line[priority]:
+                del line[priority]
+            if not line:
+                del self.lines[assignee]
+
+    def _enqueue(self, task: Task) -> None:
+        assignee = task.assignee
+        if assignee in (None, self._session.key) and not self.can_run(task):
+            return
+        if assignee is not None and assignee not in self.lines:
+            self.paces.setdefault(assignee, Pace()).heard_at = self._session.host.monotonic()
+        self.lines.setdefault(assignee, {}).setdefault(task.priority, {})[task.label] = None
+        self._places[task.label] = (assignee, task.priority)
+
+    def _rest_seconds(self, task: Task) -> float:
+        last = self._session.replica.entry(task.changed_index) if task.tries else None
+        if last is None or last.kind != "fail":
+            return 0
+        backoff = min(
+            self._backoff_seconds * 2 ** min(task.tries - 1, 20), _LONGEST_BACKOFF_SECONDS
+        )
+        elapsed = (self._session.host.now_ms() - last.at_ms) / 1000
+        return float(backoff - max(elapsed, 0))

@@ -1,0 +1,197 @@
+"""Get signed frames into the log. The only receipt is reading them back."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from boardkit.core.frames import Frame
+from boardkit.core.writer import derived_uuid, pack_appends
+from boardkit.errors import BoardMissing, BoardUnreachable, Refused
+from boardkit.flows.board import AppendTooLarge, Transient
+from boardkit.flows.effects import Flow
+from boardkit.flows.parcels import Parcel
+from boardkit.flows.reading import catch_up, wait_until
+from boardkit.flows.retries import Backoff, Deadline, bounded
+from boardkit.flows.sealing import Outcome, outcome, reseal
+from boardkit.flows.session import Session, logger
+from boardkit.limits import SMALLEST_CAP_BYTES
+
+# The first append goes alone, so that a board that mangles text spoils only one.
+_APPENDS_PER_READ = 32
+_FIRST_PATIENCE_SECONDS = 1.0
+
+
+def append_key(text: str) -> str:
+    """The idempotency key: stable, and since the text holds signatures, not guessable."""
+    return derived_uuid("append", text)
+
+
+def _keep_nowhere(_: list[Parcel]) -> Flow[None]:
+    yield from ()
+
+
+class Delivery:
+    """Sends some parcels until the log has settled each. `keep` saves any that are signed anew."""
+
+    def __init__(
+        self,
+        session: Session,
+        parcels: list[Parcel],
+        deadline: Deadline,
+        keep: Callable[[list[Parcel]], Flow[None]] = _keep_nowhere,
+    ) -> None:
+        self._session = session
+        self._deadline = deadline
+        self._keep = keep
+        self.parcels = list(parcels)
+        #: Whether any append may have reached the board.
+        self.may_have_landed = False
+        self._outcomes: dict[int, Outcome] = {}
+        self._acknowledged: set[bytes] = set()
+        self._patience_seconds = _FIRST_PATIENCE_SECONDS
+
+    def run(self) -> Flow[list[Outcome]]:
+        """Raises `BoardUnreachable` when time is up, and `Refused` if the board takes no append."""
+        appends_per_read = 1
+        while unsettled := self._settle():
+            yield from self._sign_anew_if_needed(unsettled)
+            began = self._session.host.monotonic()
+            sent: list[Frame] = []
+            try:
+                for frames in self._appends(unsettled)[:appends_per_read]:
+                    yield from self._append(frames)
+                    sent += frames
+            except AppendTooLarge as refusal:
+                self._lower_cap(refusal.cap)
+            yield from self._read_back(sent)
+            if appends_per_read == 1:
+                self._time_round_trip(self._session.host.monotonic() - began)
+            if not self._is_missing(sent):
+                appends_per_read = _APPENDS_PER_READ
+        return [self._outcomes[at] for at in range(len(self.parcels))]
+
+    def _settle(self) -> list[int]:
+        """The positions of the parcels that still have no outcome."""
+        unsettled = []
+        for at, parcel in enumerate(self.parcels):
+            if at in self._outcomes:
+                continue
+            if settled := outcome(self._session, parcel):
+                self._outcomes[at] = settled
+            else:
+                unsettled.append(at)
+        return unsettled
+
+    def _is_missing(self, frames: list[Frame]) -> bool:
+        hashes = self._session.replica.reader.log.hashes
+        return any(frame.hash not in hashes for frame in frames)
+
+    def _is_mangled(self, frames: list[Frame]) -> bool:
+        replica = self._session.replica
+        return any(replica.shows_spoiled(each) and self._is_missing([each]) for each in frames)
+
+    def _appends(self, unsettled: list[int]) -> list[list[Frame]]:
+        missing = {
+            frame.text: frame
+            for at in unsettled
+            for frame in self.parcels[at].frames
+            if self._is_missing([frame])
+        }
+        packed = pack_appends(missing, self._session.board.cap)
+        return [[missing[text] for text in append] for append in packed]
+
+    def _sign_anew_if_needed(self, unsettled: list[int]) -> Flow[None]:
+        session = self._session
+        mangled = [
+            self.parcels[at] for at in unsettled if self._is_mangled(self.parcels[at].frames)
+        ]
+        if any(parcel.in_base64 for parcel in mangled):
+            raise Refused(
+                f"{session.board.shown} changes frames even when their bodies are in base64",
+                "Run `boardkit doctor --write` on it to see how.",
+            )
+        if mangled:
+            session.notes.mangles = True
+            session.notebook.save(session.notes)
+            logger.warning(
+                "%s changes text, so entries go there in base64 from now on. The mangled copy stays"
+                " on the board as noise: verify it with --allow-noise.",
+                session.board.shown,
+            )
+        outdated = [
+            at
+            for at in unsettled
+            if not self.parcels[at].fits(session.board.cap)
+            or (mangled and not self.parcels[at].in_base64)
+        ]
+        for at in outdated:
+            self.parcels[at] = reseal(session, self.parcels[at])
+        if outdated:
+            yield from self._keep(self.parcels)
+
+    def _lower_cap(self, stated: int | None) -> None:
+        board = self._session.board
+        guess = max(board.cap // 2, SMALLEST_CAP_BYTES) if board.cap > SMALLEST_CAP_BYTES else 0
+        cap = stated if stated is not None and stated < board.cap else guess
+        if cap < SMALLEST_CAP_BYTES:
+            raise Refused(
+                f"{board.shown} has room for under {SMALLEST_CAP_BYTES:,} characters in an append,"
+                " which is too small for a frame"
+            )
+        board.cap = cap
+
+    def _append(self, frames: list[Frame]) -> Flow[None]:
+        """Return once the board has acknowledged the frames, or shows them."""
+        session, board = self._session, self._session.board
+        text = "".join(f"{frame.text}\n" for frame in frames)
+        # The board took these once and lost them, so it would drop them again under the old key.
+        swallowed = any(frame.hash in self._acknowledged for frame in frames)
+        key = session.host.uuid() if swallowed else append_key(text)
+        backoff = Backoff(self._deadline)
+        while True:
+            landed_before, self.may_have_landed = self.may_have_landed, True
+            try:
+                yield from bounded(board.append(text, key), self._deadline)
+                break
+            except (Refused, AppendTooLarge, BoardMissing):
+                self.may_have_landed = landed_before
+                raise
+            except Transient as trouble:
+                self.may_have_landed = landed_before or not trouble.turned_away
+                if not (yield from backoff.pause(trouble.retry_after)):
+                    raise BoardUnreachable(f"cannot reach {board.shown}: {trouble}") from None
+                if not trouble.turned_away and (yield from self._has_landed(frames, backoff)):
+                    break
+        self._acknowledged.update(frame.hash for frame in frames)
+        if not swallowed:
+            self._deadline.restart()
+
+    def _has_landed(self, frames: list[Frame], backoff: Backoff) -> Flow[bool]:
+        session = self._session
+        if not session.board.deduplicates:
+            yield from catch_up(session, self._deadline)
+        elif backoff.pauses > 1:
+            # Sending again is safe here, so a read that fails is no reason to stop.
+            with suppress(BoardUnreachable):
+                yield from catch_up(session, Deadline(session.host, self._deadline.left / 3))
+        return not self._is_missing(frames) or self._is_mangled(frames)
+
+    def _read_back(self, sent: list[Frame]) -> Flow[None]:
+        session = self._session
+
+        def is_decided() -> bool:
+            return not self._is_missing(sent) or self._is_mangled(sent) or not self._settle()
+
+        if not is_decided():
+            yield from catch_up(session, self._deadline)
+        patience = min(self._patience_seconds, self._deadline.left)
+        if (yield from wait_until(session, is_decided, patience)):
+            return
+        self._patience_seconds *= 2
+        if not self._deadline.left:
+            raise BoardUnreachable(f"{session.board.shown} took the append, but does not show it")
+
+    def _time_round_trip(self, seconds: float) -> None:
+        session = self._session
+        known = session.round_trip_seconds or seconds
+        # One outage must not pass for the board's usual pace.
+        session.round_trip_seconds = known + (min(seconds, known * 4) - known) / 4

@@ -1,0 +1,114 @@
+"""All that a flow can ask of the world."""
+
+import json
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from typing import IO, Any, Protocol, TypeAlias, TypeVar
+
+from boardkit.limits import REPLY_BYTES
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Request:
+    """An HTTP exchange. Its result is a `Reply`; a broken connection raises `Transient`."""
+
+    method: str
+    url: str
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes | None = None
+    #: The most that the reply's body may hold, once decompressed.
+    limit_bytes: int = REPLY_BYTES
+    #: Time for the whole exchange, and the longest silence in it. `retries.bounded` sets both.
+    total_seconds: float = 30
+    idle_seconds: float = 30
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    #: With names in lower case.
+    headers: Mapping[str, str]
+    #: The body. A large one is on disk.
+    file: IO[bytes]
+    #: Where it came from, after redirects.
+    url: str
+
+    def read(self) -> bytes:
+        with self.file:
+            return self.file.read()
+
+    def json(self) -> Any:
+        """The body as JSON, or None if it is not."""
+        try:
+            return json.loads(self.read())
+        except (ValueError, RecursionError):
+            return None
+
+
+@dataclass(slots=True)
+class Sleep:
+    seconds: float
+
+
+@dataclass(slots=True)
+class Call:
+    """Work that may block, such as a write to disk. Other flows go on meanwhile."""
+
+    function: Callable[[], Any]
+
+
+class Signal:
+    """Wakes the flows that `Await` it."""
+
+    def __init__(self) -> None:
+        # A dict keeps the order, so that a simulated run repeats exactly.
+        self.waiters: dict[Callable[[], object], None] = {}
+
+    def fire(self) -> None:
+        waiters, self.waiters = self.waiters, {}
+        for wake in waiters:
+            wake()
+
+
+@dataclass(slots=True)
+class Await:
+    """Pause until the signal fires, or the time is up."""
+
+    signal: Signal
+    seconds: float
+
+
+@dataclass(slots=True)
+class Spawn:
+    """Start another flow. `apart` gives it a thread, which a blocked event loop cannot stop."""
+
+    flow: "Flow[None]"
+    apart: bool = False
+
+
+Effect: TypeAlias = Request | Sleep | Call | Await | Spawn
+Flow: TypeAlias = Generator[Effect, Any, T]
+
+
+class Host(Protocol):
+    """Clocks and chance."""
+
+    def now_ms(self) -> int: ...
+
+    def monotonic(self) -> float: ...
+
+    def random(self) -> float: ...
+
+    def uuid(self) -> str: ...
+
+
+def call(function: Callable[[], T]) -> Flow[T]:
+    result: T = yield Call(function)
+    return result
+
+
+def exchange(request: Request) -> Flow[Reply]:
+    reply: Reply = yield request
+    return reply

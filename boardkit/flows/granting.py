@@ -1,0 +1,79 @@
+"""Give and take scopes."""
+
+from collections.abc import Iterable
+
+from boardkit.core.frames import KEY
+from boardkit.core.kinds import EVERYONE, SCOPES
+from boardkit.core.members import Scopes, in_order
+from boardkit.core.writer import draft
+from boardkit.errors import InvalidInput, InvalidKey, Refused
+from boardkit.flows.effects import Await, Flow
+from boardkit.flows.opening import ready_to_write
+from boardkit.flows.parcels import Receipt
+from boardkit.flows.posting import without_absent
+from boardkit.flows.sending import send
+from boardkit.flows.session import Session
+from boardkit.inert import quoted
+
+
+def key_of(session: Session, who: str) -> str:
+    """`who` is a key in hex, or a name that was granted on the board."""
+    if KEY.fullmatch(who):
+        return who
+    owner = session.replica.reader.members.owner_of(who)
+    if owner is None:
+        raise InvalidKey(
+            f"{quoted(who)} is not a key, a key file or a name granted on this board",
+            "Give 64 hex digits, an ssh-ed25519 line or a .pub file.",
+        )
+    if not owner.granted:
+        raise InvalidKey(
+            f"nobody was granted the name {quoted(who)}, and anyone can call itself that",
+            f"If you mean the key that did, give it in full: {owner.key}",
+        )
+    return owner.key
+
+
+def grant(
+    session: Session, who: str, scopes: Iterable[str], only: bool, name: str | None
+) -> Flow[Receipt]:
+    asked = frozenset([scopes] if isinstance(scopes, str) else scopes)
+    for unknown in sorted(asked.difference(SCOPES)):
+        raise InvalidInput(f"{quoted(unknown)} is not a scope", f"Use {', '.join(SCOPES)}.")
+    # One at a time: a grant that has not seen the one before it would be stale.
+    while session.granting:
+        yield Await(session.changed, session.timeout)
+    session.granting = True
+    try:
+        return (yield from _grant(session, who, asked, only, name))
+    finally:
+        session.granting = False
+        session.changed.fire()
+
+
+def _grant(
+    session: Session, who: str, asked: Scopes, only: bool, name: str | None
+) -> Flow[Receipt]:
+    deadline = session.deadline()
+    yield from ready_to_write(session, deadline)
+    members = session.replica.reader.members
+    key = who if who == EVERYONE else key_of(session, who)
+    scopes = asked if only else asked | members.scopes(key)
+    admins = [each for each in members.grants if "admin" in members.scopes(each)]
+    if admins == [key] and "admin" not in scopes and "admin" in members.scopes(session.key):
+        raise Refused(
+            "that would remove the last admin, and nobody could ever grant again",
+            "Grant admin to another key first.",
+        )
+    body = without_absent(key=key, scopes=list(in_order(scopes)), name=name)
+    [receipt] = yield from send(session, [draft("grant", session.host.uuid(), body)], deadline)
+
+    history = session.replica.reader.members.grants[key]
+    given = next(each.scopes for each in reversed(history) if each.index == receipt.index)
+    if given != scopes:
+        raise Refused(
+            f"another grant for {key[:8]} landed first, so this one gave only"
+            f" {', '.join(in_order(given)) or 'nothing'}",
+            "Look at `boardkit members`, and grant again if it is still wanted.",
+        )
+    return receipt

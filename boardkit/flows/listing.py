@@ -1,0 +1,101 @@
+"""Questions about the replica, each answered on a fresh read and at the cost of its answer."""
+
+import math
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from typing import Literal
+
+from boardkit.core.entries import Entry
+from boardkit.core.members import Member
+from boardkit.core.tasks import STATES, State, Task
+from boardkit.errors import InvalidInput
+from boardkit.flows.effects import Flow
+from boardkit.flows.opening import ready_to_read
+from boardkit.flows.planning import known_task
+from boardkit.flows.reading import wait_until
+from boardkit.flows.replica import Replica
+from boardkit.flows.session import Session
+from boardkit.inert import quoted
+
+TaskFilter = State | Literal["ready", "mine", "in-doubt"]
+_FOLLOW_BATCH = 1000
+_FILTERS = (*STATES, "ready", "mine", "in-doubt")
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    since: int | None = None
+    thread: str | None = None
+    task: str | None = None
+    kind: str | None = None
+    last: int | None = None
+
+    @property
+    def after(self) -> int:
+        return -1 if self.since is None else self.since
+
+    def newest_first(self, replica: Replica) -> Iterator[Entry]:
+        topic = None if self.thread is None else f"thread {self.thread}"
+        every = replica.newest_first(topic if self.task is None else f"task {self.task}")
+        recent = takewhile(lambda entry: entry.index > self.after, every)
+        return (entry for entry in recent if self.kind in (None, entry.kind))
+
+
+def entries(session: Session, query: Query, wait: float) -> Flow[list[Entry]]:
+    """The entries asked for, in order. With none yet, wait up to `wait` seconds."""
+    yield from ready_to_read(session, session.deadline())
+    yield from wait_until(session, lambda: next(query.newest_first(session.replica), None), wait)
+    # Copies, since the replica's own must not change under a caller's hands.
+    return deepcopy(list(islice(query.newest_first(session.replica), query.last))[::-1])
+
+
+def next_entries(session: Session, query: Query) -> Flow[list[Entry]]:
+    """One or more entries, however long that takes. A follower's wait is its read."""
+    if session.halted or not (session.fresh_as_of and session.replica.board and session.is_sound()):
+        yield from ready_to_read(session, session.deadline())
+    yield from wait_until(
+        session, lambda: next(query.newest_first(session.replica), None), math.inf
+    )
+    if query.thread is None:
+        return deepcopy(list(islice(session.replica.entries(query.after), _FOLLOW_BATCH)))
+    return deepcopy(list(query.newest_first(session.replica))[::-1])
+
+
+def tasks(session: Session, only: TaskFilter | None, last: int | None) -> Flow[list[Task]]:
+    """The tasks in the order they were added, or the `last` of them."""
+    if only is not None and only not in _FILTERS:
+        raise InvalidInput(f"{quoted(only)} is not one of {', '.join(_FILTERS)}")
+    yield from ready_to_read(session, session.deadline())
+    return [copy(task) for task in islice(newest_tasks(session, only), last)][::-1]
+
+
+def newest_tasks(session: Session, only: TaskFilter | None) -> Iterator[Task]:
+    replica = session.replica
+    if only in (None, "done", "cancelled"):
+        every = (replica.tasks[replica.labels[at]] for at in reversed(range(len(replica.labels))))
+    else:
+        unsettled = [replica.tasks[label] for label in list(replica.unsettled)]
+        every = (task for task in sorted(unsettled, key=lambda task: -task.index))
+    return (task for task in every if only is None or _matches(session, task, only))
+
+
+def _matches(session: Session, task: Task, only: TaskFilter) -> bool:
+    if only == "ready":
+        return task.state == "queued" and task.waits_for(session.replica.tasks) is None
+    if only == "mine":
+        return session.key == (task.holder if task.state == "running" else task.assignee)
+    if only == "in-doubt":
+        return task.is_in_doubt(session.host.now_ms())
+    return task.state == only
+
+
+def task(session: Session, label: str) -> Flow[Task]:
+    yield from ready_to_read(session, session.deadline())
+    return copy(known_task(session, label))
+
+
+def members(session: Session) -> Flow[list[Member]]:
+    yield from ready_to_read(session, session.deadline())
+    return list(session.replica.reader.members)

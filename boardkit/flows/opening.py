@@ -1,0 +1,116 @@
+"""Get ready to use a board: read it, and open it if that is what the caller means."""
+
+from contextlib import suppress
+from functools import partial
+
+from boardkit.core.bodies import Body
+from boardkit.core.merkle import EMPTY_HEAD
+from boardkit.core.writer import draft
+from boardkit.errors import BoardkitError, BoardMissing, BoardUnreachable, Refused, WrongBoard
+from boardkit.flows.delivery import Delivery
+from boardkit.flows.effects import Flow, call
+from boardkit.flows.reading import catch_up
+from boardkit.flows.retries import Deadline, persistently
+from boardkit.flows.sealing import seal
+from boardkit.flows.sending import Flushed, flush, flush_first, possibly_committed, send_unsaved
+from boardkit.flows.session import Session, logger
+
+
+def ready_to_read(session: Session, deadline: Deadline) -> Flow[None]:
+    yield from catch_up(session, deadline)
+    if session.replica.board is None:
+        raise _no_board(session)
+
+
+def ready_to_write(session: Session, deadline: Deadline, *, may_open: bool = False) -> Flow[None]:
+    """Read before writing, and send what the outbox holds first."""
+    session.signer()
+    if may_open and session.pinned is None and not session.notes.held:
+        with suppress(BoardMissing):
+            yield from catch_up(session, deadline)
+        if session.replica.board is None and (yield from _open(session, {"access": "public"})):
+            logger.warning(
+                "opened %s as a public board, with id %s", session.board.shown, session.board_id
+            )
+    else:
+        yield from ready_to_read(session, deadline)
+    yield from flush_first(session, deadline)
+
+
+def resume(session: Session) -> Flow[None]:
+    """Send what an earlier client of this key left behind. Failing to is no reason to stop."""
+    if session.notes.board is None:
+        return
+    try:
+        if (yield from call(session.outbox().has_orphans)):
+            yield from ready_to_write(session, session.deadline())
+    except BoardkitError as trouble:
+        logger.warning("the outbox has entries that could not be sent yet: %s", trouble.message)
+
+
+def empty_outbox(session: Session, discard: bool) -> Flow[Flushed]:
+    outbox, deadline = session.outbox(), session.deadline()
+    if discard:
+        batches = yield from call(outbox.adopt)
+        return Flushed(set_aside=[outbox.set_aside(batch) for batch in batches])
+    if not (yield from call(outbox.has_orphans)):
+        return Flushed()
+    try:
+        yield from ready_to_read(session, deadline)
+    except BoardUnreachable as trouble:
+        raise possibly_committed("outbox's content", trouble) from None
+    return (yield from flush(session, deadline))
+
+
+def allocate(session: Session) -> Flow[str]:
+    """Have the service make a board. Returns its address."""
+    attempt = partial(session.board.allocate, session.host.uuid())
+    return (
+        yield from persistently(session.board, attempt, session.deadline(), known_to_answer=False)
+    )
+
+
+def init(session: Session, members: bool, title: str | None) -> Flow[None]:
+    """Open the board, or find it open just as asked."""
+    access = "members" if members else "public"
+    try:
+        yield from catch_up(session, session.deadline())
+    except BoardMissing:
+        if session.pinned:
+            raise
+        session.forget()
+    if session.replica.board is None:
+        if session.pinned:
+            raise _no_board(session)
+        yield from _open(session, {"access": access} | ({"title": title} if title else {}))
+
+    opening = session.replica.reader.opening
+    if opening.access != access or (access == "members" and opening.key != session.key):
+        raise Refused(
+            f"{session.board.shown} is already open, as a {opening.access} board of key"
+            f" {str(opening.key)[:8]}",
+            "Choose another address.",
+        )
+
+
+def _open(session: Session, body: Body) -> Flow[bool]:
+    """Returns whether ours was the first opening. If not, the first is adopted."""
+    board, deadline = session.board, session.deadline()
+    opening = draft("open", session.host.uuid(), body)
+    parcel = seal(session, opening, seen=EMPTY_HEAD)
+    yield from persistently(board, board.create, deadline, known_to_answer=True)
+    yield from send_unsaved(Delivery(session, [parcel], deadline))
+    return session.replica.reader.accepted.find(session.key, opening.id) is not None
+
+
+def _no_board(session: Session) -> WrongBoard:
+    shown, other = session.board.shown, session.replica.reader.other_board
+    remarks = " ".join(session.board.remarks)
+    if other:
+        return WrongBoard(f"{shown} holds board {other}, not the pinned {session.pinned}")
+    if session.pinned:
+        return WrongBoard(f"{shown} does not hold the pinned board {session.pinned}", remarks)
+    return WrongBoard(
+        f"nobody has opened a board at {shown}",
+        remarks or "Check the address, or open one with `boardkit init`.",
+    )

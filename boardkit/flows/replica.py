@@ -1,0 +1,175 @@
+"""A client's verified copy of a board: the reader, its place in the text, and the entries."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, MutableMapping
+from copy import copy
+from hashlib import sha256
+from itertools import chain
+
+from boardkit.core.entries import Entry
+from boardkit.core.findings import Finding
+from boardkit.core.frames import Frame
+from boardkit.core.ledger import TASK_KINDS
+from boardkit.core.reader import Reader
+from boardkit.core.scanner import Scanner
+from boardkit.core.signatures import Checker
+from boardkit.core.store import Series, Store
+from boardkit.flows.board import CursorLost, Page
+from boardkit.flows.keeping import Bookmark
+
+_SIGNATURE = re.compile(r"sig=([0-9a-f]{128})\]")
+_SPOILED_KEPT = 4096
+_WHOLE = "whole:"
+
+
+class Replica:
+    def __init__(
+        self, store: Store, pinned: str | None, checker: Checker, bookmark: Bookmark | None = None
+    ) -> None:
+        self.store = store
+        self.reader = Reader(
+            pinned, on_entry=self._keep, on_finding=self._heed, checker=checker, store=store
+        )
+        self.tree = self.reader.log.tree
+        self.tasks = self.reader.ledger.tasks
+        self.cursor: str | None = None
+        self.suspect = False
+        if bookmark:
+            self.cursor, self.suspect = bookmark.cursor, bookmark.suspect
+            self.reader.scanner = bookmark.scanner
+        #: A page was cut off half way, so the state matches no cursor.
+        self.torn = False
+        self.pages = 0
+        self._first_pass = bookmark is None
+        self._spoiled: dict[str, None] = {}
+
+        #: Each entry, with the index of the one before it in its thread or task.
+        self._entries: MutableMapping[int, tuple[Entry, int | None]] = store.table("entries")
+        self._latest: MutableMapping[str, int] = store.table("latest-entries")
+        self._posts: MutableMapping[str, int] = store.table("posts")
+        self.labels: Series[str] = store.series("task-labels")
+        #: The state of each task that is neither done nor cancelled.
+        self.unsettled: MutableMapping[str, str] = store.table("unsettled")
+        self.state_counts: Counter[str] = store.record("state-counts", Counter)
+
+    @property
+    def board(self) -> str | None:
+        return self.reader.opening.board
+
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.cursor, copy(self.reader.scanner), self.suspect)
+
+    def take(self, page: Page) -> None:
+        witnessing = self.reader.log.witnessing
+        mismatches = witnessing.mismatches
+        chunks = self._new_part(page.chunks) if page.whole else page.chunks
+        self.torn = True
+        self.reader.feed_all(chunks)
+        self.torn = False
+        if not page.whole:
+            self.cursor = page.cursor
+        self.pages += 1
+        self.suspect |= witnessing.mismatches > mismatches and not self._first_pass
+        self._first_pass &= not page.at_tail
+
+    def entry(self, index: int) -> Entry | None:
+        kept = self._entries.get(index)
+        return kept[0] if kept else None
+
+    def entries(self, after: int = -1) -> Iterator[Entry]:
+        return filter(None, map(self.entry, range(max(after + 1, 0), self.tree.size)))
+
+    def newest_first(self, topic: str | None = None) -> Iterator[Entry]:
+        """The entries of one topic, `thread LABEL` or `task LABEL`, or else all."""
+        if topic is None:
+            yield from filter(None, map(self.entry, reversed(range(self.tree.size))))
+            return
+        index = self._latest.get(topic)
+        while index is not None:
+            entry, index = self._entries[index]
+            yield entry
+
+    def post(self, uuid: str) -> Entry | None:
+        """The first post with this id, whoever wrote it."""
+        index = self._posts.get(uuid)
+        return None if index is None else self.entry(index)
+
+    def shows_spoiled(self, frame: Frame) -> bool:
+        """Whether the board holds an altered copy of this frame."""
+        return frame.signature in self._spoiled or frame.signature in self.reader.scanner.held
+
+    def _keep(self, entry: Entry) -> None:
+        previous = None
+        if entry.kind == "post" or entry.kind in TASK_KINDS:
+            field = "thread" if entry.kind == "post" else "task"
+            topic = f"{field} {entry.body[field]}"
+            previous = self._latest.get(topic)
+            self._latest[topic] = entry.index
+        self._entries[entry.index] = (entry, previous)
+        if entry.kind == "post":
+            self._posts.setdefault(entry.id, entry.index)
+        elif entry.kind in TASK_KINDS and entry.effective:
+            self._count(entry)
+
+    def _count(self, entry: Entry) -> None:
+        task = self.tasks[entry.body["task"]]
+        if entry.kind == "task":
+            self.labels.append(task.label)
+        else:
+            # Of the settled tasks, only a cancelled one can change again.
+            self.state_counts[self.unsettled.pop(task.label, "cancelled")] -= 1
+        self.state_counts[task.state] += 1
+        if task.state not in ("done", "cancelled"):
+            self.unsettled[task.label] = task.state
+
+    def _heed(self, found: Finding) -> None:
+        if found.code in ("bad-signature", "damaged-frame"):
+            self._note_spoiled(found.evidence[0].text or "")
+        elif found.code == "foreign-frame" and not self._first_pass:
+            # Another board may have taken this one's place.
+            self.suspect = True
+
+    def _note_spoiled(self, candidate: str) -> None:
+        if match := _SIGNATURE.search(candidate):
+            self._spoiled[match[1]] = None
+            if len(self._spoiled) > _SPOILED_KEPT:
+                del self._spoiled[next(iter(self._spoiled))]
+
+    def _new_part(self, whole: Iterable[bytes]) -> Iterator[bytes]:
+        """The frames of a whole text that come after those already read.
+
+        Only frames are compared, since the page around them may change on every read.
+        """
+        frames = self._frames_in(whole)
+        cursor = self.cursor or f"{_WHOLE}0:{sha256().hexdigest()}"
+        if not cursor.startswith(_WHOLE):
+            raise CursorLost
+        count, digest = int(cursor.split(":")[1]), sha256()
+        for _, frame in zip(range(count), frames, strict=False):
+            digest.update(frame)
+        if not cursor.endswith(digest.hexdigest()):
+            raise CursorLost
+
+        def rest(count: int) -> Iterator[bytes]:
+            lines = []
+            for frame in frames:
+                digest.update(frame)
+                count += 1
+                lines.append(frame)
+                if len(lines) == 256:
+                    yield b"".join(lines)
+                    lines = []
+            yield b"".join(lines)
+            self.cursor = f"{_WHOLE}{count}:{digest.hexdigest()}"
+
+        return rest(count)
+
+    def _frames_in(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        scanner = Scanner()
+        for found in chain.from_iterable(map(scanner.feed, chunks)):
+            if isinstance(found, Frame):
+                yield f"{found.text}\n".encode()
+            else:
+                self._note_spoiled(found.text)
+        self._note_spoiled(scanner.held)

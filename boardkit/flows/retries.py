@@ -1,0 +1,97 @@
+"""Deadlines and backoff."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from boardkit.errors import BoardUnreachable
+from boardkit.flows.board import Board, Transient
+from boardkit.flows.effects import Flow, Host, Request, Sleep
+
+T = TypeVar("T")
+
+_FIRST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 2.0
+# An address that has never answered is more likely a typing slip than an outage.
+_FIRST_CONTACT_SECONDS = 2.0
+
+
+class Deadline:
+    def __init__(self, host: Host, seconds: float) -> None:
+        self.host = host
+        self.seconds = seconds
+        self._end = host.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._end - self.host.monotonic())
+
+    def extend(self, seconds: float) -> None:
+        """Give back time that was spent on our own work, not on waiting for the board."""
+        self._end += seconds
+
+    def restart(self) -> None:
+        """There was progress, of a sort that cannot go on for ever."""
+        self._end = self.host.monotonic() + self.seconds
+
+
+class Backoff:
+    """Jittered pauses that grow, inside a deadline."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._ceiling = _FIRST_PAUSE_SECONDS
+        self.pauses = 0
+
+    def pause(self, at_least: float | None = None) -> Flow[bool]:
+        """Returns False, at once, if there would be no time left to try again."""
+        seconds = (at_least or 0) + self._ceiling * (0.5 + self._deadline.host.random() / 2)
+        self._ceiling = min(self._ceiling * 2, _LONGEST_PAUSE_SECONDS)
+        self.pauses += 1
+        if seconds >= self._deadline.left:
+            return False
+        yield Sleep(seconds)
+        return True
+
+
+def bounded(flow: Flow[T], deadline: Deadline, idle_seconds: float | None = None) -> Flow[T]:
+    """Run an adapter's flow, holding each of its requests and pauses to the deadline."""
+    # One silent connection must not use up the time for the retries.
+    idle_seconds = idle_seconds or min(max(deadline.seconds / 3, 1.0), 30.0)
+    result: Any = None
+    error: Exception | None = None
+    try:
+        while True:
+            effect = flow.throw(error) if error else flow.send(result)
+            if deadline.left <= (effect.seconds if isinstance(effect, Sleep) else 0):
+                raise Transient("there was no answer in time")
+            if isinstance(effect, Request):
+                effect.total_seconds, effect.idle_seconds = deadline.left, idle_seconds
+            try:
+                result, error = (yield effect), None
+            except Exception as raised:
+                error = raised
+    except StopIteration as stop:
+        value: T = stop.value
+        return value
+    finally:
+        flow.close()
+
+
+def persistently(
+    board: Board, attempt: Callable[[], Flow[T]], deadline: Deadline, *, known_to_answer: bool
+) -> Flow[T]:
+    """Repeat a read, or another step that is safe to repeat, until it works or time is up."""
+    backoff = Backoff(deadline)
+    first_contact = Deadline(deadline.host, _FIRST_CONTACT_SECONDS)
+    while True:
+        try:
+            return (yield from bounded(attempt(), deadline))
+        except Transient as trouble:
+            hopeless = trouble.no_server and not known_to_answer and not first_contact.left
+            if hopeless or not (yield from backoff.pause(trouble.retry_after)):
+                advice = (
+                    "Check the address, and that the board is up."
+                    if trouble.no_server
+                    else f"Try again, or allow more than {deadline.seconds:g} s with --timeout."
+                )
+                raise BoardUnreachable(f"cannot reach {board.shown}: {trouble}", advice) from None

@@ -1,0 +1,87 @@
+"""Sign drafts as this client, and tell from the log what became of them."""
+
+from boardkit.core.frames import NO_BOARD
+from boardkit.core.kinds import scope_needed
+from boardkit.core.merkle import Head
+from boardkit.core.writer import Draft, Stamp, sign_frames
+from boardkit.errors import IdConflict, NotPermitted, Refused
+from boardkit.flows.parcels import Parcel, Receipt
+from boardkit.flows.session import Session
+
+RECEIPT_KINDS = ("done", "fail")
+Outcome = Receipt | Refused
+
+
+def seal(
+    session: Session, draft: Draft, *, seen: Head | None = None, at_ms: int | None = None
+) -> Parcel:
+    """Sign at the replica's head. So a caller must not yield between deciding and sealing."""
+    stamp = Stamp(
+        _name(session),
+        NO_BOARD if draft.kind == "open" else str(session.board_id),
+        seen or session.replica.tree.head(),
+        session.host.now_ms() if at_ms is None else at_ms,
+    )
+    in_base64 = session.base64 or session.notes.mangles
+    frames = sign_frames(draft, session.signer(), stamp, session.board.cap, in_base64)
+    return Parcel.of(draft, frames)
+
+
+def reseal(session: Session, parcel: Parcel) -> Parcel:
+    """Cut and encode it anew: the same id and `seen`, and a later time."""
+    at_ms = max(session.host.now_ms(), parcel.frames[0].at_ms + 1)
+    return seal(session, parcel.draft, seen=parcel.seen, at_ms=at_ms)
+
+
+def _name(session: Session) -> str:
+    """Our name, told apart by our key if it is somebody else's on this board."""
+    signer = session.signer()
+    owner = session.replica.reader.members.owner_of(signer.name)
+    if owner is None or owner.key == signer.key:
+        return signer.name
+    return f"{signer.name[:23]}-{signer.key[:8]}"
+
+
+def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
+    """What the log already holds under the draft's id."""
+    accepted = session.replica.reader.accepted.find(session.key, draft.id)
+    entry = session.replica.entry(accepted.position) if accepted else None
+    if accepted is None or entry is None:
+        return None
+    # A claim has one ending, so repeating it gives the first receipt, whatever it says this time.
+    same_ending = entry.kind == draft.kind and draft.kind in (*RECEIPT_KINDS, "release")
+    if accepted.digest == draft.digest or same_ending:
+        return Receipt(str(session.board_id), entry.index, entry.kind, entry.id, entry.key)
+    return IdConflict(
+        f"this key has used that id already, for a different {entry.kind} (entry {entry.index})",
+        "Use a new id for new content.",
+    )
+
+
+def missing_scope(session: Session, draft: Draft, since: int | None = None) -> NotPermitted | None:
+    """Why the log would refuse the draft, if it was signed at size `since` (or is signed now)."""
+    reader = session.replica.reader
+    size = session.replica.tree.size if since is None else since
+    scopes = reader.members.scopes_since(session.key, size)
+    if reader.permits(scopes, session.key, draft.kind, draft.body):
+        return None
+    scope = scope_needed(draft.kind) or "post"
+    return NotPermitted(
+        f"key {session.key[:8]} {'lacks' if since is None else 'has lost'} the scope `{scope}`"
+        f" on this board, so its {draft.kind} cannot count",
+        f"An admin can run `boardkit grant URL {session.key} --scope {scope}`.",
+    )
+
+
+def outcome(session: Session, parcel: Parcel) -> Outcome | None:
+    """None while sending it can still help."""
+    replica, draft = session.replica, parcel.draft
+    if draft.kind == "open":
+        first = replica.entry(0)
+        return Receipt(str(replica.board), 0, "open", first.id, first.key) if first else None
+    settled = earlier_outcome(session, draft) or missing_scope(session, draft, parcel.seen.size)
+    if settled is None and all(frame.hash in replica.reader.log.hashes for frame in parcel.frames):
+        return Refused(
+            f"the {draft.kind} is on the board, but was not accepted", "`boardkit verify` says why."
+        )
+    return settled

@@ -1,0 +1,207 @@
+"""Saved before sent: the outbox around a delivery, and what every write does first."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from boardkit.core.writer import Draft
+from boardkit.errors import (
+    BoardkitError,
+    BoardUnreachable,
+    IdConflict,
+    NotPermitted,
+    PossiblyCommitted,
+    Refused,
+    StorageError,
+)
+from boardkit.flows.delivery import Delivery
+from boardkit.flows.effects import Flow, call
+from boardkit.flows.keeping import Batch
+from boardkit.flows.parcels import Parcel, Receipt
+from boardkit.flows.retries import Deadline
+from boardkit.flows.sealing import (
+    RECEIPT_KINDS,
+    Outcome,
+    earlier_outcome,
+    missing_scope,
+    outcome,
+    seal,
+)
+from boardkit.flows.session import Session, logger
+
+# These were decided on a state that has passed, so a new grant does not revive them.
+_NOT_SIGNED_AGAIN = ("grant", "resolve", "release")
+_FLUSH_ADVICE = "The outbox has it: `boardkit flush`, or the next write, sends it once."
+
+
+@dataclass(slots=True)
+class Flushed:
+    """What became of the entries that were in the outbox."""
+
+    delivered: list[Receipt] = field(default_factory=list)
+    #: Why each of the others could not be delivered.
+    refused: list[Refused] = field(default_factory=list)
+    #: Where each batch that was discarded on request is kept.
+    set_aside: list[str] = field(default_factory=list)
+
+
+def send(session: Session, drafts: list[Draft], deadline: Deadline) -> Flow[list[Receipt]]:
+    """Write entries that were decided on just now. Nothing is sent unless all of them can count."""
+    unique: dict[str, Draft] = {}
+    for draft in drafts:
+        if unique.setdefault(draft.id, draft).digest != draft.digest:
+            raise IdConflict("two different entries were given the same id")
+    outcomes = {uuid: earlier_outcome(session, draft) for uuid, draft in unique.items()}
+    new = [draft for uuid, draft in unique.items() if outcomes[uuid] is None]
+    _raise_any([*outcomes.values(), *(missing_scope(session, draft) for draft in new)])
+    if new:
+        settled = yield from send_saved(session, [seal(session, each) for each in new], deadline)
+        outcomes.update(zip((draft.id for draft in new), settled, strict=True))
+    return receipts(outcomes[draft.id] for draft in drafts)
+
+
+def possibly_committed(
+    kind: str, trouble: BoardUnreachable, advice: str = _FLUSH_ADVICE
+) -> PossiblyCommitted:
+    return PossiblyCommitted(
+        f"the {kind} may or may not be on the board ({trouble.message})", advice
+    )
+
+
+def receipts(outcomes: Iterable[Outcome | None]) -> list[Receipt]:
+    """The receipts, or else the first refusal, raised."""
+    outcomes = list(outcomes)
+    _raise_any(outcomes)
+    return [each for each in outcomes if isinstance(each, Receipt)]
+
+
+def _raise_any(outcomes: Iterable[Outcome | None]) -> None:
+    for each in outcomes:
+        if isinstance(each, Refused):
+            raise each
+
+
+def send_saved(
+    session: Session, parcels: list[Parcel], deadline: Deadline, batch: Batch | None = None
+) -> Flow[list[Outcome]]:
+    """Put parcels in the outbox, unless they are there as `batch`, and deliver them."""
+    outbox = session.outbox()
+    # A receipt tells of work that has happened, so it is never given up.
+    is_receipt = parcels[0].draft.kind in RECEIPT_KINDS
+    try:
+        batch = batch or (yield from call(lambda: outbox.put(str(session.board_id), parcels)))
+    except StorageError as full:
+        if not is_receipt:
+            raise
+        try:
+            return (yield from Delivery(session, parcels, deadline).run())
+        except BoardUnreachable:
+            raise full from None
+    shipment = _Shipment(session, batch, deadline)
+    try:
+        outcomes = yield from shipment.deliver(give_up_if_refused=not is_receipt)
+        if not (is_receipt and any(isinstance(each, NotPermitted) for each in outcomes)):
+            outbox.remove(shipment.batch)
+        return outcomes
+    finally:
+        outbox.let_go(shipment.batch)
+
+
+def send_unsaved(delivery: Delivery) -> Flow[list[Outcome]]:
+    """Deliver entries that only this process may resend: claims, renewals, steals, an opening."""
+    try:
+        return (yield from delivery.run())
+    except BoardUnreachable as trouble:
+        kind = delivery.parcels[0].draft.kind
+        advice = "Do not act on it; look at the board when it is back."
+        raise possibly_committed(kind, trouble, advice) from None
+
+
+def flush(session: Session, deadline: Deadline) -> Flow[Flushed]:
+    """Deliver what a crash or an outage left in the outbox. The replica must be caught up."""
+    outbox, flushed = session.outbox(), Flushed()
+    shipments = [_Shipment(session, each, deadline) for each in (yield from call(outbox.adopt))]
+    try:
+        for shipment in shipments:
+            for each in (yield from shipment.resume()):
+                if isinstance(each, Receipt):
+                    flushed.delivered.append(each)
+                else:
+                    flushed.refused.append(each)
+    finally:
+        for shipment in shipments:
+            outbox.let_go(shipment.batch)
+    return flushed
+
+
+def flush_first(session: Session, deadline: Deadline) -> Flow[None]:
+    """Flush before a new write, so that entries keep their order."""
+    try:
+        yield from flush(session, deadline)
+    except PossiblyCommitted as stuck:
+        raise BoardUnreachable(
+            f"nothing new was written, as the outbox could not be emptied first: {stuck.message}",
+            "Run `boardkit flush` when the board is back.",
+        ) from None
+
+
+class _Shipment:
+    """A batch that this flow holds."""
+
+    def __init__(self, session: Session, batch: Batch, deadline: Deadline) -> None:
+        self._session, self._deadline = session, deadline
+        self._outbox = session.outbox()
+        self.batch = batch
+
+    def deliver(self, *, give_up_if_refused: bool = False) -> Flow[list[Outcome]]:
+        delivery = Delivery(self._session, self.batch.parcels, self._deadline, self._replace)
+        kind = self.batch.parcels[0].draft.kind
+        try:
+            return (yield from delivery.run())
+        except Refused as refusal:
+            if give_up_if_refused and not delivery.may_have_landed:
+                self._outbox.remove(self.batch)
+                raise
+            raise Refused(refusal.message, f"{refusal.advice} {_FLUSH_ADVICE}".strip()) from None
+        except BoardUnreachable as trouble:
+            raise possibly_committed(kind, trouble) from None
+
+    def resume(self) -> Flow[list[Outcome]]:
+        session = self._session
+        if self.batch.board != session.board_id:
+            return [
+                Refused(
+                    f"the outbox holds entries for board {self.batch.board}, which is not here",
+                    "`boardkit flush --discard` sets them aside.",
+                )
+            ]
+        revived = [self._revived(parcel) for parcel in self.batch.parcels]
+        if any(new is not old for new, old in zip(revived, self.batch.parcels, strict=True)):
+            yield from self._replace(revived)
+        outcomes = yield from self.deliver()
+        refusals = [
+            (parcel.draft.kind, each)
+            for parcel, each in zip(self.batch.parcels, outcomes, strict=True)
+            if isinstance(each, BoardkitError)
+        ]
+        if not refusals:
+            self._outbox.remove(self.batch)
+        elif not any(_awaits_grant(kind, refusal) for kind, refusal in refusals):
+            kind, refusal = refusals[0]
+            place = self._outbox.set_aside(self.batch)
+            logger.warning("an earlier %s was refused (%s). It is kept: %s", kind, refusal, place)
+        return outcomes
+
+    def _revived(self, parcel: Parcel) -> Parcel:
+        """After a lost scope and a new grant, the entry goes again with a new `seen`."""
+        session, draft = self._session, parcel.draft
+        waiting = _awaits_grant(draft.kind, outcome(session, parcel))
+        return seal(session, draft) if waiting and not missing_scope(session, draft) else parcel
+
+    def _replace(self, parcels: list[Parcel]) -> Flow[None]:
+        old = self.batch
+        self.batch = yield from call(lambda: self._outbox.put(old.board, parcels))
+        self._outbox.remove(old)
+
+
+def _awaits_grant(kind: str, settled: Outcome | None) -> bool:
+    return isinstance(settled, NotPermitted) and kind not in _NOT_SIGNED_AGAIN

@@ -1,0 +1,289 @@
+"""A worker: choose tasks, claim them, run several at once, steal when idle, and stop cleanly."""
+
+import math
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+from boardkit.core.tasks import Task
+from boardkit.errors import BoardkitError, BoardMissing, InvalidInput, LeaseLost
+from boardkit.flows import holding, thieving
+from boardkit.flows.backlog import Backlog
+from boardkit.flows.claiming import LONGEST_WATCH_SECONDS, try_claim
+from boardkit.flows.effects import Await, Flow, Sleep, Spawn
+from boardkit.flows.holding import Hold
+from boardkit.flows.jobs import OUTAGE, OUTAGE_PAUSE_SECONDS, Perform, execute, see_through
+from boardkit.flows.opening import ready_to_write
+from boardkit.flows.reading import LONGEST_WAIT_SECONDS, catch_up, wait_for_change
+from boardkit.flows.retries import Deadline
+from boardkit.flows.session import Session, logger
+from boardkit.flows.stealing import StealPolicy, never_steal, steal_from_slowest
+from boardkit.limits import DURATION_SECONDS
+
+# Choosing at random among this many makes two workers unlikely to pick the same task.
+_CHOICES = 512
+_LONGEST_STAGGER_SECONDS = 2.0
+_STEAL_CHECK_SECONDS = 0.5
+_LONGEST_NAP_SECONDS = 60.0
+# With every slot taken, news matters only for cancelling, so it can come in larger pieces.
+_BUSY_WATCH_GAP_SECONDS = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    concurrency: int = 1
+    lease: int = 60
+    can: frozenset[str] = frozenset()
+    time_limit: float | None = None
+    backoff: float = 1.0
+    grace: float = 10.0
+    steal: StealPolicy = steal_from_slowest
+    cold_start: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.concurrency < 1:
+            raise InvalidInput("the concurrency must be 1 or more")
+        if type(self.lease) is not int or not 1 <= self.lease <= DURATION_SECONDS:
+            raise InvalidInput(f"a lease is a whole number of seconds from 1 to {DURATION_SECONDS}")
+        if min(self.backoff, self.grace, self.cold_start, self.time_limit or 0) < 0:
+            raise InvalidInput("a length of time cannot be negative")
+
+
+def choose(session: Session, backlog: Backlog, choices: list[Task]) -> tuple[Task, float]:
+    """One of equally good tasks, and how long to hang back so that rivals do not all go at once."""
+    shared = choices[0].assignee is None
+    rivals = backlog.rivals(None if shared else session.key)
+    # Our own queue goes in order, since thieves take from its other end.
+    among = len(choices) if shared else min(len(choices), 1 + 4 * rivals)
+    task = choices[int(session.host.random() * among)]
+    crowding = rivals / len(choices)
+    if crowding < 0.1:
+        return task, 0.0
+    trip = session.round_trip_seconds
+    spread = min(4 * trip * crowding, max(_LONGEST_STAGGER_SECONDS, 2 * trip))
+    return task, session.host.random() * spread
+
+
+def claim_next(
+    session: Session, can: frozenset[str], seconds: int, wait: float
+) -> Flow[Hold | None]:
+    """Claim whichever task a worker would, waiting up to `wait` seconds for one."""
+    yield from ready_to_write(session, session.deadline())
+    patience = Deadline(session.host, wait)
+    backlog = Backlog(session, can, Settings().backoff)
+    while True:
+        backlog.update()
+        choices = backlog.best(lambda _: False, _CHOICES)
+        label = next(iter(session.open_claims), None)
+        if label is not None or choices:
+            label = label or choose(session, backlog, choices)[0].label
+            if hold := (yield from try_claim(session, label, seconds)):
+                return hold
+        elif patience.left:
+            yield from wait_for_change(session, min(patience.left, _next_timer(session, backlog)))
+        else:
+            return None
+
+
+def _next_timer(session: Session, backlog: Backlog) -> float:
+    """Seconds until a task can be claimed with no news from the board."""
+    now = session.host.monotonic()
+    waits = [until - now for until in backlog.resting.values()]
+    waits += [wait for _, wait in backlog.takeovers() if wait > 0]
+    return max(0.001, min(waits, default=_LONGEST_NAP_SECONDS))
+
+
+class Shift:
+    """One run of a worker."""
+
+    def __init__(self, session: Session, perform: Perform, settings: Settings) -> None:
+        self._session, self._perform, self._settings = session, perform, settings
+        #: How many claims ended in each way: done, fail, release.
+        self.tally: Counter[str] = Counter()
+        #: The tasks in hand. The hold is None until the claim has won.
+        self._jobs: dict[str, Hold | None] = {}
+        self._recall_at = math.inf
+        self._over = False
+        self._error: BaseException | None = None
+        self._next_steal_at = 0.0
+
+    @property
+    def _stopping(self) -> bool:
+        return self._recall_at < math.inf
+
+    def stop(self) -> None:
+        """Take no new task. After the grace, or a second call, movable tasks are handed back."""
+        grace = 0 if self._stopping else self._settings.grace
+        self._recall_at = min(self._recall_at, self._session.host.monotonic() + grace)
+        self._session.changed.fire()
+
+    def run(self, until_idle: bool) -> Flow[Counter[str]]:
+        session = self._session
+        yield from ready_to_write(session, session.deadline())
+        backlog = Backlog(session, self._settings.can, self._settings.backoff)
+        yield Spawn(self._watch())
+        try:
+            while not self._stopping:
+                try:
+                    if not (yield from self._step(backlog, until_idle)):
+                        break
+                except OUTAGE as trouble:
+                    yield from self._wait_out(trouble)
+                except Exception as error:
+                    self._abort(error)
+            yield from self._wind_down()
+        finally:
+            self._over = True
+        if self._error:
+            raise self._error
+        return self.tally
+
+    def _step(self, backlog: Backlog, until_idle: bool) -> Flow[bool]:
+        """Do the next thing. Returns False when there is nothing left to wait for."""
+        session = self._session
+        if session.halted:
+            raise session.halted
+        if len(self._jobs) >= self._settings.concurrency:
+            yield Await(session.changed, _LONGEST_NAP_SECONDS)
+            return True
+        backlog.update()
+        if choices := backlog.best(self._jobs.__contains__, _CHOICES):
+            yield from self._take_one(backlog, choices)
+            return True
+
+        nap = _next_timer(session, backlog)
+        others = [key for key in backlog.lines if key not in (None, session.key)]
+        if others and self._settings.steal is not never_steal:
+            if (yield from self._try_stealing(backlog)):
+                return True
+            nap = min(nap, max(self._next_steal_at - session.host.monotonic(), 0.001))
+        if until_idle and not self._jobs and not self._expects_work(backlog):
+            size = session.replica.tree.size
+            yield from catch_up(session, session.deadline())
+            return session.replica.tree.size > size
+        yield Await(session.changed, nap)
+        return True
+
+    def _take_one(self, backlog: Backlog, choices: list[Task]) -> Flow[None]:
+        session = self._session
+        task, hang_back = choose(session, backlog, choices)
+        if hang_back:
+            # The watcher keeps the replica fresh meanwhile, so we see what the others took.
+            yield Sleep(hang_back)
+            backlog.update()
+            choices = backlog.best(self._jobs.__contains__, _CHOICES)
+            if self._stopping or not choices:
+                return
+            task, _ = choose(session, backlog, choices)
+        self._jobs[task.label] = None
+        yield Spawn(self._job(task.label))
+
+    def _try_stealing(self, backlog: Backlog) -> Flow[bool]:
+        session = self._session
+        if session.host.monotonic() < self._next_steal_at:
+            return False
+        gap = max(_STEAL_CHECK_SECONDS, session.round_trip_seconds)
+        self._next_steal_at = session.host.monotonic() + gap * (0.5 + session.host.random())
+        wanted = self._settings.steal(
+            thieving.situation(session, backlog, self._settings.cold_start)
+        )
+        return (yield from thieving.steal(session, backlog, wanted))
+
+    def _expects_work(self, backlog: Backlog) -> bool:
+        """Whether a task may yet come our way with nobody adding or resolving one."""
+        session = self._session
+        tasks, now_ms = session.replica.tasks, session.host.now_ms()
+        if any(backlog.can_run(tasks[label]) for label in backlog.resting):
+            return True
+        if any(wait <= LONGEST_WATCH_SECONDS for _, wait in backlog.takeovers()):
+            return True
+        stealing = self._settings.steal is not never_steal
+        elsewhere = (tasks[label] for key in backlog.lines for label in backlog.in_order(key))
+        if stealing and any(task.movable and backlog.can_run(task) for task in elsewhere):
+            return True
+        under_way = any(not tasks[label].is_in_doubt(now_ms) for label in backlog.running)
+        return under_way and backlog.awaited_by_ours()
+
+    def _watch(self) -> Flow[None]:
+        session = self._session
+        while not (self._over or session.halted):
+            try:
+                yield from wait_for_change(session, LONGEST_WAIT_SECONDS)
+                if len(self._jobs) >= self._settings.concurrency:
+                    yield from self._doze()
+            except OUTAGE as trouble:
+                yield from self._wait_out(trouble)
+            except Exception as error:
+                self._abort(error)
+                return
+
+    def _doze(self) -> Flow[None]:
+        session = self._session
+        gap = Deadline(session.host, _BUSY_WATCH_GAP_SECONDS)
+        while gap.left and len(self._jobs) >= self._settings.concurrency:
+            yield Await(session.changed, gap.left)
+
+    def _job(self, label: str) -> Flow[None]:
+        session, hold = self._session, None
+        try:
+            hold = self._jobs[label] = yield from self._claim(label)
+            if hold:
+                with suppress(*OUTAGE):
+                    yield from self._run_or_release(hold)
+                yield from see_through(session, hold, self._is_out_of_time)
+        except Exception as error:
+            self._abort(error)
+        finally:
+            if hold and hold.ending:
+                self.tally[hold.ending.kind] += 1
+            del self._jobs[label]
+            session.changed.fire()
+
+    def _claim(self, label: str) -> Flow[Hold | None]:
+        session = self._session
+        while not self._stopping or (label in session.open_claims and not self._is_out_of_time()):
+            try:
+                return (yield from try_claim(session, label, self._settings.lease))
+            except OUTAGE as trouble:
+                yield from self._wait_out(trouble)
+        return None
+
+    def _run_or_release(self, hold: Hold) -> Flow[None]:
+        session = self._session
+        if not self._stopping:
+            with suppress(LeaseLost):
+                yield from holding.start(session, hold, self._settings.time_limit)
+        if hold.started:
+            yield from execute(session, hold, self._perform)
+        elif hold.is_in_log(session):
+            yield from holding.release(session, hold)
+
+    def _wind_down(self) -> Flow[None]:
+        session = self._session
+        while self._jobs:
+            left = self._recall_at - session.host.monotonic()
+            recalled = [
+                hold
+                for hold in self._jobs.values()
+                if left <= 0 and hold and hold.task.movable and not hold.recalled
+            ]
+            for hold in recalled:
+                hold.recalled = True
+            if recalled:
+                session.changed.fire()
+            yield Await(session.changed, min(left if left > 0 else math.inf, _LONGEST_NAP_SECONDS))
+
+    def _is_out_of_time(self) -> bool:
+        return bool(self._session.halted) or self._session.host.monotonic() >= self._recall_at
+
+    def _wait_out(self, trouble: BoardkitError) -> Flow[None]:
+        if isinstance(trouble, BoardMissing):
+            self._abort(trouble)
+        else:
+            logger.warning("%s; the worker keeps trying", trouble.message)
+        yield Sleep(OUTAGE_PAUSE_SECONDS)
+
+    def _abort(self, error: BaseException) -> None:
+        self._error = self._error or error
+        if not self._stopping:
+            self.stop()

@@ -1,0 +1,131 @@
+"""`init`, `grant`, `revoke`, `members`, `flush` and `forget`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from boardkit.inert import one_line
+from boardkit_cli.connecting import reads, writes
+from boardkit_cli.exits import Exit
+from boardkit_cli.options import Format, FormatOption
+from boardkit_cli.output import hint, say, say_json
+from boardkit_cli.showing import say_receipt, say_table
+
+if TYPE_CHECKING:
+    from boardkit import Client
+
+_MEMBERS_SHOWN = 200
+_Grantee = Annotated[
+    str,
+    typer.Argument(
+        metavar="KEY",
+        help="Hex, an ssh-ed25519 line, a .pub file, a granted name, or * for everyone else.",
+    ),
+]
+
+
+@writes
+def init(
+    board: "Client",
+    members: Annotated[
+        bool, typer.Option("--members", help="Only keys with a grant may write.")
+    ] = False,
+    title: Annotated[str | None, typer.Option(help="Shown in reports.")] = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Open a board, and print its pinned URL: the one thing to share."""
+    url = board.init(members=members, title=title)
+    if output is Format.JSON:
+        say_json({"url": url, "board": board.id, "access": "members" if members else "public"})
+    else:
+        say(url)
+
+
+@writes
+def grant(
+    board: "Client",
+    grantee: _Grantee,
+    scope: Annotated[
+        list[str], typer.Option(help="post, task, work or admin. Repeat it, or use commas.")
+    ],
+    only: Annotated[bool, typer.Option("--only", help="Take its other scopes away.")] = False,
+    name: Annotated[str | None, typer.Option(help="Give the key this name on the board.")] = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Add to a key's scopes. It prints a head that covers the grant."""
+    scopes = [each.strip() for given in scope for each in given.split(",")]
+    receipt = board.grant(grantee, scopes, only=only, name=name)
+    head = board.head
+    [entry] = [each for each in board.read((receipt.index or 0) - 1) if each.id == receipt.id]
+    given = {"grantee": entry.body["key"], "scopes": entry.body["scopes"]}
+    if output is Format.JSON:
+        say_json(asdict(receipt) | given | {"head": asdict(head)})
+    else:
+        say_receipt(receipt, output, f"{given['grantee'][:8]} may {', '.join(given['scopes'])}")
+        say(f"head {head}")
+
+
+@writes
+def revoke(board: "Client", grantee: _Grantee, output: FormatOption = Format.TEXT) -> None:
+    """Take all of a key's scopes. Its earlier entries stand."""
+    say_receipt(board.revoke(grantee), output, "revoked")
+
+
+@reads
+def members(board: "Client", output: FormatOption = Format.TEXT) -> None:
+    """List who may do what."""
+    everyone = board.members()
+    if output is Format.JSON:
+        say_json([asdict(member) for member in everyone])
+        return
+    rows = [
+        (
+            "(anyone else)" if member.key == "*" else member.name or "-",
+            ",".join(member.scopes) or "none",
+            member.key,
+        )
+        for member in everyone
+    ]
+    say_table(("NAME", "SCOPES", "KEY"), rows[-_MEMBERS_SHOWN:])
+    if len(rows) > _MEMBERS_SHOWN:
+        hint(f"These are the last {_MEMBERS_SHOWN} of {len(rows):,}; --format json has them all.")
+
+
+@writes
+def flush(
+    board: "Client",
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Do not send them: set them aside, in files.")
+    ] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Send this key's entries that a crash or an outage left in the outbox."""
+    flushed = board.flush(discard=discard)
+    refused = [one_line(str(each)) for each in flushed.refused]
+    if output is Format.JSON:
+        delivered = [asdict(each) for each in flushed.delivered]
+        say_json({"delivered": delivered, "refused": refused, "set_aside": flushed.set_aside})
+    elif flushed.set_aside:
+        say("\n".join(f"set aside: {place}" for place in flushed.set_aside))
+    else:
+        say(f"delivered {len(flushed.delivered)}, refused {len(refused)}")
+    for reason in dict.fromkeys(refused):
+        hint(f"boardkit: {reason}")
+    if refused:
+        raise typer.Exit(Exit.FAILED)
+
+
+@reads
+def forget(board: "Client") -> None:
+    """Accept a board that was rewritten, as it is now. The outbox is kept."""
+    head = board.head
+    board.forget()
+    say(f"forgot head {head}" if head.size else "nothing was known about that board")
+
+
+def register(app: typer.Typer) -> None:
+    for command in (grant, revoke, members):
+        app.command(rich_help_panel="Keys and members")(command)
+    for command in (init, flush, forget):
+        app.command(rich_help_panel="Boards")(command)

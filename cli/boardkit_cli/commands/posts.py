@@ -1,0 +1,169 @@
+"""`post` and `read`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from boardkit import inert
+from boardkit.errors import InvalidInput, TimedOut
+from boardkit.limits import BODY_BYTES
+from boardkit_cli.connecting import reads, writes
+from boardkit_cli.options import Format, FormatOption, ReverseOption, json_option, parse_json
+from boardkit_cli.output import hint, say, say_json, styled
+from boardkit_cli.showing import author, brief, entry_line, entry_object, say_receipt
+
+if TYPE_CHECKING:
+    from boardkit import Client, Entry
+
+_ENTRIES_SHOWN = 50
+_POST_CHARS = 1000
+_POST_LINES = 20
+_DEEPEST_INDENT = 8
+
+
+@writes
+def post(
+    board: "Client",
+    text: Annotated[
+        str | None, typer.Argument(metavar="TEXT", help="Any length; - reads standard input.")
+    ] = None,
+    thread: Annotated[
+        str | None, typer.Option(help='By default "general", or that of the post answered.')
+    ] = None,
+    reply_to: Annotated[
+        str | None, typer.Option(metavar="ID", help="The id or index of the post to answer.")
+    ] = None,
+    entry_id: Annotated[
+        str | None,
+        typer.Option("--id", metavar="STRING", help="Makes a rerun of this command post once."),
+    ] = None,
+    data: Annotated[str | None, json_option("--data", "Data to go with the text.")] = None,
+    file: Annotated[Path | None, typer.Option(metavar="PATH", help="A file to attach.")] = None,
+    blind: Annotated[
+        bool, typer.Option("--blind", help="Do not read the log first: sign the last known head.")
+    ] = False,
+    seen: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE:ROOT", help="Write blind at this head, on a pinned board."),
+    ] = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Sign a post, append it, and read it back."""
+    from boardkit.textfiles import read_bytes
+
+    if text is None and data is None and file is None:
+        raise InvalidInput("there is nothing to post", "Give TEXT, -, --data or --file.")
+    receipt = board.post(
+        _standard_input() if text == "-" else text,
+        thread=thread,
+        reply_to=reply_to,
+        data=parse_json(data, "--data"),
+        file=None if file is None else (file.name, read_bytes(file, "the file", BODY_BYTES)),
+        id=entry_id,
+        blind=seen or blind,
+    )
+    say_receipt(receipt, output, "posted")
+
+
+def _standard_input() -> str:
+    from boardkit.textfiles import marked_encoding
+
+    data = sys.stdin.buffer.read(BODY_BYTES + 1)
+    if len(data) > BODY_BYTES:
+        raise InvalidInput(f"standard input is over an entry's limit of {BODY_BYTES:,} bytes")
+    try:
+        return data.decode(marked_encoding(data) or "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInput("standard input is not UTF-8 text", "Use --file for bytes.") from None
+
+
+@reads
+def read(
+    board: "Client",
+    thread: Annotated[str | None, typer.Option(help="Only this thread.")] = None,
+    since: Annotated[
+        int | None, typer.Option(metavar="INDEX", help="Only entries after this one.")
+    ] = None,
+    wait: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="If there are none, wait; then exit 5.")
+    ] = 0,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep printing as they land.")] = False,
+    every_kind: Annotated[
+        bool, typer.Option("--all", help="Every kind of entry, a line each, as JSON has.")
+    ] = False,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, help=f"At most this many; 0 for all. Text shows {_ENTRIES_SHOWN}."),
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten long posts.")] = False,
+    reverse: ReverseOption = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show the verified posts, as reply trees. With --format json, one entry a line."""
+    as_json = output is Format.JSON
+    kind = None if as_json or every_kind else "post"
+    limit = (0 if as_json else _ENTRIES_SHOWN) if limit is None else limit
+    last = limit + 1 if limit and since is None else None
+    entries = board.read(since, thread=thread, kind=kind, last=last, wait=wait)
+    if wait and not entries and not follow:
+        raise TimedOut(f"nothing new came in {wait:g} s")
+    if limit and len(entries) > limit and not (follow and since is not None):
+        entries = entries[1:] if since is None else entries[:limit]
+        more = (
+            "--limit 0 shows them all" if since is None else f"--since {entries[-1].index} goes on"
+        )
+        hint(f"These are the {'last' if since is None else 'next'} {limit}; {more}.")
+
+    def show(batch: "list[Entry]") -> bool:
+        if as_json:
+            return all(say_json(entry_object(entry)) for entry in batch)
+        if every_kind:
+            return all(say(entry_line(entry, None if full else 200)) for entry in batch)
+        return not batch or say("\n".join(_thread_lines(batch, full)))
+
+    if show(entries) and follow:
+        for entry in board.follow(entries[-1].index if entries else since, thread=thread):
+            if kind in (None, entry.kind) and not show([entry]):
+                return
+    elif not entries and not as_json:
+        hint("No posts. Other kinds of entry show with --all." if kind else "No entries.")
+
+
+def _thread_lines(posts: "list[Entry]", full: bool) -> Iterator[str]:
+    from boardkit.core.threads import reply_trees
+
+    threads: dict[str, list[Entry]] = {}
+    for each in posts:
+        threads.setdefault(each.body["thread"], []).append(each)
+    for label, members in threads.items():
+        yield styled(f"# {inert.one_line(label)}", "bold")
+        for depth, each in reply_trees(members):
+            indent = "   " * min(depth, _DEEPEST_INDENT)
+            answers = each.body.get("reply_to")
+            parent = f", in reply to {answers['id']}" if answers and not depth else ""
+            details = styled(f"#{each.index} {each.at} {each.id}{parent}", "dim")
+            yield f"{indent[3:]}{'└─ ' if depth else ''}{author(each)} {details}"
+            # The bar keeps a post's text from passing for another post's heading.
+            yield from (f"{indent}│ {line}" for line in _content_lines(each, full))
+        yield ""
+
+
+def _content_lines(entry: "Entry", full: bool) -> Iterator[str]:
+    text = (entry.body.get("text") or "").rstrip()
+    shown = text if full else "\n".join(text[:_POST_CHARS].split("\n")[:_POST_LINES])
+    yield from inert.lines(shown) if shown else ()
+    if shown != text:
+        yield styled(f"… {len(text) - len(shown):,} more characters; --full shows them", "dim")
+    if entry.body.get("data") is not None:
+        yield f"data: {brief(entry.body['data'], None if full else 200)}"
+    if file := entry.body.get("file"):
+        size = len(file["base64"].rstrip("=")) * 3 // 4
+        yield f"file: {inert.quoted(file['name'])}, {size:,} bytes; --format json has it in base64"
+
+
+def register(app: typer.Typer) -> None:
+    for command in (post, read):
+        app.command(rich_help_panel="Posts and tasks")(command)

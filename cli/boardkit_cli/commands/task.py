@@ -1,0 +1,262 @@
+"""`task …`: the life of a task, one step for each command."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from boardkit.errors import InvalidInput
+from boardkit.inert import quoted
+from boardkit_cli import task_views
+from boardkit_cli.connecting import writes
+from boardkit_cli.exits import Exit
+from boardkit_cli.options import (
+    CanOption,
+    Format,
+    FormatOption,
+    Safety,
+    SafetyOption,
+    TaskArgument,
+    json_option,
+    parse_json,
+)
+from boardkit_cli.output import hint, say, say_json
+from boardkit_cli.showing import brief, say_receipt
+
+if TYPE_CHECKING:
+    from boardkit import Client, Lease
+
+# Nothing renews a claim that was made from a shell, so it has to outlast the work.
+_BARE_LEASE_SECONDS = 3600
+
+_OptionalTask = Annotated[str | None, typer.Argument(metavar="TASK", help="The task's label.")]
+_Claim = Annotated[
+    str | None,
+    typer.Option(metavar="UUID", help="Which claim. By default the latest that this key won."),
+]
+_To = Annotated[str | None, typer.Option(metavar="KEY", help="Put it in this key's queue.")]
+_Checkpoint = Annotated[str | None, json_option("--checkpoint", "Progress, for the next holder.")]
+
+
+class Outcome(StrEnum):
+    REQUEUE = "requeue"
+    DONE = "done"
+    CANCEL = "cancel"
+
+
+@writes
+def add(
+    board: "Client",
+    task: _OptionalTask = None,
+    safety: SafetyOption = Safety.ONCE,
+    task_input: Annotated[str | None, json_option("--input", "What its worker is given.")] = None,
+    assignee: Annotated[
+        str | None, typer.Option("--for", metavar="KEY", help="Put it in this key's queue.")
+    ] = None,
+    after: Annotated[
+        list[str] | None, typer.Option(metavar="TASK", help="It waits until this is done.")
+    ] = None,
+    needs: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Only for workers that --can this.")
+    ] = None,
+    priority: Annotated[int, typer.Option(help="From -1000 to 1000; higher goes first.")] = 0,
+    max_attempts: Annotated[int, typer.Option(help="How often a movable task is tried.")] = 3,
+    cooldown: Annotated[int, typer.Option(metavar="SECONDS", help="Between two steals.")] = 30,
+    task_list: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="Add many, from JSON Lines (- for standard input). Other options are defaults.",
+        ),
+    ] = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Add a task. Adding the same one again changes nothing."""
+    from boardkit import NewTask
+    from boardkit_cli.task_lists import read_task_list
+
+    if task == "-" and task_list is None:
+        task, task_list = None, "-"
+    if (task is None) == (task_list is None):
+        raise InvalidInput("give either a TASK or --from FILE")
+    wanted = NewTask(
+        task or "",
+        parse_json(task_input, "--input"),
+        cast(Any, safety.value),
+        assignee,
+        after or (),
+        needs or (),
+        priority,
+        max_attempts,
+        cooldown,
+    )
+    if task_list is None:
+        say_receipt(board.add_tasks([wanted])[0], output, f"task {quoted(wanted.task)}")
+        return
+    receipts = board.add_tasks(read_task_list(task_list, wanted))
+    if output is Format.JSON:
+        say_json([asdict(each) for each in receipts])
+    else:
+        say(f"{len(receipts):,} tasks are on the board")
+
+
+@writes
+def claim(
+    board: "Client",
+    task: _OptionalTask = None,
+    any_task: Annotated[
+        bool, typer.Option("--next", help="Claim whichever task a worker would.")
+    ] = False,
+    lease: Annotated[
+        int, typer.Option(metavar="SECONDS", help="It is not renewed for you, so be generous.")
+    ] = _BARE_LEASE_SECONDS,
+    can: CanOption = None,
+    wait: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="With --next, wait for a task.")
+    ] = 0,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Claim a task. Start the work only on exit 0; exit 5 means that it is not yours."""
+    if (task is not None) == any_task:
+        raise InvalidInput("give either a TASK or --next")
+    if task is None:
+        won = board.claim_next(can=can or (), lease=lease, wait=wait)
+    else:
+        won = board.claim(task, lease=lease)
+    if won:
+        _say_claim(won, output)
+        return
+    why = "no task is ready" if task is None else task_views.standing(board.task(task))
+    if output is Format.JSON:
+        say_json({"claimed": False, "task": task})
+    hint(f"boardkit: not claimed: {why}")
+    raise typer.Exit(Exit.NOT_OURS)
+
+
+def _say_claim(won: "Lease", output: Format) -> None:
+    fields = {
+        "task": won.task,
+        "attempt": won.attempt,
+        "claim": won.claim,
+        "until": won.until,
+        "input": won.input,
+        "checkpoint": won.last_checkpoint,
+        "idempotency_key": won.idempotency_key,
+    }
+    if output is Format.JSON:
+        say_json({"claimed": True} | fields)
+        return
+    say(
+        f"claimed {quoted(won.task, 200)} until {won.until}:"
+        f" attempt {won.attempt}, claim {won.claim}"
+    )
+    for name in ("input", "checkpoint"):
+        if fields[name] is not None:
+            say(f"{name}: {brief(fields[name], 2000)}")
+    hint("End it with `boardkit task done` or `fail`. `task renew` moves the deadline.")
+
+
+@writes
+def renew(
+    board: "Client",
+    task: TaskArgument,
+    checkpoint: _Checkpoint = None,
+    claim: _Claim = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Extend your lease by its length. Exit 5 means that it is lost: stop working."""
+    renewed = board.renew(task, checkpoint=parse_json(checkpoint, "--checkpoint"), claim=claim)
+    if output is Format.JSON:
+        say_json(task_views.task_object(renewed))
+    else:
+        say(f"renewed: {task_views.standing(renewed)}")
+
+
+@writes
+def done(
+    board: "Client",
+    task: TaskArgument,
+    result: Annotated[str | None, json_option("--result", "What came of it.")] = None,
+    claim: _Claim = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Report that you did a task that you claimed. Repeating this gives the first receipt."""
+    receipt = board.done(task, parse_json(result, "--result"), claim=claim)
+    say_receipt(receipt, output, f"done {quoted(task)}")
+
+
+@writes
+def fail(
+    board: "Client",
+    task: TaskArgument,
+    error: Annotated[str | None, typer.Option(help="What went wrong.")] = None,
+    final: Annotated[bool, typer.Option("--final", help="Do not let it be retried.")] = False,
+    claim: _Claim = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Report that a task that you claimed has failed."""
+    say_receipt(board.fail(task, error, final=final, claim=claim), output, f"failed {quoted(task)}")
+
+
+@writes
+def release(
+    board: "Client",
+    task: TaskArgument,
+    to: _To = None,
+    checkpoint: _Checkpoint = None,
+    claim: _Claim = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Hand a task back. Never release a `once` task that you have started: it would run twice."""
+    state = parse_json(checkpoint, "--checkpoint")
+    receipt = board.release(task, to=to, checkpoint=state, claim=claim)
+    say_receipt(receipt, output, f"released {quoted(task)}")
+
+
+@writes
+def resolve(
+    board: "Client",
+    task: TaskArgument,
+    outcome: Annotated[
+        Outcome | None, typer.Argument(metavar="OUTCOME", help="requeue, done or cancel.")
+    ] = None,
+    named_outcome: Annotated[
+        Outcome | None, typer.Option("--outcome", help="The same, as an option.")
+    ] = None,
+    to: _To = None,
+    reason: Annotated[str | None, typer.Option(help="Why; auditors see this.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Even while a lease is live.")] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Settle a task by hand, as an admin or as its maker."""
+    outcomes = {each.value for each in (outcome, named_outcome) if each}
+    if len(outcomes) != 1:
+        raise InvalidInput("give one outcome: requeue, done or cancel")
+    receipt = board.resolve(task, outcomes.pop(), to=to, reason=reason, force=force)
+    say_receipt(receipt, output, f"resolved {quoted(task)}")
+
+
+@writes
+def reassign(
+    board: "Client",
+    owner: Annotated[str, typer.Argument(metavar="KEY", help="Whose queue to empty.")],
+    to: _To = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Move all that waits for a dead worker, `once` tasks too, to another or to the pool."""
+    receipts = board.reassign(owner, to=to)
+    if output is Format.JSON:
+        say_json([asdict(each) for each in receipts])
+    else:
+        say(f"tasks moved: {len(receipts):,}")
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Add, claim, finish and inspect tasks.", no_args_is_help=True)
+    group.command()(add)
+    group.command("list")(task_views.list_tasks)
+    for command in (task_views.show, claim, renew, done, fail, release, resolve, reassign):
+        group.command()(command)
+    app.add_typer(group, name="task", rich_help_panel="Posts and tasks")

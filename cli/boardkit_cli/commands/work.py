@@ -1,0 +1,173 @@
+"""`run` and `work`: exactly-once for a shell command."""
+
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from boardkit.errors import (
+    BoardkitError,
+    BoardUnreachable,
+    IdConflict,
+    LeaseLost,
+    NoSuchTask,
+    PossiblyCommitted,
+)
+from boardkit.inert import one_line, quoted
+from boardkit_cli.connecting import writes
+from boardkit_cli.exits import Exit
+from boardkit_cli.options import CanOption, Safety, SafetyOption, TaskArgument
+from boardkit_cli.output import hint
+from boardkit_cli.task_views import standing
+
+if TYPE_CHECKING:
+    from boardkit import Client, Lease
+    from boardkit_cli.command_runner import Execution
+
+# No worker has this unless it is told to, so no other command runs in the place of `run`'s.
+RUN_ONLY = "boardkit-run"
+_EXIT_BY_STATE = {"done": Exit.OK, "failed": Exit.FAILED, "cancelled": Exit.FAILED}
+
+_Command = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="-- COMMAND…",
+        help="It gets BOARDKIT_TASK, BOARDKIT_ATTEMPT, and the input as JSON on standard input.",
+    ),
+]
+_Lease = Annotated[
+    int,
+    typer.Option(metavar="SECONDS", help="It renews itself; this is how long silence may last."),
+]
+_TimeLimit = Annotated[
+    float | None, typer.Option(metavar="SECONDS", min=0, help="Stop a command that runs longer.")
+]
+_KeepOutput = Annotated[
+    bool, typer.Option("--keep-output", help="Put the output's last 64 KiB in the receipt.")
+]
+
+
+@writes
+def run(
+    board: "Client",
+    task: TaskArgument,
+    command: _Command,
+    safety: SafetyOption = Safety.ONCE,
+    lease: _Lease = 60,
+    wait: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="Wait for somebody else's outcome.")
+    ] = 0,
+    time_limit: _TimeLimit = None,
+    keep_output: _KeepOutput = False,
+) -> None:
+    """Run a command once, however many machines try.
+
+    Exit 0: the task is done. 1: it failed. 5: somebody else has it, or it is in doubt.
+    """
+    from boardkit_cli.command_runner import Execution, check_command
+
+    check_command(command)
+    try:
+        # Reading first also means that `run` never opens a board.
+        board.task(task)
+    except NoSuchTask:
+        with suppress(IdConflict):
+            board.add_task(task, safety=cast(Any, safety.value), needs=[RUN_ONLY])
+
+    end, started = time.monotonic() + wait, False
+    while True:
+        seen = board.head.size - 1
+        won = None if started else board.claim(task, lease=lease, time_limit=time_limit)
+        if won:
+            started = True
+            try:
+                succeeded = _execute(board, won, Execution(command, board.url, keep_output))
+            except LeaseLost as lost:
+                hint(f"boardkit: {one_line(str(lost))}")
+            else:
+                if not succeeded:
+                    hint(f"boardkit: the command failed; {standing(board.task(task))}")
+                    raise typer.Exit(Exit.FAILED)
+                if board.task(task).state == "done":
+                    return
+        now = board.task(task)
+        left = end - time.monotonic()
+        if now.state in _EXIT_BY_STATE or left <= 0:
+            hint(f"boardkit: {'' if started else 'not run here: '}{standing(now)}")
+            raise typer.Exit(_EXIT_BY_STATE.get(now.state, Exit.NOT_OURS))
+        # A lease runs out with no news on the board, so wake for that too.
+        lease_left = now.until_ms / 1000 - time.time() if now.state == "running" else 0
+        board.read(seen, task=task, wait=min(left, lease_left) if lease_left > 0 else left)
+
+
+def _execute(board: "Client", lease: "Lease", execution: "Execution") -> bool:
+    from boardkit.client.worker import on_termination
+
+    threading.Thread(target=_keep_reading, args=(board,), daemon=True).start()
+    with on_termination(execution.send_signal, hangup=True), lease:
+        try:
+            return execution.run(lease)
+        except PossiblyCommitted as stranded:
+            raise PossiblyCommitted(
+                f"the command has run, but {stranded.message}", stranded.advice
+            ) from None
+
+
+def _keep_reading(board: "Client") -> None:
+    """So that a cancel stops the command at once, and not at the next renewal."""
+    with suppress(BoardkitError):
+        while True:
+            try:
+                for _ in board.follow(board.head.size - 1):
+                    pass
+            except BoardUnreachable:
+                time.sleep(1)
+
+
+@writes
+def work(
+    board: "Client",
+    command: _Command,
+    lease: _Lease = 60,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit when no more work is in sight.")
+    ] = False,
+    concurrency: Annotated[int, typer.Option(help="How many commands run at once.")] = 1,
+    can: CanOption = None,
+    time_limit: _TimeLimit = None,
+    grace: Annotated[
+        float,
+        typer.Option(metavar="SECONDS", help="After SIGTERM, until movable tasks are handed back."),
+    ] = 10,
+    steal: Annotated[bool, typer.Option(help="When idle, relieve other workers' queues.")] = True,
+    keep_output: _KeepOutput = False,
+) -> None:
+    """Be a worker: claim tasks, and run a command for each."""
+    from boardkit import Worker
+    from boardkit.flows.stealing import steal_from_slowest
+    from boardkit_cli.command_runner import Execution, check_command
+
+    def handle(held: "Lease") -> None:
+        succeeded = Execution(command, board.url, keep_output).run(held)
+        hint(f"{'done' if succeeded else 'failed'}: {quoted(held.task)}, attempt {held.attempt}")
+
+    check_command(command)
+    worker = Worker(
+        board,
+        handle,
+        concurrency=concurrency,
+        lease=lease,
+        can=can or (),
+        time_limit=time_limit,
+        grace=grace,
+        steal=steal_from_slowest if steal else None,
+    )
+    tally = worker.run(until_idle=until_idle)
+    hint(f"{tally['done']} done, {tally['fail']} failed, {tally['release']} handed back")
+
+
+def register(app: typer.Typer) -> None:
+    for command in (run, work):
+        app.command(rich_help_panel="Posts and tasks")(command)

@@ -1,0 +1,96 @@
+"""Gives a command a `Client`, and the URL and options that it is made from."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from boardkit.inert import one_line
+from boardkit_cli.options import CONNECTION, KeyOption, KindOption, TimeoutOption, UrlArgument
+from boardkit_cli.output import hint
+
+if TYPE_CHECKING:
+    from boardkit import Identity
+
+Command = Callable[..., None]
+
+_Cap = Annotated[
+    int | None,
+    typer.Option(
+        metavar="BYTES", help="The most in one append, if not 5000.", rich_help_panel=CONNECTION
+    ),
+]
+_Base64 = Annotated[
+    bool,
+    typer.Option("--base64", help="For a board that changes text.", rich_help_panel=CONNECTION),
+]
+_READING = {"key": (KeyOption, None), "timeout": (TimeoutOption, 30.0), "kind": (KindOption, None)}
+_WRITING = _READING | {"cap": (_Cap, None), "base64": (_Base64, False)}
+
+
+def load_identity(key: str | None) -> "Identity":
+    """The key that the user means, asking for its passphrase on a terminal."""
+    import os
+
+    from boardkit.storage.identity import Identity, LockedKey
+
+    try:
+        return Identity.default() if key is None else Identity.load(key)
+    except LockedKey:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            raise
+    from getpass import getpass
+
+    return Identity.load(key or os.environ["BOARDKIT_KEY"], getpass("Passphrase for the key: "))
+
+
+def show_notices() -> None:
+    """Print what the SDK wants its user to know."""
+    import logging
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            hint(f"boardkit: {one_line(record.getMessage())}")
+
+    logging.getLogger("boardkit").addHandler(Notices(logging.WARNING))
+
+
+def reads(command: Command) -> Command:
+    """The command's first parameter is the client. It loads no key unless it needs one."""
+    return _connected(command, _READING)
+
+
+def writes(command: Command) -> Command:
+    """The command's first parameter is the client."""
+    return _connected(command, _WRITING)
+
+
+def _connected(command: Command, shared: dict[str, tuple[Any, Any]]) -> Command:
+    def run(url: str, **arguments: Any) -> None:
+        from boardkit import Client
+
+        show_notices()
+        options = {name: arguments.pop(name) for name in shared}
+        key = options.pop("key")
+        identity = load_identity(key) if key is not None or shared is _WRITING else None
+        reverse = arguments.get("reverse", False)
+        with closing(Client(url, identity, reverse=reverse, **options)) as board:
+            command(board, **arguments)
+
+    # Typer builds a command from its function's signature, so `run` is given the combined one.
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [
+        inspect.Parameter("url", kind, annotation=UrlArgument),
+        *list(inspect.signature(command).parameters.values())[1:],
+        *(
+            inspect.Parameter(name, kind, annotation=annotation, default=default)
+            for name, (annotation, default) in shared.items()
+        ),
+    ]
+    run.__dict__["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    return run

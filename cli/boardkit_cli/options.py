@@ -1,0 +1,86 @@
+"""Arguments and options that many commands share."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from boardkit.errors import InvalidInput
+
+CONNECTION = "Connection"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class Safety(StrEnum):
+    ONCE = "once"
+    IDEMPOTENT = "idempotent"
+    CHECKPOINTED = "checkpointed"
+
+
+TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help="The task's label.")]
+SafetyOption = Annotated[
+    Safety, typer.Option(help="A `once` task is never retried, taken over or stolen.")
+]
+CanOption = Annotated[
+    list[str] | None, typer.Option(metavar="LABEL", help="Also take tasks that need this.")
+]
+UrlArgument = Annotated[
+    str, typer.Argument(metavar="URL", help="The board: a URL or a path. Add #board=ID to pin it.")
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
+KeyOption = Annotated[
+    str | None,
+    typer.Option(
+        "--key",
+        metavar="PATH",
+        help="Your private key. By default BOARDKIT_KEY, or else one made on first use.",
+        rich_help_panel=CONNECTION,
+    ),
+]
+TimeoutOption = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS", help="How long to wait on the board.", rich_help_panel=CONNECTION
+    ),
+]
+KindOption = Annotated[
+    str | None,
+    typer.Option(
+        "--kind",
+        metavar="KIND",
+        help="The kind of board, where its URL does not tell: bboard, streams, github, gitea,"
+        " ntfy, text, or the path of a TOML description.",
+        rich_help_panel=CONNECTION,
+    ),
+]
+ReverseOption = Annotated[bool, typer.Option("--reverse", help="The page lists the newest first.")]
+
+
+def json_option(name: str, meaning: str) -> Any:
+    return typer.Option(name, metavar="JSON", help=meaning)
+
+
+def strict_json(text: str) -> Any:
+    """Any JSON value, by the rules of a body. Raises `MalformedBody`."""
+    from boardkit.core.bodies import MalformedBody, parse_body
+
+    body, _ = parse_body("", f'{{"value":{text}}}')
+    if len(body) > 1:
+        raise MalformedBody("is not valid JSON")
+    return body["value"]
+
+
+def parse_json(text: str | None, what: str) -> Any:
+    """The value of an option that takes JSON."""
+    from boardkit.core.bodies import MalformedBody
+
+    try:
+        return None if text is None else strict_json(text)
+    except MalformedBody as fault:
+        raise InvalidInput(
+            f"{what} {fault}", "A string needs its quotes, as in '\"text\"'."
+        ) from None

@@ -1,0 +1,34 @@
+import os
+from uuid import uuid4
+
+import pytest
+
+from support.server import Server
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has a state folder of its own, and none of the user's settings."""
+    for name in [name for name in os.environ if name.startswith("BOARDKIT_")]:
+        if not name.startswith("BOARDKIT_TEST_"):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    monkeypatch.setenv("BOARDKIT_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server") / "boards.db") as server:
+        yield server
+
+
+@pytest.fixture
+def board_url(shared_server):
+    """The address of a board that nobody has used, on a real server."""
+    return f"{shared_server.url}/b/{uuid4().hex}"
+
+
+@pytest.fixture
+def board_file(tmp_path):
+    return str(tmp_path / "wall.txt")
