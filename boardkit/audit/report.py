@@ -11,6 +11,28 @@ from boardkit.core.tasks import Task
 from boardkit.core.threads import Thread
 
 
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One thing that the user asked for, such as a gate. If it fails, it is also a finding."""
+
+    #: The setting that asked for it, such as "require-done".
+    name: str
+    #: What it was about: a task, a pattern or a file. Board text, so never trusted.
+    subject: str | None
+    ok: bool
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Waived:
+    """A finding that is shown but does not count."""
+
+    finding: Finding
+    reason: str
+    #: The last day on which the waiver holds, as 2027-01-31, in UTC.
+    expires: str | None = None
+
+
 @dataclass(slots=True)
 class Report:
     #: Where the text came from, without the secret parts of its URL.
@@ -38,6 +60,14 @@ class Report:
     unproven: list[str] = field(default_factory=list)
     #: What the text's source says about it, such as a likely cause of damage.
     remarks: list[str] = field(default_factory=list)
+    #: Each gate and checkpoint that was asked for, passed or not.
+    checks: list[Check] = field(default_factory=list)
+    #: These are not among `findings`.
+    waived: list[Waived] = field(default_factory=list)
+    #: Sentences that name the settings file in use, and all that loosens the verdict.
+    settings: list[str] = field(default_factory=list)
+    #: For a receipt file, which is checked without its board: just what it proves.
+    proven: list[str] = field(default_factory=list)
 
     @property
     def counts(self) -> Counter[str]:
