@@ -1,5 +1,23 @@
+"""`boardkit demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from boardkit_cli.exits import Exit
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Option("--dir", metavar="PATH", help="Where to leave the two walls.")
+    ] = Path("boardkit-demo"),
+) -> None:
+    """Watch 40 agents work through dropped connections, and a rogue get caught."""
+    from boardkit_cli.demo.story import tell
+
+    raise typer.Exit(Exit.OK if tell(folder) else Exit.FAILED)
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command(rich_help_panel="Start here")(demo)

@@ -1,0 +1,114 @@
+"""The demo, step by step. Every number that it prints is measured in the run."""
+
+import shlex
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from boardkit import BoardkitError, Client, Identity, Report, verify
+from boardkit.audit.formats.text import report_lines
+from boardkit.testing.proxy import FaultProxy
+from boardkit_cli.demo import agents, rogue
+from boardkit_cli.output import say, styled
+
+AGENTS = 40
+PROCESSES = 4
+_ROGUES_FINDINGS = {"bad-signature", "duplicate-execution", "unclaimed-execution"}
+
+
+def tell(folder: Path) -> bool:
+    """Returns whether all came out as it should."""
+    began = time.monotonic()
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as scratch, _server(Path(scratch)) as server:
+        url, planner = f"{server}/b/demo", Identity.generate("planner")
+        _step(f"1. A real board is up at {url}")
+        with Client(url, planner, home=scratch) as board:
+            pinned = board.init(title="boardkit demo")
+            board.post("Resize the images, each of them once.", thread="plan")
+            board.add_tasks(agents.TASKS)
+            exactly_once = _swarm(url, board, Path(scratch))
+
+        _step("3. boardkit verify")
+        green = _verify_and_save(pinned, folder, "green")
+        _step("4. A rogue forges a frame in the planner's name, and runs a task a second time")
+        rogue.misbehave(url, green[0], planner, agents.TASKS[0])
+        red = _verify_and_save(pinned, folder, "red")
+
+    errors = {finding.code for finding in red[0].findings if finding.severity == "error"}
+    as_expected = exactly_once and green[0].ok and errors == _ROGUES_FINDINGS
+    verdict = "Green, then red, as it should be" if as_expected else "Something went wrong"
+    _step(f"{verdict} ({time.monotonic() - began:.1f} s). Both walls are saved; try:")
+    say(f"  boardkit read {green[1]} --thread plan")
+    say(f"  boardkit task show {green[1]} {agents.TASKS[0]}")
+    say(f"  boardkit verify {red[1]} --format html > report.html")
+    say("  boardkit explain duplicate-execution")
+    say('  boardkit post my-wall.txt "hello"')
+    return as_expected
+
+
+def _step(heading: str) -> None:
+    say(styled(f"\n{heading}", "bold"))
+
+
+@contextmanager
+def _server(scratch: Path) -> Iterator[str]:
+    command = [sys.executable, "-m", "boardkit_cli", "serve", "--port", "0"]
+    with subprocess.Popen(
+        [*command, "--db", str(scratch / "boards.db")],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as process:
+        try:
+            assert process.stdout
+            url = process.stdout.readline().strip()
+            if not url:
+                raise BoardkitError("the demo's board did not start", "Try `boardkit serve`.")
+            yield url
+        finally:
+            process.kill()
+
+
+def _swarm(url: str, board: Client, scratch: Path) -> bool:
+    """Returns whether every post and every task happened exactly once."""
+    _step(f"2. {AGENTS} agents in {PROCESSES} processes post, and fight over the tasks")
+    with FaultProxy(url, drop_replies=0.25, seed=time.time_ns()) as faults:
+        command = [sys.executable, "-m", agents.__name__, f"{faults.url}#board={board.id}", scratch]
+        processes = [
+            subprocess.Popen([*map(str, [*command, *range(first, AGENTS, PROCESSES)])])
+            for first in range(PROCESSES)
+        ]
+        if any([process.wait() for process in processes]):  # noqa: C419 (wait for them all)
+            raise BoardkitError("one of the demo's agents failed")
+
+    entries = board.read()
+    roll_call = Counter(entry.key for entry in board.read(thread="roll-call"))
+    [long_post] = board.read(thread="reports")
+    intact = long_post.body["text"] == agents.LONG_TEXT
+    claims = sum(entry.kind == "claim" for entry in entries)
+    runs = (scratch / agents.EFFECTS_FILE).read_text().split()
+    say(f"  {faults.dropped} of {faults.appends} replies were dropped after the commit")
+    say(f"  {roll_call.total()} roll-call posts landed, from {len(roll_call)} keys")
+    say(
+        f"  a post of {len(long_post.body['text']):,} characters went in {long_post.parts} parts,"
+        f" and came back {'intact' if intact else 'changed'}"
+    )
+    say(f"  {claims} claims on {len(agents.TASKS)} tasks led to {len(runs)} executions")
+    all_once = roll_call.total() == len(roll_call) == AGENTS
+    return all_once and intact and sorted(runs) == sorted(agents.TASKS)
+
+
+def _verify_and_save(pinned: str, folder: Path, colour: str) -> tuple[Report, str]:
+    """The report, and the saved wall's path as it is typed in a shell."""
+    report = verify(pinned)
+    say("\n".join(f"  {line}" for line in "\n".join(report_lines(report, styled)).split("\n")))
+    # The id keeps each run's walls apart, so that none looks like a rewrite of an earlier one.
+    path = folder / f"{colour}-{str(report.board)[:8]}.txt"
+    path.write_bytes(rogue.download(pinned.partition("#")[0]))
+    return report, shlex.quote(str(path))
