@@ -1,0 +1,122 @@
+"""A simulated worker: the real `Shift`, with a handler that only takes time and is counted."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from boardkit.errors import LeaseLost
+from boardkit.flows import claiming, holding, jobs
+from boardkit.flows.effects import Flow, Sleep
+from boardkit.flows.holding import Hold
+from boardkit.flows.session import Session
+from boardkit.flows.working import Settings, Shift
+from boardkit.testing.machines import EXPECTED, Machine, World
+
+
+@dataclass(slots=True)
+class Execution:
+    """One start of a handler. It is counted here, outside the log."""
+
+    task: str
+    worker: str
+    key: str
+    claim: str
+    attempt: int
+    started: float
+    ended: float | None = None
+    #: "done", "failed", "released", "interrupted" by a lost lease, or "killed" with its process.
+    outcome: str | None = None
+
+
+class SimulatedWorker(Machine):
+    def __init__(
+        self,
+        world: World,
+        name: str,
+        clock_ahead: float,
+        twin_of: Machine | None,
+        *,
+        settings: Settings,
+        speed: float,
+        until_idle: bool,
+        executions: list[Execution],
+    ) -> None:
+        self._settings, self._until_idle, self._executions = settings, until_idle, executions
+        self._speed = speed
+        super().__init__(world, name, clock_ahead, twin_of)
+
+    def stop(self) -> None:
+        """As SIGTERM."""
+        self._world.injected["stops"] += self.alive
+        self._shift.stop()
+
+    def restart(self) -> None:
+        super().restart()
+        self.start()
+
+    def start(self) -> None:
+        self._shift = Shift(self.session, self._perform, self._settings)
+        self.process.spawn(self._as_main(self._shift.run(self._until_idle)))
+
+    def run_one(self, label: str) -> None:
+        """In place of `start`: claim one task by its label, run it if the claim wins, and exit."""
+
+        def flow(session: Session) -> Flow[None]:
+            if hold := (yield from claiming.claim(session, label, self._settings.lease)):
+                with suppress(LeaseLost):
+                    yield from holding.start(session, hold)
+                    yield from jobs.execute(session, hold, self._perform)
+
+        self.process.spawn(self._as_main(flow(self.session)))
+
+    def _as_main(self, flow: Flow[Any]) -> Flow[None]:
+        process = self.process
+        with suppress(*EXPECTED):
+            yield from flow
+        self._world.timeline.after(0, lambda: process is self.process and self._exit())
+
+    def _perform(self, hold: Hold) -> Flow[str]:
+        timeline, task = self._world.timeline, hold.task
+        run = Execution(task.label, self.name, self.key, hold.claim, task.attempt, timeline.now)
+        self._executions.append(run)
+        try:
+            yield from self._follow(hold, hold.input if isinstance(hold.input, dict) else {})
+            run.outcome = "released" if hold.ending else "done"
+        except GeneratorExit:
+            run.outcome = "killed"
+            raise
+        except Exception as error:
+            run.outcome = "interrupted" if isinstance(error, LeaseLost) else "failed"
+            if not isinstance(error, (LeaseLost, _ScriptedFailure, *EXPECTED)):
+                self._world.errors.append(f"{self.name}: a lease raised {error!r}")
+            raise
+        finally:
+            run.ended = timeline.now
+        return self.name
+
+    def _follow(self, hold: Hold, script: Mapping[str, Any]) -> Flow[None]:
+        """Do what the task's input says. docs/testing.md lists the fields."""
+        session, task = self.session, hold.task
+        made = session.replica.entry(task.index)
+        if made and made.body.get("for") not in (None, self.key) and self._settings.cold_start:
+            yield Sleep(self._settings.cold_start)
+        if task.attempt <= script.get("kills", 0):
+            self.process.trap(1, self.crash)
+        steps = 2 if task.safety == "checkpointed" else 1
+        seconds = script.get("seconds", 0) / self._speed / steps
+        for step in range(hold.checkpoint or 0, steps):
+            if script.get("heeds_lease"):
+                yield from holding.sleep(session, hold, seconds)
+            else:
+                yield Sleep(seconds)
+            if step + 1 < steps:
+                yield from holding.save_checkpoint(session, hold, step + 1)
+        if task.attempt <= script.get("fails", 0):
+            raise _ScriptedFailure
+        if task.attempt == 1 and task.movable and "hand_to" in script:
+            yield from holding.release(session, hold, script["hand_to"])
+
+
+class _ScriptedFailure(Exception):
+    pass
