@@ -39,7 +39,9 @@ def test_a_closed_pipe_stops_the_server_with_no_traceback(tmp_path):
     read_end, write_end = os.pipe()
     os.close(read_end)
     with open(write_end, "wb") as pipe:
-        done = subprocess.run(command, cwd=tmp_path, stdout=pipe, stderr=subprocess.PIPE)
+        done = subprocess.run(
+            command, cwd=tmp_path, stdout=pipe, stderr=subprocess.PIPE, timeout=60
+        )
     assert done.returncode != 0
     assert b"Traceback" not in done.stderr
 

@@ -1,8 +1,6 @@
 """`boardkit serve`, and `boardkit db` for the server's database."""
 
-import os
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,18 +9,14 @@ import typer
 from boardkit import inert
 from boardkit.errors import InvalidInput
 from boardkit.server import limits
+from boardkit_cli.exits import Exit
+from boardkit_cli.options import Format, FormatOption
 from boardkit_cli.output import hint, say, say_json
 
 if TYPE_CHECKING:
     from boardkit.server.stores.transfer import Copied
 
 
-class _Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-_FormatOption = Annotated[_Format, typer.Option("--format", help="Text, or a JSON object a line.")]
 _DbOption = Annotated[
     str | None,
     typer.Option(
@@ -91,7 +85,8 @@ def serve(
     from boardkit.server.settings import Settings
 
     def on_ready(url: str) -> None:
-        say(url)
+        if not say(url):  # Whoever started it has gone, and so would never stop it.
+            raise typer.Exit(Exit.FAILED)
         if sys.stderr.isatty():  # Anywhere else, standard error is only JSON lines.
             hint(f"Try: boardkit post {url}/b/wall hello\nCtrl+C stops the server.")
 
@@ -120,7 +115,7 @@ def serve(
 def backup(
     destination: Annotated[str, typer.Argument(help="A new SQLite file.")],
     db: _DbOption = None,
-    output_format: _FormatOption = _Format.TEXT,
+    output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Write every board to a file that `serve --db` can use. The server can keep running."""
     from boardkit.server.stores.transfer import back_up
@@ -139,7 +134,7 @@ def copy(
     board: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this board. Repeatable.")
     ] = None,
-    output_format: _FormatOption = _Format.TEXT,
+    output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Copy boards with their offsets and idempotency keys. Run it again to copy what is new."""
     from boardkit.server.stores.transfer import copy_boards
@@ -148,16 +143,16 @@ def copy(
         _report(each, output_format)
 
 
-def _report(copied: "Copied", output_format: _Format) -> None:
-    if output_format is _Format.JSON:
+def _report(copied: "Copied", output_format: Format) -> None:
+    if output_format is Format.JSON:
         say_json(copied._asdict())
     else:
         say(f"{inert.one_line(copied.board)}: {copied.size_bytes} bytes, {copied.new_bytes} new")
 
 
 def _default_db() -> str:
-    import platformdirs
+    from boardkit.storage.home import state_folder
 
-    home = Path(os.environ.get("BOARDKIT_HOME") or platformdirs.user_state_dir("boardkit"))
+    home = state_folder()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     return str(home / "boards.db")
