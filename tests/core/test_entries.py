@@ -2,7 +2,7 @@
 
 import pytest
 
-from core.reading import read
+from core.reading import Reading, read
 from support.walls import Wall, key_of
 
 POST = {"thread": "general", "text": "hello"}
@@ -108,3 +108,10 @@ def test_the_open_is_an_accepted_entry_too():
     wall = Wall(id=id)
     wall.post("olga", id=id)
     assert read(wall).codes == ["id-conflict"]
+
+
+def test_a_body_past_the_limit_is_malformed_even_if_its_start_would_do(monkeypatch):
+    monkeypatch.setattr("boardkit.core.entries.BODY_BYTES", 2)
+    wall = Wall()
+    wall.append(*wall.sign_parts("ada", "witness", "{}{}", 2))
+    assert Reading([wall.data], wall.now_ms).codes == ["malformed-entry"]

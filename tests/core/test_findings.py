@@ -3,9 +3,10 @@
 import re
 
 from boardkit.core.catalogue import RULES
+from boardkit.core.findings import Finding
 from core.reading import read
 from support.programs import ROOT
-from support.walls import Wall
+from support.walls import Wall, key_of
 
 
 def fingerprints(wall):
@@ -57,3 +58,15 @@ def test_a_message_never_carries_a_strangers_control_characters():
     findings = read(wall).findings
     assert len(findings) == 8
     assert all(each.message.isprintable() for each in findings)
+
+
+def test_an_author_is_never_named_without_its_key():
+    wall = Wall()
+    wall.done("eve", "t", name="ada")
+    found = read(wall).only("unclaimed-execution")
+    assert found.message.startswith(f"ada ({key_of('eve')[:8]}) ")
+    assert re.fullmatch("[0-9a-f]{32}", found.fingerprint)
+
+
+def test_a_finding_is_not_noise_unless_it_says_so():
+    assert not Finding("x-check", "error", "message", "advice", "fingerprint").noise

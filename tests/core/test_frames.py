@@ -2,7 +2,7 @@
 
 import pytest
 
-from boardkit.core.frames import START, parse_frame
+from boardkit.core.frames import BOARD_ID, KEY, START, parse_frame
 from boardkit.core.scanner import Damage, Scanner
 from core.reading import Reading, read
 from support.walls import Wall, key_of
@@ -16,6 +16,11 @@ def is_frame(kind="witness", piece="{}", **fields):
     return "damaged-frame" not in read(wall).codes
 
 
+@pytest.mark.parametrize(("form", "digits"), [(BOARD_ID, 32), (KEY, 64)])
+def test_ids_and_keys_have_one_length(form, digits):
+    assert [n for n in range(130) if form.fullmatch("a" * n)] == [digits]
+
+
 def test_a_frame_gives_back_each_field():
     wall = Wall()
     signed = wall.sign("ada", "x-note", '{"a": 1}', part="2/3", at="1970-01-01T00:00:01.002Z")
@@ -23,6 +28,7 @@ def test_a_frame_gives_back_each_field():
     assert (frame.kind, frame.name, frame.piece) == ("x-note", "ada", '{"a": 1}')
     assert (frame.id, frame.part, frame.parts, frame.at_ms) == (signed.id, 2, 3, 1002)
     assert (frame.board, frame.seen_size, frame.seen_root) == (wall.id, 1, wall.root())
+    assert frame.line == 1
     assert (frame.key, frame.hash, frame.text) == (key_of("ada"), signed.hash, signed.line)
 
 
@@ -136,6 +142,10 @@ def test_each_damaged_candidate_is_counted_at_its_line():
     wall.junk("text\n[bk1 x\n[bk1 x\n[bk1[bk1[bk1 y\n\n[bk1")
     found = [(each.line, each.count) for each in read(wall).findings]
     assert found == [(3, 1), (4, 1), (5, 2), (5, 1), (7, 1)]
+
+
+def test_lines_are_counted_from_the_top_of_the_text():
+    assert Scanner().feed(b"a\nbanner\n[bk1 x[bk1") == [Damage("[bk1 x", 3)]
 
 
 def test_a_flood_of_one_damaged_line_is_one_item():

@@ -9,6 +9,7 @@ from support.walls import Wall, key_of
 def test_a_text_with_no_open_frame_is_no_board():
     reading = Reading([b"<html>Please log in</html>"], 0)
     assert (reading.codes, reading.verdict()["ok"]) == (["no-board"], False)
+    assert "nothing was verified" in reading.only("no-board").message
 
 
 def test_the_first_open_makes_the_board():
@@ -23,7 +24,8 @@ def test_the_first_open_makes_the_board():
 
 @pytest.mark.parametrize("flaw", [{"board": "1" * 32}, {"part": "1/2"}, {"title": 5}])
 def test_a_flawed_open_opens_nothing(flaw):
-    assert read(Wall(**flaw)).codes == ["extra-open", "no-board"]
+    reading = read(Wall(**flaw))
+    assert (reading.codes, reading.reader.other_board) == (["extra-open", "no-board"], None)
 
 
 def test_a_pin_skips_the_opens_of_other_boards():
@@ -64,13 +66,14 @@ def test_the_largest_seen_that_agrees_is_witnessed():
     wall = Wall()
     wall.post("ada")
     wall.post("ada")
-    wall.post("ada", seen=1)
+    wall.post("ada", seen=1, name="Ada")
     wall.post("bo", seen=1)
     wall.post("cy", seen=0)
     log = read(wall).reader.log
     assert log.witnessing.witnessed == 2
     authors = [(each.name, each.frames, each.witnessed) for each in log.authors.values()]
-    assert authors == [("olga", 1, 0), ("ada", 3, 2), ("bo", 1, 1), ("cy", 1, 0)]
+    assert [each.number for each in log.authors.values()] == [0, 1, 2, 3]
+    assert authors == [("olga", 1, 0), ("Ada", 3, 2), ("bo", 1, 1), ("cy", 1, 0)]
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 3, 10**15 - 1])
@@ -96,3 +99,21 @@ def test_a_clock_over_five_minutes_ahead_is_reported_once_a_key(lead, codes):
     wall.post("ada", at=lead)
     wall.post("ada")
     assert read(wall).codes == codes
+
+
+def test_a_future_time_cites_the_first_frame_with_the_keys_latest_time():
+    wall = Wall()
+    wall.post("ada", at=400)
+    latest = wall.post("ada", at=500)
+    wall.post("ada", at=500)
+    (evidence,) = read(wall).only("future-time").evidence
+    assert (evidence.line, evidence.hash) == (3, latest.hash.hex())
+
+
+def test_a_mismatch_counts_every_frame_but_cites_one_each_of_the_first_five_keys():
+    wall = Wall()
+    for author in "aabcdef":
+        wall.post(author, seen=f"1:{'0' * 64}")
+    reading = read(wall)
+    assert [each.name for each in reading.only("history-mismatch").evidence] == list("abcde")
+    assert reading.reader.log.witnessing.mismatches == 7

@@ -32,3 +32,7 @@ def test_a_tree_extends_only_its_own_past_heads():
     assert tree.extends(tree.head())
     assert not tree.extends(tree_of(leaves).head())
     assert not tree.extends(Head(3, tree.root(4).hex()))
+
+
+def test_a_head_is_written_as_in_a_frame():
+    assert str(Head(3, "ab" * 32)) == "3:" + "ab" * 32

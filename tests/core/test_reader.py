@@ -1,9 +1,10 @@
-"""The reader when what is around it fails."""
+"""The reader and what is around it: its source, its callbacks and its store."""
 
 import pytest
 
 from boardkit.core.reader import Reader
 from boardkit.core.signatures import Checker
+from boardkit.core.store import Store
 from support.walls import Wall
 
 
@@ -60,3 +61,13 @@ def test_the_reader_stays_within_its_lookahead_of_the_source():
 
     reader.feed_all(source())
     assert (sizes, reader.head.size) == ([0, 0, 1, 2, 3, 4], 6)
+
+
+def test_the_reader_keeps_its_state_in_the_store_that_it_is_given():
+    class Lasting(Store):
+        def series(self, name):
+            return lists.setdefault(name, [])
+
+    lists = {}
+    Reader(store=Lasting()).feed(wall_of(3).data)
+    assert Reader(store=Lasting()).head.size == 3

@@ -99,6 +99,7 @@ def test_an_unclaimed_done_makes_even_the_holders_a_duplicate(wall):
     wall.done("eve", "t")
     wall.done("bo", "t", wall.claim("bo", "t"))
     assert outcome(wall) == ("done", "unclaimed-execution", "duplicate-execution")
+    assert read(wall).only("duplicate-execution").key == key_of("bo")
 
 
 def test_a_late_fail_changes_nothing_and_is_no_duplicate(wall):
@@ -116,3 +117,10 @@ def test_a_late_done_under_the_latest_claim_finishes_all_but_a_cancelled_task(
     wall.resolve("ada", "t", 1, resolution)
     wall.done("bo", "t", claim)
     assert outcome(wall) == (state, "resolved", "late-receipt")
+
+
+def test_a_worker_can_ask_whether_a_receipt_would_be_claimed(wall):
+    won, lost = wall.claim("bo", "t"), wall.claim("bo", "t", seen=2)
+    reader = read(wall).reader
+    bo = reader.log.authors[key_of("bo")]
+    assert [reader.ledger.receipts.is_claimed(bo, c.id, "t") for c in (won, lost)] == [True, False]

@@ -243,3 +243,41 @@ def test_a_move_on_a_task_that_does_not_exist_is_always_illegal():
     wall = Wall()
     wall.claim("bo", "t", seen=0)
     assert read(wall).codes == ["illegal-move"]
+
+
+def test_a_task_that_can_be_taken_over_is_never_in_doubt():
+    wall = wall_with_task()
+    wall.claim("bo", "t", lease=60)
+    wall.wait(61)
+    assert outcome(wall) == ("running", 1)
+
+
+@pytest.mark.parametrize("state", ["done", "failed"])
+def test_a_task_that_has_ended_is_not_taken_over(state):
+    wall = wall_with_task()
+    end = wall.done if state == "done" else wall.fail
+    end("bo", "t", wall.claim("bo", "t"), final=True)
+    wall.claim("cy", "t", attempt=2, at=100)
+    assert outcome(wall) == (state, 1, "illegal-move")
+
+
+def test_claiming_a_cancelled_task_is_no_theft_from_its_assignee():
+    wall = wall_with_task("once", assignee="bo")
+    wall.resolve("ada", "t", 0, "cancel")
+    wall.claim("cy", "t")
+    assert outcome(wall) == ("cancelled", 0, "resolved", "illegal-move")
+
+
+def test_a_blocked_task_is_nobodys_fault():
+    wall = wall_with_task(after=["a"])
+    wall.task("ada", "a")
+    wall.resolve("ada", "a", 0, "cancel")
+    found = read(wall).only("blocked")
+    assert (found.message, found.key) == ("'t' waits for 'a', which is cancelled", None)
+
+
+def test_a_lease_may_end_after_the_last_date():
+    wall = wall_with_task()
+    wall.claim("bo", "t", at="9999-12-31T23:59:59.000Z")
+    wall.claim("cy", "t", attempt=2)
+    assert "until 9999-12-31T23:59:59.999Z" in read(wall).only("in-flight-theft").message

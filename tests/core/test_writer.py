@@ -67,6 +67,10 @@ def test_every_pair_of_tricky_characters_is_escaped_as_needed():
     assert body_read_back(wall, "\n".join(frames)) == body
 
 
+def test_an_accent_that_would_reach_past_another_to_its_letter_is_escaped():
+    assert escape('"ê\u0316\u0301"') == '"ê\u0316\\u0301"'
+
+
 def test_a_megabyte_round_trips_and_no_frame_passes_60000_bytes():
     wall, body = Wall(), {"thread": "general", "text": "先构建 then ship. " * 50_000}
     frames = write(wall, body, cap=10**6)
@@ -77,6 +81,7 @@ def test_a_megabyte_round_trips_and_no_frame_passes_60000_bytes():
 def test_everything_else_stays_readable():
     text = '{"text":"Plan: é, 先构建 🚀 नमस्ते q\u0301 [ok] a|b"}'
     assert escape(text) == text
+    assert "先构建" in write(Wall(), {"thread": "先构建"})[0]
     assert escape('"\\n\u0303 é\u200b先"') == '"\\n\\u0303 é\\u200b先"'
 
 
@@ -91,6 +96,30 @@ def test_frames_are_packed_in_order_into_as_few_appends_as_fit():
     assert list(pack_appends([], 1000)) == []
 
 
+@pytest.mark.parametrize(("length", "counts"), [(499, [2, 2]), (500, [1, 1, 1, 1])])
+def test_an_append_is_filled_to_its_last_byte(length, counts):
+    appends = pack_appends(["a" * 499, "b" * length] * 2, 1000)
+    assert list(map(len, appends)) == counts
+
+
+def test_a_frame_over_the_cap_goes_alone_and_no_append_is_empty():
+    assert list(pack_appends(["a" * 1000], 1000)) == [["a" * 1000]]
+
+
+@pytest.mark.parametrize("cap", [1000, 1001])
+@pytest.mark.parametrize("char", "xé")
+def test_a_full_frame_leaves_room_for_just_the_longest_part_numbers(char, cap):
+    first = write(Wall(), {"a": char * 1000}, "x-note", cap=cap)[0]
+    longest = re.sub("part=1/[0-9]", "part=99999/99999", first) + "\n"
+    assert cap - len(char.encode()) < len(longest.encode()) <= cap
+
+
+def test_the_writer_opens_a_board():
+    wall = Wall(access=None)
+    (frame,) = write(wall, {"access": "members"}, "open")
+    assert Reading([frame.encode()], wall.now_ms).reader.opening.access == "members"
+
+
 def nested(depth):
     body = {}
     for _ in range(depth - 1):
@@ -102,6 +131,7 @@ def nested(depth):
     ("kind", "body", "reason"),
     [
         ("Post", {}, "cannot be a kind"),
+        ("post now", {}, "cannot be a kind"),
         ("x-note", [], "must be a dict"),
         ("x-note", {"a": "\ud800"}, "lone surrogate"),
         ("x-note", {"a": float("nan")}, "NaN"),
