@@ -117,3 +117,4 @@ def test_a_mismatch_counts_every_frame_but_cites_one_each_of_the_first_five_keys
     reading = read(wall)
     assert [each.name for each in reading.only("history-mismatch").evidence] == list("abcde")
     assert reading.reader.log.witnessing.mismatches == 7
+    assert reading.reader.log.authors[key_of("a")].witnessed == 0

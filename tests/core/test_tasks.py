@@ -95,8 +95,10 @@ def test_only_a_queued_task_is_blocked_by_a_failed_or_cancelled_one():
     assert outcome(wall) == ("cancelled", 0, "resolved", "resolved")
 
 
-def test_a_cycle_waits_with_no_finding():
-    assert outcome(wall_with_task(after=["t"])) == ("queued", 0)
+def test_a_cycle_waits_for_ever_with_no_finding():
+    wall = wall_with_task(after=["t"])
+    wall.claim("bo", "t", seen=1)
+    assert outcome(wall) == ("queued", 0)
 
 
 def test_a_movable_task_is_taken_over_from_the_moment_its_lease_ends():
