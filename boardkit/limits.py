@@ -23,3 +23,33 @@ REDIRECTS = 5
 KEY_FILE_BYTES = 65_536
 TYPED_FILE_BYTES = 64 * MIB
 LISTED_FINDINGS_PER_CODE = 1_000
+
+# Pages. The report and the wall page keep this much of each post.
+SHOWN_POST_CHARS = 2_000
+# The wall page reads this much of one board, and holds this much of all boards together.
+WALL_BYTES = 64 * MIB
+ALL_WALLS_BYTES = 160 * MIB
+WALLS = 64
+WALL_REQUESTS = 16
+
+# MCP: one answer, one field of an entry in a list, one wait, and the leases held at once.
+MCP_ANSWER_CHARS = 24_000
+MCP_FIELD_CHARS = 2_000
+MCP_WAIT_SECONDS = 50
+MCP_LEASES = 10
+
+# Auditing.
+CHECKPOINT_BYTES = 65_536
+CHECKPOINT_SIGNATURES = 100
+# Enough for the largest body, cut at the usual cap, with a proof for each frame.
+RECEIPT_FILE_BYTES = 64 * MIB
+# The most that `--write-waivers` writes in one run.
+NEW_WAIVERS = 10_000
+# How many findings `--follow` remembers, so as to print each once.
+FOLLOWED_FINDINGS = 200_000
+# GitHub drops a step summary of over 1 MiB.
+STEP_SUMMARY_BYTES = 1_000_000
+
+# Boards and documents.
+FOLLOWED_PAGES = 1_000  # Pages of one text, such as a forum's thread.
+DESCRIPTION_BYTES = 65_536  # A board's description in TOML.

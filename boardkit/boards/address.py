@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from boardkit.core.frames import BOARD_ID
 from boardkit.errors import InvalidInput
@@ -47,6 +47,16 @@ def redact(url: str) -> str:
     host = parts.netloc.rpartition("@")[2]
     path = _LONG_HEX.sub(r"\1…", parts.path)
     return f"{parts.scheme}://{host}{path}{'?…' if parts.query else ''}"
+
+
+def writes_when_read(url: str) -> bool:
+    """Whether it is one of bboard's URLs that write even on a GET, wherever that is hosted."""
+    parts = urlsplit(url)
+    names = parse_qs(parts.query, keep_blank_values=True).keys()
+    path = unquote(parts.path).rstrip("/")
+    if "append" in names:
+        return "op" in names or _LONG_HEX.search(path) is not None
+    return path.endswith("/write") and bool(names & {"content", "op"})
 
 
 def _location(text: str) -> str:

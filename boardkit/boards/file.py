@@ -9,6 +9,7 @@ from functools import partial
 from typing import IO
 
 from boardkit.boards import documents
+from boardkit.boards.causes import signed_frame
 from boardkit.errors import BoardMissing, BoardUnreachable, Refused
 from boardkit.flows.board import Board, CursorLost, Page
 from boardkit.flows.effects import Flow, call
@@ -24,6 +25,10 @@ class FileBoard(Board):
     kind = "file"
     may_lag = False
     poll_seconds = (0.02, 0.25)
+
+    def __init__(self, path: str, reverse: bool = False) -> None:
+        super().__init__(path)
+        self._reverse = reverse
 
     def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
         return call(partial(self._read, cursor))
@@ -50,21 +55,22 @@ class FileBoard(Board):
     def _read(self, cursor: str | None) -> Page:
         with self._reading() as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                return Page(
-                    documents.extract(documents.spool(file), self.remarks), None, whole=True
-                )
-            if not documents.is_plain(file.read(_ANCHOR_BYTES)):
-                copy = os.fdopen(os.dup(file.fileno()), "rb")
-                copy.seek(0)
-                return Page(documents.extract(copy, self.remarks), None, whole=True)
+                return self._whole(documents.spool(file))
             # Under the lock no append is half written, and none is still on its way to the disk.
             lock(file.fileno(), wait=True, shared=True)
+            if self._reverse or not _is_live(file.read(documents.SAMPLE_BYTES)):
+                # Opened anew, as a copy of the descriptor would keep the lock.
+                return self._whole(open(self.address, "rb"))
+            self.remarks.clear()
             position = cursor.partition(":")[0] if cursor else "0"
             if not position.isdecimal() or cursor not in (None, _cursor(file, int(position))):
                 raise CursorLost
             file.seek(int(position))
             data = file.read(_PAGE_BYTES)
             return Page([data], _cursor(file, int(position) + len(data)), len(data) < _PAGE_BYTES)
+
+    def _whole(self, file: IO[bytes]) -> Page:
+        return Page(documents.extract(file, self.remarks, self._reverse), None, whole=True)
 
     def _tail(self) -> str:
         with self._reading() as file:
@@ -76,10 +82,12 @@ class FileBoard(Board):
                 path, os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0) | flags, 0o666
             )
 
+        if self._reverse:
+            raise Refused(f"{self.shown} lists the newest first, so nothing is added to its end")
         try:
             with open(self.address, "r+b", buffering=0, opener=opener) as file:
                 lock(file.fileno(), wait=True)
-                start = file.read(_ANCHOR_BYTES)
+                start = file.read(documents.SAMPLE_BYTES)
                 if not documents.is_plain(start) or (flags and b"\0" in start):
                     raise Refused(
                         f"{self.shown} is not plain UTF-8 text, so nothing is added to it"
@@ -87,6 +95,13 @@ class FileBoard(Board):
                 _write_all_or_nothing(file, data)
         except OSError as error:
             raise Refused(f"cannot write to {self.shown}: {error.strerror}") from None
+
+
+def _is_live(start: bytes) -> bool:
+    """Whether the file is a board as writers leave it, which can be read on from any place."""
+    _, found, rest = start.partition(b"[bk1")
+    first = signed_frame((found + rest.partition(b"[bk1")[0]).decode(errors="replace"))
+    return not start or (first is not None and first.kind == "open" and documents.is_plain(start))
 
 
 def _cursor(file: IO[bytes], position: int) -> str:

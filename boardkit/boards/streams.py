@@ -1,26 +1,27 @@
 """Durable Streams: our own server, and any other that speaks the protocol."""
 
-from functools import partial
 from urllib.parse import urlencode, urlsplit
 
 from boardkit.boards import documents
-from boardkit.boards.web import PLAIN_TEXT, WebBoard, stated_cap
+from boardkit.boards.text import READ_HEADERS, TextBoard
+from boardkit.boards.web import PLAIN_TEXT, stated_cap
 from boardkit.errors import Refused
 from boardkit.flows.board import CursorLost, Page
 from boardkit.flows.effects import Flow, Reply, exchange
-from boardkit.limits import DOCUMENT_BYTES, MIB
+from boardkit.limits import DOCUMENT_BYTES
 
 _OFFSET = "stream-next-offset"
+_POLL_SECONDS = (0.25, 5.0)
 
 
-class StreamsBoard(WebBoard):
+class StreamsBoard(TextBoard):
     """Any URL starts as this. If it turns out to give only text, it is read as a plain page."""
 
     kind = "streams"
-    poll_seconds = (0.25, 5.0)
 
     def __init__(self, url: str, token: str | None = None) -> None:
         super().__init__(url, token)
+        self.poll_seconds = _POLL_SECONDS
         path = urlsplit(url).path
         # A query could spoil a URL that is no stream, such as a signed link.
         self._expects_stream = "/b/" in path or "/stream" in path
@@ -33,23 +34,24 @@ class StreamsBoard(WebBoard):
         if offset and wait:
             query |= {"live": "long-poll", "timeout": f"{wait:.3f}"}
             query |= {"cursor": self._live_cursor} if self._live_cursor else {}
-        headers = {"Accept": "text/plain, */*;q=0.1", "Cache-Control": "no-cache"}
-        request = self.request("GET", self._url(query), headers)
+        request = self.request("GET", self._url(query), READ_HEADERS)
         request.limit_bytes = DOCUMENT_BYTES
         reply = yield from exchange(request)
         if offset and reply.status in (400, 410, 416):
             raise CursorLost
         self.check_read(reply)
         if not self._learn(reply):
-            return Page(documents.extract(reply.file, self.remarks), None, whole=True)
+            return (yield from self._read_from(reply))
         self._live_cursor = reply.headers.get("stream-cursor", self._live_cursor)
         following = reply.headers[_OFFSET]
         if offset and following < offset:
             raise CursorLost
         at_tail = reply.status == 204 or reply.headers.get("stream-up-to-date") == "true"
-        return Page(iter(partial(reply.file.read, MIB), b""), following, at_tail)
+        return Page(documents.chunks_of(reply.file), following, at_tail)
 
     def append(self, text: str, key: str) -> Flow[None]:
+        if self._is_web_page:
+            yield from super().append(text, key)
         # Our server goes by the first header, and any other by the producer's three.
         headers = {
             "Content-Type": PLAIN_TEXT,
@@ -63,7 +65,10 @@ class StreamsBoard(WebBoard):
 
     def create(self) -> Flow[None]:
         if self._is_web_page:
-            raise Refused(f"{self.shown} is a web page with no board in it", "Check the address.")
+            raise Refused(
+                f"{self.shown} is a web page with no board in it",
+                "Check the address. A board that you host yourself needs --kind.",
+            )
         if self.kind == "streams":
             request = self.request("PUT", self.address, {"Content-Type": PLAIN_TEXT})
             reply = yield from exchange(request)
@@ -84,6 +89,6 @@ class StreamsBoard(WebBoard):
         is_stream = _OFFSET in reply.headers
         self.kind = "streams" if is_stream else "text"
         self.deduplicates = self.waits = self._expects_stream = is_stream
-        self._is_web_page = "html" in reply.headers.get("content-type", "")
+        self._is_web_page = not is_stream and "html" in reply.headers.get("content-type", "")
         self.cap = min(self.cap, stated_cap(reply) or self.cap)
         return is_stream

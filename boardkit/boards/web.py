@@ -1,21 +1,29 @@
 """What the adapters for boards on the web share: credentials, and the meaning of a status."""
 
 import base64
+import json
 import re
-from urllib.parse import unquote, urlsplit
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
 
 from boardkit.boards.address import redact
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, Refused
 from boardkit.flows.board import AppendTooLarge, Board, Transient
-from boardkit.flows.effects import Reply, Request
+from boardkit.flows.effects import Flow, Reply, Request, exchange
 from boardkit.inert import one_line
 
 PLAIN_TEXT = "text/plain; charset=utf-8"
 _TOKEN = re.compile(r"[\x21-\x7e]+")
-_TOKEN_ADVICE = "If it needs a token, set BOARDKIT_TOKEN."
+_JSON_WORDS = re.compile(r'"(?:message|detail|error)": ?"([^"\\]*)')
+_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_NEXT = re.compile(r'(?i)\brel=(?:"[^"]{0,100}?)?\bnext\b')
 
 
 class WebBoard(Board):
+    """A board behind HTTP. Its requests carry the token, or the password in its URL."""
+
+    token_advice = "If it needs a token, set BOARDKIT_TOKEN."
+
     def __init__(self, url: str, token: str | None = None) -> None:
         parts = urlsplit(url)
         credentials, _, host = parts.netloc.rpartition("@")
@@ -38,12 +46,26 @@ class WebBoard(Board):
     ) -> Request:
         return Request(method, url, self._authorization | (headers or {}), body)
 
+    def json_request(
+        self, method: str, url: str, value: object, headers: dict[str, str] | None = None
+    ) -> Request:
+        body = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+        return self.request(
+            method, url, {"Content-Type": "application/json"} | (headers or {}), body
+        )
+
+    def get_json(self, url: str) -> Flow[Any]:
+        """The JSON at a URL, or None if the reply is a success and something else."""
+        reply = yield from exchange(self.request("GET", url, {"Accept": "application/json"}))
+        self.check_read(reply)
+        return reply.json()
+
     def check_read(self, reply: Reply) -> None:
         """Raise unless the reply to a read is a success."""
         if 200 <= reply.status < 300:
             return
-        self._raise_if_common(reply)
-        advice = _TOKEN_ADVICE if reply.status in (401, 403) else "Check the address."
+        self.check_common(reply)
+        advice = self.token_advice if reply.status in (401, 403) else "Check the address."
         raise BoardUnreachable(f"cannot read {self.shown}: {describe(reply)}", advice)
 
     def check_write(self, reply: Reply) -> None:
@@ -55,16 +77,17 @@ class WebBoard(Board):
         if reply.status in (409, 423):
             # An earlier try under this key is still in progress.
             raise Transient(describe(reply), retry_after=retry_after(reply))
-        self._raise_if_common(reply)
+        self.check_common(reply)
         if 300 <= reply.status < 400:
             raise Refused(
                 f"{self.shown} redirected the write ({reply.status}) and did not take it",
                 "Use the board's final address; a login page may be in the way.",
             )
-        advice = _TOKEN_ADVICE if reply.status in (401, 403) else ""
+        advice = self.token_advice if reply.status in (401, 403) else ""
         raise Refused(f"{self.shown} refused the write: {describe(reply)}", advice)
 
-    def _raise_if_common(self, reply: Reply) -> None:
+    def check_common(self, reply: Reply) -> None:
+        """Raise for a failure that means the same after a read as after a write."""
         if reply.status in (404, 410):
             raise BoardMissing(
                 f"there is no board at {self.shown} (HTTP {reply.status})", "Check the address."
@@ -78,8 +101,12 @@ class WebBoard(Board):
 
 def describe(reply: Reply) -> str:
     """The status, with the board's own words if they are plain and short."""
-    plain = reply.headers.get("content-type", "").startswith("text/plain")
-    words = reply.file.read(300).decode(errors="replace").strip() if plain else ""
+    start = reply.file.read(1000).decode(errors="replace")
+    reply.file.seek(0)
+    if reply.headers.get("content-type", "").startswith("text/plain"):
+        words = start.strip()
+    else:
+        words = match[1] if (match := _JSON_WORDS.search(start)) else ""
     # A server may echo the request, secrets and all.
     words = re.sub(r"[\w+/=-]{32,}|\?\S+|(?<=Bearer )\S+", "…", words.partition("\n")[0])
     return f"HTTP {reply.status}" + (f" ({one_line(words.rstrip('.'), 160)})" if words else "")
@@ -94,11 +121,33 @@ def retry_after(reply: Reply) -> float | None:
     value = reply.headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value):
         return float(value)
-    from email.utils import parsedate_to_datetime
+    # Both times are the board's, so our own clock does not matter.
+    until, now = reply.time("retry-after"), reply.time()
+    return None if until is None or now is None else max(0.0, until - now)
 
+
+def not_understood(board: Board) -> BoardUnreachable:
+    return BoardUnreachable(
+        f"{board.shown} does not answer as a {board.kind} board does",
+        "Check the address and --kind; a login page may be in the way.",
+    )
+
+
+def origin_of(url: str) -> str:
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2].lower()
+    return f"{parts.scheme}://{host.removesuffix(':443' if parts.scheme == 'https' else ':80')}"
+
+
+def on_same_origin(base: str, link: str) -> str | None:
+    """Where a link on the page `base` leads, unless that is another site."""
     try:
-        # Both times are the board's, so our own clock does not matter.
-        until, now = (parsedate_to_datetime(each) for each in (value, reply.headers["date"]))
-        return max(0.0, (until - now).total_seconds())
-    except (KeyError, TypeError, ValueError):
+        url = urljoin(base, link).partition("#")[0]
+        return url if origin_of(url) == origin_of(base) and "@" not in urlsplit(url)[1] else None
+    except ValueError:
         return None
+
+
+def next_in_header(reply: Reply) -> str | None:
+    links = _LINK.findall(reply.headers.get("link", ""))
+    return next((url for url, parameters in links if _NEXT.search(parameters)), None)

@@ -15,6 +15,7 @@ from typing import Any
 
 import httpx
 
+from boardkit.boards.address import writes_when_read
 from boardkit.client.proxies import proxy_for
 from boardkit.errors import BoardUnreachable, InvalidInput, LimitExceeded
 from boardkit.flows.board import Transient
@@ -126,6 +127,12 @@ def _settings(origin: Origin) -> dict[str, Any]:
 
 
 def _build(request: Request) -> httpx.Request:
+    # Every request passes here, redirects and links to further pages included.
+    if request.method in ("GET", "HEAD") and writes_when_read(str(httpx.URL(request.url))):
+        raise BoardUnreachable(
+            "the address, or one that it leads to, would write to a bboard, so it was not fetched",
+            "Give the board's address without its query.",
+        )
     timeout = httpx.Timeout(min(request.idle_seconds, request.total_seconds))
     return httpx.Request(
         request.method,

@@ -46,6 +46,15 @@ class Reply:
         except (ValueError, RecursionError):
             return None
 
+    def time(self, header: str = "date") -> float | None:
+        """A date in a header, in seconds since 1970. By default it is the board's clock."""
+        from email.utils import parsedate_to_datetime
+
+        try:
+            return parsedate_to_datetime(self.headers[header]).timestamp()
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+
 
 @dataclass(slots=True)
 class Sleep:

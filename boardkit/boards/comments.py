@@ -1,0 +1,203 @@
+"""The comments of an issue or a pull request, on GitHub, Gitea or Forgejo.
+
+Page numbers shift when a comment is deleted, so reads go by time. Each asks again for the last
+half minute and checks it against the cursor, which also shows a comment that landed out of turn.
+"""
+
+import os
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import sha256
+from urllib.parse import urlsplit
+
+from boardkit.boards.web import (
+    WebBoard,
+    describe,
+    next_in_header,
+    not_understood,
+    on_same_origin,
+    origin_of,
+    retry_after,
+)
+from boardkit.errors import BoardMissing, InvalidInput, LimitExceeded, Refused
+from boardkit.flows.board import AppendTooLarge, CursorLost, Page, Transient
+from boardkit.flows.effects import Flow, Reply, exchange
+from boardkit.limits import FOLLOWED_PAGES, FRAME_BYTES
+
+_OVERLAP_SECONDS = 30
+_PER_PAGE = 100
+_ISSUE = re.compile(
+    r"(?P<root>.*?)(?:(?:/api/v[13])?/repos)?/(?P<repository>[\w.-]+/[\w.-]+)"
+    r"/(?:issues|pulls?)/(?P<number>[0-9]+)(?:/(?:comments|files|commits|checks)?)?"
+)
+_CURSOR = re.compile(r"([0-9]{1,11}):([0-9]{1,9}):([0-9a-f]{16})")
+
+
+@dataclass(frozen=True, slots=True)
+class _Comment:
+    #: In seconds since 1970.
+    created: int
+    text: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    url: str
+    etag: str | None
+    comments: list[_Comment]
+    next_link: str | None
+
+
+def is_issue(url: str) -> bool:
+    return _ISSUE.fullmatch(urlsplit(url).path) is not None
+
+
+class CommentsBoard(WebBoard):
+    cap = FRAME_BYTES
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        parts = urlsplit(url)
+        issue = _ISSUE.fullmatch(parts.path)
+        if issue is None:
+            raise InvalidInput(
+                f"a {self.kind} board is an issue or a pull request",
+                "Give its URL, which ends as in /OWNER/REPOSITORY/issues/7.",
+            )
+        path = f"/{issue['repository'].lower()}/issues/{issue['number']}"
+        site, api = self._site_and_api(origin_of(url) + issue["root"])
+        super().__init__(url, token)
+        self.address = self.shown = site + path
+        self._comments_url = f"{api}/repos{path}/comments"
+        self._latest: _Listing | None = None
+
+    def _site_and_api(self, site: str) -> tuple[str, str]:
+        return site, f"{site}/api/v1"
+
+    def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
+        place = _CURSOR.fullmatch(cursor or _cursor(0, []))
+        if place is None:
+            raise CursorLost
+        since, known = int(place[1]), int(place[2])
+        comments, at_tail = yield from self._comments_since(since, known)
+        if _cursor(since, comments[:known]) != place[0]:
+            raise CursorLost
+        since = max([since, *(each.created - _OVERLAP_SECONDS for each in comments)])
+        recent = [each for each in comments if each.created >= since]
+        return Page([each.text for each in comments[known:]], _cursor(since, recent), at_tail)
+
+    def _comments_since(self, since: int, known: int) -> Flow[tuple[list[_Comment], bool]]:
+        """More than `known` comments, or else all, and whether they reach the end."""
+        url = f"{self._comments_url}?per_page={_PER_PAGE}"
+        url += f"&since={datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}" if since else ""
+        comments: list[_Comment] = []
+        for _ in range(FOLLOWED_PAGES):
+            listing = yield from self._list(url)
+            # `since` also brings older comments that were edited.
+            comments += (each for each in listing.comments if each.created >= since)
+            if listing.next_link is None or len(comments) > known:
+                return comments, listing.next_link is None
+            following = on_same_origin(url, listing.next_link)
+            if following is None:
+                raise not_understood(self)
+            url = following
+        raise LimitExceeded(f"the comments go on past the limit of {FOLLOWED_PAGES:,} pages")
+
+    def _list(self, url: str) -> Flow[_Listing]:
+        latest, headers = self._latest, {"Accept": "application/json"}
+        # A full page stays the same when a new page begins after it.
+        if latest and latest.url == url and latest.etag and len(latest.comments) < _PER_PAGE:
+            headers["If-None-Match"] = latest.etag
+        reply = yield from exchange(self.request("GET", url, headers))
+        if reply.status == 304 and latest and "If-None-Match" in headers:
+            return latest
+        self.check_read(reply)
+        try:
+            comments = [
+                _Comment(
+                    int(datetime.fromisoformat(each["created_at"]).timestamp()),
+                    ((each["body"] or "") + "\n").encode(errors="surrogatepass"),
+                )
+                for each in reply.json()
+            ]
+        except (KeyError, TypeError, ValueError):
+            raise not_understood(self) from None
+        self._latest = _Listing(url, reply.headers.get("etag"), comments, next_in_header(reply))
+        return self._latest
+
+    def append(self, text: str, key: str) -> Flow[None]:
+        # Outside a fence, the page would show curled quotes, and mentions would notify people.
+        comment = {"body": f"```text\n{text}```"}
+        reply = yield from exchange(self.json_request("POST", self._comments_url, comment))
+        if reply.status == 422 and b"too long" in reply.file.read(2000):
+            raise AppendTooLarge
+        if reply.status == 423:
+            raise Refused(f"{self.shown} is locked or archived")
+        reply.file.seek(0)
+        self.check_write(reply)
+
+    def check_common(self, reply: Reply) -> None:
+        if reply.status in (404, 410):
+            raise BoardMissing(
+                f"there is no issue at {self.shown}, or it is private (HTTP {reply.status})",
+                f"Check the address. {self.token_advice}",
+            )
+        super().check_common(reply)
+
+
+class GiteaBoard(CommentsBoard):
+    """Forgejo has the same API."""
+
+    kind = "gitea"
+    may_lag = False
+    token_advice = "If it needs a token, set GITEA_TOKEN or FORGEJO_TOKEN."
+
+
+class GitHubBoard(CommentsBoard):
+    kind = "github"
+    token_advice = "If it needs a token, set GH_TOKEN, or BOARDKIT_TOKEN off github.com."
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        super().__init__(url, token)
+        # The hourly limit is 1,000 for a workflow's token, and 60 with none.
+        self.poll_seconds = (4.0, 30.0) if self._authorization else (65.0, 120.0)
+
+    def _site_and_api(self, site: str) -> tuple[str, str]:
+        if is_github_com(site):
+            return "https://github.com", "https://api.github.com"
+        return site, f"{site}/api/v3"
+
+    def check_common(self, reply: Reply) -> None:
+        if reply.status in (403, 429) and (seconds := _limited_for(reply)) is not None:
+            cause = f"GitHub's rate limit is used up for {seconds:.0f} s"
+            cause += "" if self._authorization else " (a token in GH_TOKEN raises it)"
+            raise Transient(cause, retry_after=seconds, turned_away=True)
+        super().check_common(reply)
+
+
+def is_github_com(url: str) -> bool:
+    return urlsplit(origin_of(url)).netloc in ("github.com", "www.github.com", "api.github.com")
+
+
+def github_token_names(url: str) -> tuple[str, ...]:
+    """The variables whose tokens are meant for this host."""
+    if is_github_com(url):
+        return "GH_TOKEN", "GITHUB_TOKEN"
+    if urlsplit(origin_of(url)).netloc == os.environ.get("GH_HOST", "").lower():
+        return "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"
+    return ()
+
+
+def _limited_for(reply: Reply) -> float | None:
+    """The seconds to stay away, if this refusal is a rate limit."""
+    if (seconds := retry_after(reply)) is not None:
+        return seconds
+    reset, now = reply.headers.get("x-ratelimit-reset", ""), reply.time()
+    if reply.headers.get("x-ratelimit-remaining") == "0":
+        return max(1.0, int(reset) - now) if now and re.fullmatch("[0-9]{1,11}", reset) else 60.0
+    return 60.0 if reply.status == 429 or "rate limit" in describe(reply) else None
+
+
+def _cursor(since: int, comments: list[_Comment]) -> str:
+    digest = sha256(b"".join(each.text for each in comments)).hexdigest()[:16]
+    return f"{since}:{len(comments)}:{digest}"

@@ -1,0 +1,97 @@
+"""A topic on ntfy. Its messages expire, and the board with them."""
+
+import json
+import re
+from urllib.parse import urlsplit
+
+from boardkit.boards.web import PLAIN_TEXT, WebBoard, describe, not_understood, origin_of
+from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, LimitExceeded, Refused
+from boardkit.flows.board import AppendTooLarge, CursorLost, Page, Transient
+from boardkit.flows.effects import Flow, Reply, exchange
+
+_MESSAGE_BYTES = 4_095
+_REQUEST_SECONDS = 5.0
+_TOPIC = re.compile(r"/([\w-]{1,64})(?:/(?:json|sse|raw|ws)?)?", re.ASCII)
+_CURSOR = re.compile(r"(\w+):(\w+)", re.ASCII)
+_EXPIRY = "ntfy keeps messages for 12 hours by default"
+_ATTACHMENTS_ARE_OFF = 40014
+
+
+class NtfyBoard(WebBoard):
+    kind = "ntfy"
+    cap = _MESSAGE_BYTES
+    poll_seconds = (_REQUEST_SECONDS + 1, 30.0)
+    token_advice = "If it needs a token, set NTFY_TOKEN."
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        topic = _TOPIC.fullmatch(urlsplit(url).path)
+        if topic is None:
+            raise InvalidInput("an ntfy address ends in a topic, as in https://ntfy.sh/TOPIC")
+        super().__init__(url, token)
+        self.address = f"{origin_of(url)}/{topic[1]}"
+        # Whoever knows a topic's name can write to it.
+        self.shown = f"{origin_of(url)}/{topic[1][: min(4, len(topic[1]) // 2)]}…"
+        self._has_written = False
+
+    def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
+        # An id that has expired brings all that is left, with no sign of the gap. So the cursor
+        # has the last two ids, and the last message is asked for again.
+        place = _CURSOR.fullmatch(cursor) if cursor else None
+        if cursor and not place:
+            raise CursorLost
+        since = place[1] if place else "all"
+        reply = yield from exchange(
+            self.request("GET", f"{self.address}/json?poll=1&since={since}")
+        )
+        self.check_read(reply)
+        if reply.headers.get("x-messages-truncated") == "1":
+            raise LimitExceeded(f"{self.shown} holds more than the server will give back")
+        ids, texts = self._messages(reply)
+        if place is None:
+            self._check_start(texts)
+        elif ids[:1] != [place[2]]:
+            raise CursorLost
+        following = ":".join([since, *ids][-2:]) if ids else None
+        return Page(texts[1:] if place else texts, following)
+
+    def _messages(self, reply: Reply) -> tuple[list[str], list[bytes]]:
+        try:
+            events = [json.loads(line) for line in reply.read().splitlines() if line.strip()]
+            messages = [each for each in events if each["event"] == "message"]
+            texts = [each.get("message", "") + "\n" for each in messages]
+            ids = [str(each["id"]) for each in messages]
+        except (KeyError, TypeError, ValueError, RecursionError):
+            raise not_understood(self) from None
+        return ids, [text.encode(errors="surrogatepass") for text in texts]
+
+    def _check_start(self, texts: list[bytes]) -> None:
+        if not texts and not self._has_written:
+            raise BoardMissing(
+                f"{self.shown} has no messages: it is new, or its history has expired ({_EXPIRY})",
+                "`boardkit init` starts a board there.",
+            )
+        if any(b"[bk1" in each for each in texts) and not any(b"[bk1 open " in t for t in texts):
+            raise BoardUnreachable(
+                f"the history of {self.shown} has expired, and the board's opening with it"
+                f" ({_EXPIRY})",
+                "Verify a saved copy, or start a board on a new topic.",
+            )
+
+    def append(self, text: str, key: str) -> Flow[None]:
+        self._has_written = True
+        headers = {"Content-Type": PLAIN_TEXT}
+        reply = yield from exchange(self.request("POST", self.address, headers, text.encode()))
+        if reply.status != 400:
+            self.check_write(reply)
+        words, answer = describe(reply), reply.json()
+        answer = answer if isinstance(answer, dict) else {}
+        # A message that is too long is turned into an attachment, if the server has those.
+        if answer.get("code") == _ATTACHMENTS_ARE_OFF or "attachment" in answer:
+            raise AppendTooLarge(_MESSAGE_BYTES)
+        if reply.status == 400:
+            raise Refused(f"{self.shown} refused the write: {words}")
+
+    def check_common(self, reply: Reply) -> None:
+        if reply.status == 429:
+            raise Transient(describe(reply), retry_after=_REQUEST_SECONDS, turned_away=True)
+        super().check_common(reply)

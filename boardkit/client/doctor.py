@@ -1,0 +1,21 @@
+"""Runs the flows of `boardkit doctor` on a client's board."""
+
+from boardkit.client.blocking import Client
+from boardkit.errors import BoardUnreachable, Refused
+from boardkit.flows.board import AppendTooLarge
+from boardkit.flows.diagnosis import Diagnosis, diagnose
+from boardkit.flows.probing import Probes, probe
+
+
+def examine(client: Client, *, write: bool = False) -> tuple[Diagnosis, Probes | None]:
+    """Probes are written only if asked for, and only to a board with no problem so far."""
+    found = client._run(diagnose(client._session))
+    if not write or found.problems:
+        return found, None
+    try:
+        return found, client._run(probe(client._session))
+    except (Refused, BoardUnreachable) as trouble:
+        found.problems.append(str(trouble))
+    except AppendTooLarge:
+        found.problems.append("the board's cap is too small for a frame.")
+    return found, None
