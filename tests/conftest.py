@@ -3,6 +3,8 @@ from uuid import uuid4
 
 import pytest
 
+from boardkit import Client, Identity
+from support.quirky import QuirkyBoard
 from support.server import Server
 
 
@@ -32,3 +34,24 @@ def board_url(shared_server):
 @pytest.fixture
 def board_file(tmp_path):
     return str(tmp_path / "wall.txt")
+
+
+@pytest.fixture
+def quirky():
+    with QuirkyBoard() as board:
+        yield board
+
+
+@pytest.fixture
+def connect():
+    """Makes clients, and closes them afterwards. A name gets a new key; an `Identity` is used."""
+    clients = []
+
+    def make(url, who="ada", **options):
+        identity = Identity.generate(who) if isinstance(who, str) else who
+        clients.append(Client(url, identity, **options))
+        return clients[-1]
+
+    yield make
+    for client in clients:
+        client.close()

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from boardkit.client.http import Http
 
 T = TypeVar("T")
+_SIGNAL_CHECK_SECONDS = 0.2
 
 
 class Driver:
@@ -66,7 +67,7 @@ class Driver:
             time.sleep(effect.seconds)
         elif isinstance(effect, Await):
             try:
-                woken.wait(effect.seconds)
+                _wait(woken, effect.seconds)
             finally:
                 with self.turn:
                     effect.signal.waiters.pop(woken.set, None)
@@ -78,3 +79,11 @@ class Driver:
     def close(self) -> None:
         if self._http:
             self._http.close()
+
+
+def _wait(event: threading.Event, seconds: float) -> None:
+    # Python runs signal handlers on the main thread, and a signal does not always wake that.
+    if threading.current_thread() is threading.main_thread():
+        while seconds > _SIGNAL_CHECK_SECONDS and not event.wait(_SIGNAL_CHECK_SECONDS):
+            seconds -= _SIGNAL_CHECK_SECONDS
+    event.wait(seconds)

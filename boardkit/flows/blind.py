@@ -24,7 +24,7 @@ def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow
     seen = head if head and session.pinned else _known_head(session, draft)
     outbox = session.outbox()
     if seen is None or session.halted or (yield from call(outbox.has_orphans)):
-        yield from ready_to_write(session, deadline, may_open=True)
+        yield from ready_to_write(session, deadline, opens_for=[draft])
         return (yield from send(session, [draft], deadline))[0]
     if earlier := earlier_outcome(session, draft):
         return receipts([earlier])[0]
@@ -56,10 +56,9 @@ def _known_head(session: Session, draft: Draft) -> Head | None:
 def _append_and_look(session: Session, parcel: Parcel, deadline: Deadline) -> Flow[bool]:
     """Whether the text after the old tail shows every frame intact."""
     board = session.board
-    if not board.deduplicates and board.may_lag:
-        return False
     cursor = yield from persistently(board, board.tail, deadline, known_to_answer=session.answered)
-    if cursor is None:
+    # With no deduplication, a retry would have to read the log first.
+    if cursor is None or (board.may_lag and not board.deduplicates):
         return False
     unseen = dict.fromkeys(frame.text for frame in parcel.frames)
     scanner = Scanner()

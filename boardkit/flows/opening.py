@@ -1,11 +1,12 @@
 """Get ready to use a board: read it, and open it if that is what the caller means."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from boardkit.core.bodies import Body
 from boardkit.core.merkle import EMPTY_HEAD
-from boardkit.core.writer import draft
+from boardkit.core.writer import Draft, draft
 from boardkit.errors import BoardkitError, BoardMissing, BoardUnreachable, Refused, WrongBoard
 from boardkit.flows.delivery import Delivery
 from boardkit.flows.effects import Flow, call
@@ -22,16 +23,19 @@ def ready_to_read(session: Session, deadline: Deadline) -> Flow[None]:
         raise _no_board(session)
 
 
-def ready_to_write(session: Session, deadline: Deadline, *, may_open: bool = False) -> Flow[None]:
-    """Read before writing, and send what the outbox holds first."""
+def ready_to_write(
+    session: Session, deadline: Deadline, *, opens_for: Sequence[Draft] = ()
+) -> Flow[None]:
+    """Read before writing, and send what the outbox holds first.
+
+    For the entries in `opens_for`, a board that nobody has opened is opened as public.
+    """
     session.signer()
-    if may_open and session.pinned is None and not session.notes.held:
+    if opens_for and session.pinned is None and not session.notes.held:
         with suppress(BoardMissing):
             yield from catch_up(session, deadline)
-        if session.replica.board is None and (yield from _open(session, {"access": "public"})):
-            logger.warning(
-                "opened %s as a public board, with id %s", session.board.shown, session.board_id
-            )
+        if session.replica.board is None:
+            yield from _open_in_passing(session, opens_for)
     else:
         yield from ready_to_read(session, deadline)
     yield from flush_first(session, deadline)
@@ -91,6 +95,14 @@ def init(session: Session, members: bool, title: str | None) -> Flow[None]:
             f" {str(opening.key)[:8]}",
             "Choose another address.",
         )
+
+
+def _open_in_passing(session: Session, entries: Sequence[Draft]) -> Flow[None]:
+    for entry in entries:
+        seal(session, entry)  # One that is too large to send must not even open the board.
+    if (yield from _open(session, {"access": "public"})):
+        shown = session.board.shown
+        logger.warning("opened %s as a public board, with id %s", shown, session.board_id)
 
 
 def _open(session: Session, body: Body) -> Flow[bool]:

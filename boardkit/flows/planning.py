@@ -71,14 +71,15 @@ def took_effect(session: Session, receipt: Receipt) -> bool:
     return entry is not None and entry.effective
 
 
-def add_tasks(
-    session: Session, wanted: Iterable[NewTask], *, may_open: bool = True
-) -> Flow[list[Receipt]]:
+def add_tasks(session: Session, wanted: Iterable[NewTask]) -> Flow[list[Receipt]]:
     """A task that is there already, just as asked, is not written again."""
     wanted = list(wanted)
     drafts = [_draft_task(each, None) for each in wanted]
     deadline = session.deadline()
-    yield from ready_to_write(session, deadline, may_open=may_open)
+    # Tasks that name others are meant for a board that has those.
+    named = {label for entry in drafts for label in entry.body.get("after", ())}
+    self_contained = named <= {each.task for each in wanted}
+    yield from ready_to_write(session, deadline, opens_for=drafts if self_contained else ())
     for at, each in enumerate(wanted):
         if each.assignee is not None:
             drafts[at] = _draft_task(each, key_of(session, each.assignee))

@@ -50,14 +50,13 @@ def post(
     session: Session, given: Iterable[Post | str], blind: bool | Head = False
 ) -> Flow[list[Receipt]]:
     posts = [Post(each) if isinstance(each, str) else each for each in given]
-    # Drafting checks the limits, so an entry that cannot be sent does not even open the board.
     drafts = [_draft_post(session, each, None) for each in posts]
     replies = any(each.reply_to is not None for each in posts)
     if blind and not replies and len(drafts) == 1:
         head = blind if isinstance(blind, Head) else None
         return [(yield from send_blind(session, drafts[0], head))]
     deadline = session.deadline()
-    yield from ready_to_write(session, deadline, may_open=not replies)
+    yield from ready_to_write(session, deadline, opens_for=() if replies else drafts)
     for at, each in enumerate(posts):
         if each.reply_to is not None:
             drafts[at] = _draft_post(session, each, _parent(session, each.reply_to))
@@ -69,7 +68,7 @@ def append(session: Session, kind: str, body: Body, given_id: str | None) -> Flo
     if kind != "witness" and not kind.startswith("x-"):
         raise InvalidInput(f"the kind {quoted(kind)} must begin with x-, as in x-metrics")
     entry, deadline = draft(kind, entry_uuid(session, given_id), body), session.deadline()
-    yield from ready_to_write(session, deadline, may_open=kind != "witness")
+    yield from ready_to_write(session, deadline, opens_for=() if kind == "witness" else [entry])
     return (yield from send(session, [entry], deadline))[0]
 
 

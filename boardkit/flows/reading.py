@@ -2,8 +2,15 @@
 
 from collections.abc import Callable
 from copy import copy
+from typing import NamedTuple
 
-from boardkit.errors import BoardBehind, BoardMissing, HistoryRewritten, StorageError
+from boardkit.errors import (
+    BoardBehind,
+    BoardMissing,
+    BoardUnreachable,
+    HistoryRewritten,
+    StorageError,
+)
 from boardkit.flows.board import CursorLost, Page, Transient
 from boardkit.flows.effects import Await, Flow
 from boardkit.flows.replica import Replica
@@ -18,29 +25,48 @@ _REREAD_GAP_FACTOR = 10
 FORGET_ADVICE = "To accept the board as it is now, run `boardkit forget` on it."
 
 
+class _Behind(NamedTuple):
+    """The board showed only the start of our log."""
+
+    size: int
+    #: How long it took to find out, which is also how long to leave it before asking again.
+    seconds: float
+
+
 def catch_up(session: Session, deadline: Deadline) -> Flow[None]:
     """Return once the replica holds all that the board held when this began."""
-    began = session.reads
-    backoff = Backoff(deadline)
+    began, backoff = session.reads, Backoff(deadline)
+    behind = yield from _read_to_tail(session, deadline, began)
+    while behind is not None:
+        size = behind.size
+        if (yield from backoff.pause(behind.seconds)):
+            try:
+                behind = yield from _read_to_tail(session, deadline, began)
+                continue
+            except BoardMissing:
+                raise
+            except BoardUnreachable:
+                pass  # Time ran out in the middle of asking again.
+        raise BoardBehind(
+            f"{session.board.shown} shows only {size} of the {session.notes.head.size}"
+            " frames that were read there before: it is a replica that lags, or it was cut short",
+            FORGET_ADVICE,
+        )
+
+
+def _read_to_tail(session: Session, deadline: Deadline, began: int) -> Flow[_Behind | None]:
     while True:
         _raise_if_halted(session)
-        if _wants_reread(session):
-            behind = yield from _reread(session, deadline)
-        elif session.fresh_as_of > began:
-            return
-        else:
-            try:
+        try:
+            if not _wants_reread(session):
+                if session.fresh_as_of > began:
+                    return None
                 yield from _read_on(session, deadline)
                 continue
-            except CursorLost:
-                behind = yield from _reread(session, deadline)
-        if behind is not None and not (yield from backoff.pause(behind.seconds)):
-            raise BoardBehind(
-                f"{session.board.shown} shows only {behind.size} of the"
-                f" {session.notes.head.size} frames that were read there before: it is a replica"
-                " that lags, or it was cut short",
-                FORGET_ADVICE,
-            )
+        except CursorLost:
+            pass
+        if behind := (yield from _reread(session, deadline)):
+            return behind
 
 
 def wait_for_change(session: Session, seconds: float) -> Flow[None]:
@@ -140,13 +166,6 @@ def _read_on(session: Session, deadline: Deadline, wait: float = 0) -> Flow[None
         replica.pages = pages
     else:
         session.advance()
-
-
-class _Behind:
-    def __init__(self, size: int, seconds: float) -> None:
-        self.size = size
-        #: How long it took to find out, which is also how long to leave it before asking again.
-        self.seconds = seconds
 
 
 def _reread(session: Session, deadline: Deadline) -> Flow[_Behind | None]:

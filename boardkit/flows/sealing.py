@@ -18,7 +18,7 @@ def seal(
     """Sign at the replica's head. So a caller must not yield between deciding and sealing."""
     stamp = Stamp(
         _name(session),
-        NO_BOARD if draft.kind == "open" else str(session.board_id),
+        NO_BOARD if draft.kind == "open" else session.board_id or NO_BOARD,
         seen or session.replica.tree.head(),
         session.host.now_ms() if at_ms is None else at_ms,
     )

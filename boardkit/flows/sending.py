@@ -161,7 +161,8 @@ class _Shipment:
             if give_up_if_refused and not delivery.may_have_landed:
                 self._outbox.remove(self.batch)
                 raise
-            raise Refused(refusal.message, f"{refusal.advice} {_FLUSH_ADVICE}".strip()) from None
+            advice = "It stays in the outbox: `boardkit flush` tries again, or --discard gives up."
+            raise Refused(refusal.message, f"{refusal.advice} {advice}".strip()) from None
         except BoardUnreachable as trouble:
             raise possibly_committed(kind, trouble) from None
 

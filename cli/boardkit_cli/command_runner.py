@@ -21,8 +21,8 @@ KEPT_OUTPUT_BYTES = 65_536
 _CHECK_SECONDS = 0.05
 _KILL_AFTER_SECONDS = 5.0
 _ENVIRONMENT_VALUE_CHARS = 100_000
-# Reads until our end of the pipe closes. Only if we died without a word does it kill the command.
-_WATCHDOG = 'read -r word || kill -KILL "-$0"'
+# Reads until our end of the pipe closes. Only if we died without a word does it kill its group.
+_WATCHDOG = "trap '' TERM INT HUP; echo; read -r word || kill -KILL 0"
 
 
 def check_command(command: list[str]) -> None:
@@ -37,6 +37,7 @@ class Execution:
     def __init__(self, command: list[str], url: str, keep_output: bool) -> None:
         self._command, self._url, self._keep_output = command, url, keep_output
         self._process: subprocess.Popen[bytes] | None = None
+        self._group: int | None = None
         self._early_signal: int | None = None
         self._digest, self._size, self._tail = sha256(), 0, b""
         self._finished = threading.Event()
@@ -44,8 +45,8 @@ class Execution:
     def run(self, lease: Lease) -> bool:
         """Run it, and end the claim with a receipt. Returns whether it succeeded."""
         began = time.monotonic()
-        process = self._start(lease)
-        with _killed_if_we_die(process.pid):
+        with _watched_group() as self._group:
+            process = self._start(lease)
             task_input = json.dumps(lease.input).encode() + b"\n"
             threading.Thread(target=_feed, args=(process.stdin, task_input), daemon=True).start()
             threading.Thread(target=self._pass_output_on, args=(process,), daemon=True).start()
@@ -70,11 +71,13 @@ class Execution:
     def send_signal(self, number: int) -> None:
         if self._process is None:
             self._early_signal = number
-        elif sys.platform == "win32":
+        elif sys.platform == "win32" or self._group is None:
             self._process.terminate()
         else:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, number)
+                os.killpg(self._group, number)
+                # A command that asked the terminal for input has been stopped.
+                os.killpg(self._group, signal.SIGCONT)
 
     def _start(self, lease: Lease) -> "subprocess.Popen[bytes]":
         environment = os.environ | {
@@ -92,7 +95,7 @@ class Execution:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment,
-            start_new_session=True,
+            process_group=self._group,
         )
         if self._early_signal:
             self.send_signal(self._early_signal)
@@ -135,17 +138,15 @@ def _feed(stdin: IO[bytes], data: bytes) -> None:
 
 
 @contextmanager
-def _killed_if_we_die(group: int) -> Iterator[None]:
-    """After a `kill -9` of ours nothing renews the lease, so the command must not go on."""
+def _watched_group() -> Iterator[int | None]:
+    """A process group that dies with us: after a `kill -9`, nothing renews the lease."""
     if sys.platform == "win32":
-        yield
+        yield None
         return
     with subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, str(group)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        ["/bin/sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0
     ) as watchdog:
-        yield
+        assert watchdog.stdout
+        watchdog.stdout.readline()
+        yield watchdog.pid
         watchdog.communicate(b"finished\n")

@@ -1,0 +1,141 @@
+import json
+import resource
+from pathlib import Path
+
+import pytest
+
+from boardkit import Client, Identity, NotPermitted, PossiblyCommitted, StorageError
+from boardkit.testing.proxy import FaultProxy
+from support.cli import boardkit, start_boardkit
+from support.verdicts import entries, findings, texts
+
+
+def waiting(home):
+    return sorted(home.glob("boards/*/outbox/*/*.json"))
+
+
+@pytest.fixture
+def stranded(quirky, connect):
+    """The key of a client whose post ran out of time before the board took it."""
+    board = connect(quirky.url)
+    board.init()
+    quirky.on_append = lambda text, key: 503
+    with pytest.raises(PossiblyCommitted):
+        connect(quirky.url, board.identity, timeout=1).post("stranded")
+    del quirky.on_append
+    return board.identity
+
+
+def test_frames_are_on_disk_before_they_are_sent(quirky, connect, home):
+    board = connect(quirky.url)
+    board.init()
+    saved = []
+
+    def look(text, key):
+        [entry] = json.loads(waiting(home)[0].read_text())["entries"]
+        saved.append(text == entry["frames"][0] + "\n")
+        return quirky.commit(text, key)
+
+    quirky.on_append = look
+    board.post("hi")
+    assert (saved, waiting(home)) == ([True], [])
+
+
+def test_the_next_client_sends_the_same_bytes(quirky, stranded, home):
+    with Client(quirky.url, stranded):
+        assert texts(quirky.url) == ["stranded"]
+    assert len(set(quirky.appends[1:])) == 1
+    assert waiting(home) == []
+
+
+def test_older_entries_go_first_and_other_keys_leave_them_alone(quirky, stranded, connect):
+    connect(quirky.url, "bo").post("another key's")
+    connect(quirky.url, stranded).post("later")
+    assert texts(quirky.url) == ["another key's", "stranded", "later"]
+
+
+def test_discarding_sets_entries_aside_and_sends_nothing(quirky, stranded, connect):
+    board = connect(quirky.url, stranded)
+    [place] = board.flush(discard=True).set_aside
+    board.post("later")
+    assert "stranded" in Path(place).read_text()
+    assert texts(quirky.url) == ["later"]
+
+
+def test_a_damaged_outbox_file_is_kept_and_blocks_nothing(quirky, stranded, connect, home, caplog):
+    [path] = waiting(home)
+    path.write_text(path.read_text()[:200])
+    connect(quirky.url, stranded).post("later")
+    assert "damaged" in caplog.text
+    assert path.with_suffix(".set-aside").exists()
+
+
+def test_a_newer_outbox_is_refused_untouched(quirky, stranded, connect, home):
+    [path] = waiting(home)
+    newer = path.read_text().replace('"version": 1', '"version": 2')
+    path.write_text(newer)
+    with pytest.raises(StorageError, match="Upgrade boardkit"):
+        connect(quirky.url, stranded).post("later")
+    assert path.read_text() == newer
+
+
+def test_a_writer_killed_half_way_through_many_parts_is_finished_by_flush(board_url, connect):
+    class KillTheWriter(FaultProxy):
+        def should_drop(self, number):
+            if number == 3:
+                writer.kill()
+            return number == 3
+
+    connect(board_url).init()
+    with KillTheWriter(board_url) as proxy:
+        writer = start_boardkit("post", proxy.url, "x" * 40_000)
+        writer.communicate()
+        assert findings(board_url) == {"incomplete-entry": 1}
+        assert "delivered 1" in boardkit("flush", proxy.url).stdout
+    assert (texts(board_url), findings(board_url)) == (["x" * 40_000], {})
+
+
+def test_an_entry_that_lost_its_scope_goes_again_after_a_new_grant(quirky, connect):
+    olga, bo = connect(quirky.url, "olga"), connect(quirky.url, "bo")
+    olga.add_task("t")
+    lease = bo.claim("t")
+    olga.revoke(bo.identity)
+    with pytest.raises(NotPermitted, match="has lost the scope `work`"):
+        lease.done("it happened")
+    assert len(bo.flush().refused) == 1
+
+    olga.grant(bo.identity, ["work"])
+    assert len(bo.flush().delivered) == 1
+    assert olga.result("t") == "it happened"
+    assert findings(quirky.url) == {"lost-scope": 1}
+
+
+def no_file_over(size):
+    """A limit on file size fails a write just as a full disk does, and needs no privilege."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def test_a_full_disk_under_the_outbox_sends_nothing_and_passes(board_url, home):
+    boardkit("post", board_url, "before")
+    result = boardkit("post", board_url, "refused", exits=1, preexec_fn=no_file_over(0))
+    assert result.stderr.count("\n") == 1
+    assert "cannot save to the outbox" in result.stderr
+    boardkit("post", board_url, "after")
+    assert (texts(board_url), findings(board_url)) == (["before", "after"], {})
+    assert not list(home.rglob("*.tmp"))
+
+
+def test_a_full_disk_does_not_hold_back_a_receipt(board_url, connect):
+    board = connect(board_url, Identity.default())
+    board.add_task("t")
+    assert board.claim("t")
+    boardkit("task", "done", board_url, "t", preexec_fn=no_file_over(0))
+    assert len(entries(board_url, "done")) == 1
+
+
+def test_a_full_disk_under_a_file_board_leaves_no_torn_frame(board_file, connect):
+    connect(board_file).post("x" * 20_000)
+    before = Path(board_file).read_bytes()
+    limit = no_file_over(len(before) + 100)
+    assert "cannot write" in boardkit("post", board_file, "hi", exits=1, preexec_fn=limit).stderr
+    assert Path(board_file).read_bytes() == before
