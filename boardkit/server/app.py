@@ -10,22 +10,24 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from boardkit.server import reading, writing
+from boardkit.server import writing
 from boardkit.server.gate import Gate
+from boardkit.server.llms import llms_txt
 from boardkit.server.metrics import Metrics
 from boardkit.server.names import NAME_RULE, is_board_name
 from boardkit.server.refusal import Refusal, busy
 from boardkit.server.service import BoardService
 from boardkit.server.settings import Settings
 from boardkit.server.tokens import Right, Tokens
+from boardkit.server.wall import WallPages
 
 Handler = Callable[[Request, str, BoardService, Settings], Awaitable[Response]]
 
-_BOARD_METHODS: dict[str, tuple[Right, Handler]] = {
-    "GET": ("read", reading.read),
-    "HEAD": ("read", reading.describe),
-    "POST": ("append", writing.append),
-    "PUT": ("create", writing.create),
+_BOARD_METHODS: dict[str, Right] = {
+    "GET": "read",
+    "HEAD": "read",
+    "POST": "append",
+    "PUT": "create",
 }
 _NO_STORE = {"cache-control": "no-store"}
 
@@ -33,19 +35,25 @@ _NO_STORE = {"cache-control": "no-store"}
 def build_app(
     boards: BoardService, settings: Settings, tokens: Tokens | None, metrics: Metrics
 ) -> Starlette:
+    handlers: dict[Right, Handler] = {
+        "read": WallPages().read,
+        "append": writing.append,
+        "create": writing.create,
+    }
+
     def require(request: Request, right: Right, name: str = "") -> None:
         if tokens:
             tokens.require(request.headers.get("authorization"), right, name)
 
     async def board(request: Request) -> Response:
-        right, handler = _BOARD_METHODS[request.method]
+        right = _BOARD_METHODS[request.method]
         name = request["path"].removeprefix("/b/")
         if not is_board_name(name):
             raise Refusal(400, NAME_RULE)
         require(request, right, name)
         if right != "read":
             _check_origin(request, settings.allow_origins)
-        return await handler(request, name, boards, settings)
+        return await handlers[right](request, name, boards, settings)
 
     async def health(request: Request) -> Response:
         return PlainTextResponse("ok\n", headers=_NO_STORE)
@@ -63,6 +71,7 @@ def build_app(
     return Starlette(
         routes=[
             Route("/b/{name:path}", board, methods=list(_BOARD_METHODS)),
+            Route("/llms.txt", llms_txt),
             Route("/healthz", health),
             Route("/readyz", readiness),
             Route("/metrics", prometheus),

@@ -1,0 +1,74 @@
+"""One board as the reader has read it so far, with what the page shows of it."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from boardkit.audit.formats.html.posts import Posts
+from boardkit.core.entries import Entry
+from boardkit.core.findings import Finding
+from boardkit.core.reader import Reader
+from boardkit.limits import SHOWN_POST_CHARS
+from boardkit.server.model import Page
+from boardkit.server.offsets import START
+from boardkit.server.wall.unsigned import UnsignedText
+
+_FINDINGS_PER_CODE = 20
+# About a millisecond of parsing, which is the longest that the event loop then waits for the GIL.
+_SLICE_BYTES = 16_384
+_SEVERITIES = ("error", "warning", "note")
+
+
+@dataclass(slots=True)
+class Group:
+    """The findings of one code: the first few, and how many there are."""
+
+    first: list[Finding] = field(default_factory=list)
+    total: int = 0
+
+    def add(self, finding: Finding) -> None:
+        self.total += finding.count
+        if len(self.first) < _FINDINGS_PER_CODE:
+            for evidence in finding.evidence:
+                if evidence.text and len(evidence.text) > SHOWN_POST_CHARS:
+                    evidence.text = evidence.text[:SHOWN_POST_CHARS] + "…"
+            self.first.append(finding)
+
+
+class Wall:
+    """Its methods are for one thread."""
+
+    def __init__(self) -> None:
+        self.offset = START
+        self.posts = Posts()
+        self.unsigned = UnsignedText()
+        self.reader = Reader(on_finding=self._on_finding, on_entry=self._on_entry)
+        self._groups: dict[str, Group] = {}
+
+    def take(self, page: Page) -> None:
+        # Two requests may have fetched the same page.
+        if page.start != self.offset:
+            return
+        for start in range(0, len(page.body), _SLICE_BYTES):
+            data = page.body[start : start + _SLICE_BYTES]
+            self.reader.feed(data)
+            self.unsigned.feed(data, self.reader.scanner)
+            time.sleep(0)  # Lets go of the GIL, even in text with no signature to check.
+        self.offset = page.end
+
+    def findings(self, as_it_ends: bool) -> list[Group]:
+        """Errors first. The findings about the text's end mean nothing in the middle of it."""
+        groups = {code: replace(each, first=each.first[:]) for code, each in self._groups.items()}
+        if as_it_ends:
+            for finding in self.reader.standing_findings(time.time_ns() // 1_000_000):
+                groups.setdefault(finding.code, Group()).add(finding)
+        return sorted(groups.values(), key=lambda each: _SEVERITIES.index(each.first[0].severity))
+
+    def _on_finding(self, finding: Finding) -> None:
+        self._groups.setdefault(finding.code, Group()).add(finding)
+
+    def _on_entry(self, entry: Entry) -> None:
+        if entry.kind == "post":
+            self.posts.add(entry)
+        elif entry.kind in ("renew", "release") and entry.effective:
+            # No rule reads a checkpoint, and parsed JSON can be many times the size of its text.
+            self.reader.ledger.tasks[entry.body["task"]].checkpoint = None
