@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 from boardkit.limits import BODY_DEPTH, NUMBER_CHARS
 
 Body = dict[str, Any]
+# One is kept for every entry. A collision would take 2**92 hashes, and the author's own key.
+DIGEST_BYTES = 23
 
 
 class MalformedBody(Exception):
@@ -93,4 +95,4 @@ def parse_body(kind: str, text: str) -> tuple[Body, bytes]:
         canonical = (kind + _canonical(body)).encode()
     except UnicodeEncodeError:
         raise MalformedBody("has a lone surrogate") from None
-    return body, sha256(canonical).digest()
+    return body, sha256(canonical).digest()[:DIGEST_BYTES]

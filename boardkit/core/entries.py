@@ -5,7 +5,7 @@ from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from boardkit.core.bodies import Body, MalformedBody
+from boardkit.core.bodies import DIGEST_BYTES, Body, MalformedBody
 from boardkit.core.findings import Evidence, Finding, Report, cite, finding, who
 from boardkit.core.frames import Frame
 from boardkit.core.log import Author, Log
@@ -44,7 +44,8 @@ class Accepted(NamedTuple):
     digest: bytes
 
 
-_ACCEPTED = struct.Struct("<QI32s")
+# Up to 31 bytes fit Python's 64-byte blocks.
+_ACCEPTED = struct.Struct(f"<II{DIGEST_BYTES}s")
 
 
 def entry_tag(author: Author, uuid: str) -> bytes:

@@ -40,9 +40,10 @@ def _unpack(packed: bytes) -> Evidence:
 
 class Receipts:
     def __init__(self, store: Store, report: Report) -> None:
-        #: The task of each claim that won and was not released, by the claim's tag.
+        #: The task of each claim that won and was not released, by the claim's tag. A `done`
+        #: moves its claim from the first table to the second.
         self._won: MutableMapping[bytes, str] = store.table("claims-won")
-        self._with_done: MutableMapping[bytes, None] = store.table("claims-with-done")
+        self._with_done: MutableMapping[bytes, str] = store.table("claims-with-done")
         self._first_done: MutableMapping[str, bytes] = store.table("first-done")
         #: Labels with a `done` that had no claim of its own.
         self._tainted: MutableMapping[str, None] = store.table("tainted")
@@ -55,13 +56,16 @@ class Receipts:
         del self._won[claim]
 
     def is_claimed(self, author: Author, claim: str, label: str) -> bool:
-        return self._won.get(entry_tag(author, claim)) == label
+        return self._task_won_by(entry_tag(author, claim)) == label
+
+    def _task_won_by(self, claim: bytes) -> str | None:
+        return self._won.get(claim) or self._with_done.get(claim)
 
     def judge(self, entry: Entry, frame: Frame, author: Author, task: Task | None) -> bool:
         """Report what is wrong with a receipt, before it acts. Returns whether it is claimed."""
         label, claim = task.label if task else entry.body["task"], entry.body.get("claim")
         tag = b"" if claim is None else entry_tag(author, claim)
-        claimed = self._won.get(tag) == label
+        claimed = self._task_won_by(tag) == label
         if not claimed:
             why = "with no claim" if claim is None else "under a claim that did not hold it"
             self._flag("unclaimed-execution", frame, label, why if task else "that nobody added")
@@ -73,8 +77,8 @@ class Receipts:
 
     def _record_done(self, frame: Frame, label: str, claim: bytes, claimed: bool) -> bool:
         """Returns whether the label had a `done` before."""
-        if claimed and claim not in self._with_done:
-            self._with_done[claim] = None
+        if claimed and claim in self._won:
+            self._with_done[claim] = self._won.pop(claim)
         else:
             self._tainted[label] = None
         packed = self._first_done.get(label)
