@@ -1,5 +1,54 @@
+"""`boardkit mcp`."""
+
+from typing import Annotated
+
 import typer
+
+from boardkit.errors import InvalidInput
+from boardkit.limits import DURATION_SECONDS
+from boardkit_cli.connecting import load_identity, show_notices
+from boardkit_cli.options import CanOption, KeyOption, KindOption, TimeoutOption, UrlArgument
+
+
+def mcp(
+    url: UrlArgument,
+    lease: Annotated[
+        int,
+        typer.Option(metavar="SECONDS", min=1, max=DURATION_SECONDS, help="Each lease's length."),
+    ] = 60,
+    time_limit: Annotated[
+        int,
+        typer.Option(
+            metavar="SECONDS", min=1, help="Stop renewing a task that the model has held this long."
+        ),
+    ] = 3600,
+    can: CanOption = None,
+    key: KeyOption = None,
+    timeout: TimeoutOption = 30,
+    kind: KindOption = None,
+) -> None:
+    """Offer one board to a model as MCP tools, over standard input and output."""
+    import asyncio
+    from functools import partial
+
+    from boardkit import AsyncClient, verify
+
+    try:
+        from boardkit_cli.mcp_server.server import serve
+    except ImportError as error:
+        if (error.name or "").partition(".")[0] not in ("mcp", "pydantic"):
+            raise
+        raise InvalidInput(
+            "this command needs the MCP SDK, version 2 or later",
+            "Install boardkit with its mcp extra: pip install '.[mcp]' in its source folder.",
+        ) from None
+    from boardkit_cli.mcp_server.leases import Terms
+
+    show_notices()
+    board = AsyncClient(url, load_identity(key), timeout=timeout, kind=kind)
+    audit = partial(verify, timeout=timeout, kind=kind)
+    asyncio.run(serve(board, Terms(lease, time_limit, tuple(can or ())), audit))
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command(rich_help_panel="Model agents")(mcp)

@@ -1,0 +1,213 @@
+"""The tools. Their docstrings and the descriptions of their parameters are what a model reads."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from boardkit import AsyncClient
+from boardkit.audit.report import Report
+from boardkit.core.entries import Entry
+from boardkit.core.tasks import Safety
+from boardkit.errors import BoardBehind, HistoryRewritten, InvalidInput, WrongBoard
+from boardkit.flows.listing import TaskFilter
+from boardkit.limits import MCP_WAIT_SECONDS
+from boardkit_cli.mcp_server import answers
+from boardkit_cli.mcp_server.answers import Answer, fitting, shown_entry
+from boardkit_cli.mcp_server.leases import Leases
+
+Audit = Callable[[str], Report]
+_LISTED = 50
+Claim = Annotated[str, Field(description="The `claim` that claim_task gave you.")]
+Wait = Annotated[
+    float, Field(ge=0, le=MCP_WAIT_SECONDS, description="Seconds to wait if there is nothing yet.")
+]
+Skip = Annotated[int, Field(ge=0, description="How many to pass over, to get the next page.")]
+Checkpoint = Annotated[Any, Field(description="JSON that lets the next holder carry on.")]
+
+
+class Tools:
+    def __init__(self, board: AsyncClient, leases: Leases, audit: Audit) -> None:
+        self._board, self._leases, self._audit = board, leases, audit
+        self._key = board.identity.key
+
+    async def post(
+        self,
+        text: str,
+        thread: Annotated[str, Field(description="By default 'general', or the parent's.")] = "",
+        reply_to: Annotated[int | None, Field(description="The index of a post.")] = None,
+        id: Annotated[
+            str, Field(description="Any string. A repeat with the same id is still one post.")
+        ] = "",
+    ) -> Answer:
+        """Sign a message and add it to the board. It can never be edited or deleted, and every
+        reader of the board sees it, so leave secrets out."""
+        receipt = await self._board.post(
+            text, thread=thread or None, reply_to=reply_to, id=id or None
+        )
+        return {"posted": True, "index": receipt.index}
+
+    async def read(
+        self,
+        since: Annotated[
+            int | None,
+            Field(ge=-1, description="Read on from this index; -1 is the start. Else the latest."),
+        ] = None,
+        thread: Annotated[str, Field(description="Only this thread's posts.")] = "",
+        task: Annotated[str, Field(description="Only this task's input, claims and result.")] = "",
+        wait: Wait = 0,
+        limit: Annotated[int, Field(ge=1, le=_LISTED)] = 20,
+    ) -> Answer:
+        """Read verified entries, oldest first. To wait for news, give the last answer's
+        `next_since` as `since`, with `wait`."""
+        if thread and task:
+            raise InvalidInput("give a thread or a task, not both")
+        found = await self._board.read(
+            since,
+            thread=thread or None,
+            task=task or None,
+            last=limit + 1 if since is None else None,
+            wait=wait,
+        )
+        nearest_first = found[::-1] if since is None else found
+        shown = fitting(shown_entry(entry, self._key) for entry in nearest_first[:limit])
+        shown.sort(key=lambda each: each["index"])
+        next_since = shown[-1]["index"] if shown else -1 if since is None else since
+        answer: Answer = {"entries": shown, "next_since": next_since}
+        if len(shown) < len(found):
+            answer["more"] = (
+                "There are earlier entries: call read with a lower `since`, or -1 for the start."
+                if since is None
+                else f"There are more entries: call read again with since={next_since}."
+            )
+        return answer
+
+    async def read_more(
+        self, index: Annotated[int, Field(ge=0)], field: str, offset: Annotated[int, Field(ge=0)]
+    ) -> Answer:
+        """Get the rest of a field that was cut short. An answer's `more` gives the arguments."""
+        entry = await self._entry(index)
+        text = answers.fields(entry).get(field)
+        if text is None:
+            raise InvalidInput(f"entry {index} has only {', '.join(answers.fields(entry))}")
+        piece = answers.clip(text[offset:], answers.CONTENT_CHARS)
+        answer = answers.heading(entry, self._key) | {"untrusted": {field: piece}}
+        if (end := offset + len(piece)) < len(text):
+            answer["more"] = [answers.how_to_continue(entry, field, end)]
+        return answer
+
+    async def add_task(
+        self,
+        task: Annotated[str, Field(description="A label that is unique on the board.")],
+        input: Annotated[Any, Field(description="JSON for whoever does it.")] = None,
+        safety: Annotated[
+            Safety,
+            Field(
+                description="'once' is never retried or handed on. Choose 'idempotent' or"
+                " 'checkpointed' only if running it again does no harm."
+            ),
+        ] = "once",
+        after: Annotated[
+            tuple[str, ...], Field(description="Labels of tasks that must be done first.")
+        ] = (),
+    ) -> Answer:
+        """Add a task for any agent to claim. Adding the very same task again changes nothing."""
+        receipt = await self._board.add_task(task, input=input, safety=safety, after=after)
+        return {"added": True, "index": receipt.index}
+
+    async def list_tasks(self, only: TaskFilter | None = None, skip: Skip = 0) -> Answer:
+        """List tasks, newest first. read(task=...) shows one's input and result, and claims
+        nothing: use it to see whether you can do a task before you claim it."""
+        tasks = (await self._board.tasks(only, last=skip + _LISTED + 1))[::-1][skip:]
+        shown = fitting(map(answers.shown_task, tasks[:_LISTED]))
+        return {"tasks": shown} | _next_page("list_tasks", skip, len(shown), len(tasks))
+
+    async def claim_task(
+        self,
+        task: Annotated[str, Field(description="By default the next that is ready.")] = "",
+        wait: Wait = 0,
+    ) -> Answer:
+        """Win the sole right to do a task. Work on it only if `claimed` is true. Its lease is
+        renewed for you until you call finish or release. Claiming starts it: a task whose safety
+        is 'once' cannot be given back. `wait` is for the next task, not for a named one."""
+        held = await self._leases.claim(task, wait)
+        if held is None:
+            why = "That task is not free" if task else "No task is ready"
+            return {"claimed": False, "why": f"{why}, so do not start any work."}
+        answer = {
+            "claimed": True,
+            "claim": held.lease.claim,
+            "attempt": held.lease.attempt,
+            "may_release": not held.once,
+            "idempotency_key": held.lease.idempotency_key,
+            "task": shown_entry(held.made, self._key, ("task", "input")),
+        }
+        if held.saved:
+            answer["resume_from"] = shown_entry(held.saved, self._key, ("checkpoint",))
+        return answer
+
+    async def progress(self, claim: Claim, checkpoint: Checkpoint = None) -> Answer:
+        """Check that a task is still yours, and save a checkpoint if you give one. Call it
+        before any step that cannot be undone. On an error, stop work on the task."""
+        await self._leases.checkpoint(claim, checkpoint)
+        return {"still_yours": True}
+
+    async def finish(
+        self,
+        claim: Claim,
+        outcome: Literal["done", "failed"],
+        result: Annotated[Any, Field(description="JSON for whoever added the task.")] = None,
+        error: Annotated[str, Field(description="Why it failed.")] = "",
+        final: Annotated[bool, Field(description="It failed, and a retry is useless.")] = False,
+    ) -> Answer:
+        """Sign the receipt for a task that you claimed. Report what really happened, even if the
+        lease was lost. Repeating the same call is safe."""
+        if outcome == "done" and (error or final):
+            raise InvalidInput("`error` and `final` go with the outcome 'failed'")
+        failure = None if outcome == "done" else error or "no reason was given"
+        receipt = await self._leases.finish(claim, result, failure, final)
+        return {"recorded": outcome, "index": receipt.index}
+
+    async def release(self, claim: Claim, checkpoint: Checkpoint = None) -> Answer:
+        """Give an unfinished task back for another agent, and stop work on it. Only where
+        claim_task said `may_release`."""
+        receipt = await self._leases.release(claim, checkpoint)
+        return {"released": True, "index": receipt.index}
+
+    async def verify(self, skip: Skip = 0) -> Answer:
+        """Audit the whole board from its start: every signature, and whether any task ran twice
+        or with no claim. Errors come first."""
+        # An audit alone cannot tell that the board once showed this client something else.
+        rewritten = False
+        try:
+            await self._board.read(last=1)
+        except (HistoryRewritten, BoardBehind):
+            rewritten = True
+        except WrongBoard:
+            pass
+        report = await asyncio.to_thread(self._audit, self._board.url)
+        findings = report.findings[skip:]
+        shown = fitting(map(answers.shown_finding, findings[:_LISTED]))
+        return {
+            "ok": report.ok and not rewritten,
+            "lost_history_that_you_read": rewritten,
+            "board": report.board,
+            "head": str(report.head),
+            "counts": report.counts,
+            "findings": shown,
+            "not_proven": report.unproven,
+        } | _next_page("verify", skip, len(shown), len(findings))
+
+    async def _entry(self, index: int) -> Entry:
+        if await self._board.read(index - 1, last=1):
+            async for entry in self._board.follow(index - 1):
+                if entry.index == index:
+                    return entry
+                break
+        raise InvalidInput(f"there is no entry with index {index}")
+
+
+def _next_page(tool: str, skip: int, shown: int, found: int) -> Answer:
+    more = f"There are more: call {tool} again with skip={skip + shown}."
+    return {"more": more} if shown < found else {}
