@@ -1,0 +1,22 @@
+import subprocess
+import sys
+
+import pytest
+
+from support.programs import ROOT
+
+EXPECTED = {
+    "append_storm.py": "88 posts from 8 agents.",
+    "contested_queue.py": "6 tasks, 6 executions.",
+    "dialogue.py": "ping:1 pong:2 ping:3 pong:4 ping:5 pong:6",
+    "fan_out.py": "The squares add up to 2870.",
+    "pipeline.py": "The text has 4 different words.",
+}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_does_its_job_and_verifies(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    result = subprocess.run([sys.executable, path], capture_output=True, text=True, timeout=200)
+    assert result.stdout.splitlines() == [EXPECTED[path.name], "verified"], result.stderr
+    assert result.returncode == 0

@@ -1,0 +1,72 @@
+"""Runs every sample in the manual. docs/contributing.md describes the marks on them."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.manual import BLOCK
+from support.programs import ROOT
+from support.server import Server
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def steps(page):
+    """The page's samples as shell commands, in order."""
+    for block in BLOCK.finditer(page.read_text()):
+        words = (block["mark"] or "").split()[1:-1]
+        code, language = block["code"], block["language"]
+        if words[:2] == ["tested", "in"]:
+            yield f"test -e {shlex.quote(str(ROOT / words[2]))}"
+        elif words[:1] == ["file"]:
+            yield f"mkdir -p $(dirname {words[1]}); printf %s {shlex.quote(code)} > {words[1]}"
+        elif language in ("sh", "python"):
+            if language == "python":
+                code = f"python -c {shlex.quote(code)}"
+            if words[:1] == ["exits"]:
+                code = f"set +e; (set -e\n{code}\n); status=$?; set -e; [ $status = {words[1]} ]"
+            yield code
+        elif language != "text":
+            yield f"echo 'nothing tests this {language} sample' >&2; false"
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if any(steps(p))], ids=lambda page: page.name)
+def test_the_samples_of_a_page_run(page, tmp_path):
+    script = "\n".join(steps(page))
+    folder = tmp_path / "page"
+    folder.mkdir()
+    database = str(tmp_path / "boards.db")
+    with Server(database) as server:
+        search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        result = subprocess.run(
+            ["bash", "-ex", "-c", script],
+            cwd=folder,
+            env=os.environ | {"PATH": search_path, "SERVER": server.url, "BOARDKIT_DB": database},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=280,
+        )
+    assert result.returncode == 0, result.stderr[-3000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p.name != "format.md"], ids=lambda p: p.name)
+def test_no_sample_escapes_the_tests_by_being_indented(page):
+    assert not re.search(r"\n\n {4}\S", BLOCK.sub("", page.read_text()))
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
