@@ -20,7 +20,7 @@ class AsyncWorker(BaseWorker[AsyncClient, AsyncLease]):
 
     async def run(self, *, until_idle: bool = False) -> Counter[str]:
         """As `Worker.run`. Cancelling it is like `stop`: it first winds down."""
-        with on_termination(lambda _: self.stop()):
+        with on_termination(self._on_signal):
             work = asyncio.ensure_future(self._board._run(self._work(until_idle)))
             try:
                 return await asyncio.shield(work)

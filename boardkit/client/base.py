@@ -120,7 +120,7 @@ class BaseClient(Generic[D]):
         if board.lasting:
             home, name = state_folder(self._home), folder_name(board.address)
             folder = home / "boards" / name
-            outbox = cache(lambda: DiskOutbox(folder / "outbox" / identity().key))
+            outbox = cache(lambda: DiskOutbox(folder / "outbox" / folder_name(identity().key)))
             notebook, kept = DiskNotebook(folder / "notes.json"), DiskCache(home / "cache" / name)
         session = Session(
             board,

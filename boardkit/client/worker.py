@@ -16,6 +16,7 @@ from boardkit.client.lease import Lease
 from boardkit.errors import FinalFailure, InvalidInput
 from boardkit.flows.effects import Flow, call
 from boardkit.flows.holding import Hold
+from boardkit.flows.session import logger
 from boardkit.flows.stealing import StealPolicy, never_steal, steal_from_slowest
 from boardkit.flows.working import Settings, Shift
 
@@ -72,6 +73,10 @@ class BaseWorker(Generic[C, L]):
             else:
                 self._stop_early = True
 
+    def _on_signal(self, _: int) -> None:
+        self.stop()
+        logger.warning("stopping, once the tasks in hand are finished or handed back")
+
     def _check_handler(self) -> None:
         raise NotImplementedError
 
@@ -120,7 +125,7 @@ class Worker(BaseWorker[Client, Lease]):
 
         Returns how many claims ended with "done", "fail" and "release".
         """
-        with on_termination(lambda _: self.stop()):
+        with on_termination(self._on_signal):
             return self._board._run(self._work(until_idle))
 
     def _check_handler(self) -> None:

@@ -193,10 +193,15 @@ class _Shipment:
         return outcomes
 
     def _revived(self, parcel: Parcel) -> Parcel:
-        """After a lost scope and a new grant, the entry goes again with a new `seen`."""
+        """After a new grant, or a rewrite that the user accepted, it goes with a new `seen`."""
         session, draft = self._session, parcel.draft
-        waiting = _awaits_grant(draft.kind, outcome(session, parcel))
-        return seal(session, draft) if waiting and not missing_scope(session, draft) else parcel
+        settled = outcome(session, parcel)
+        outdated = isinstance(settled, NotPermitted) or (
+            settled is None and not session.replica.tree.extends(parcel.seen)
+        )
+        if outdated and draft.kind not in _NOT_SIGNED_AGAIN and not missing_scope(session, draft):
+            return seal(session, draft)
+        return parcel
 
     def _replace(self, parcels: list[Parcel]) -> Flow[None]:
         old = self.batch

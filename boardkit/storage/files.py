@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -35,14 +35,24 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_whole(path: Path, data: bytes, *, replace: bool = True) -> None:
-    """The file appears complete and on disk, with mode 0600, or not at all."""
+def write_whole(
+    path: Path,
+    data: bytes,
+    *,
+    replace: bool = True,
+    prepare: Callable[[Path], object] = lambda _: None,
+) -> None:
+    """The file appears complete and on disk, with mode 0600, or not at all.
+
+    `prepare` gets it under a hidden name, just before it appears.
+    """
     temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+        prepare(temporary)
         (os.replace if replace else _link_new)(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -24,9 +24,9 @@ def state_folder(given: str | os.PathLike[str] | None = None) -> Path:
     return platformdirs.user_state_path("boardkit", appauthor=False)
 
 
-def folder_name(address: str) -> str:
-    """A digest, since an address may be long or hold a secret."""
-    return sha256(address.encode(errors="surrogateescape")).hexdigest()[:32]
+def folder_name(address_or_key: str) -> str:
+    """A digest, since an address may hold a secret; a short one, as Windows limits a path."""
+    return sha256(address_or_key.encode(errors="surrogateescape")).hexdigest()[:20]
 
 
 def parse_versioned(data: bytes, path: Path, newest: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ orphan. It only saves duplicate sends: if two do send one batch, they send the s
 
 import json
 import os
+import sys
 import time
 import weakref
 from contextlib import suppress
@@ -54,11 +55,10 @@ class DiskOutbox(Outbox):
         # The name gives the order, and says what a small batch holds without being opened.
         path = self.folder / f"{time.time_ns():020}-{os.urandom(4).hex()}-{entries[0]['id']}.json"
         content = json.dumps({"version": VERSION, "board": board, "entries": entries})
+        batch = Batch(board, list(parcels))
         with explained(f"save to the outbox in {self.folder}", "Nothing was sent."):
             make_private_folder(self.folder)
-            write_whole(path, content.encode())
-            batch = Batch(board, list(parcels))
-            self._files[batch] = (path, _open_locked(path))
+            self._files[batch] = (path, _write_locked(path, content.encode()))
         return batch
 
     def adopt(self) -> list[Batch]:
@@ -135,6 +135,17 @@ def _set_aside(path: Path) -> Path:
     with suppress(FileNotFoundError):
         path.rename(aside)
     return aside
+
+
+def _write_locked(path: Path, data: bytes) -> IO[bytes] | None:
+    """Locked before it appears, so that nobody takes it for an orphan."""
+    if sys.platform == "win32":
+        # Windows renames no open file.
+        write_whole(path, data)
+        return _open_locked(path)
+    opened = []
+    write_whole(path, data, prepare=lambda hidden: opened.append(_open_locked(hidden)))
+    return opened[0]
 
 
 def _open_locked(path: Path) -> IO[bytes] | None:

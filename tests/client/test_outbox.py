@@ -62,6 +62,19 @@ def test_discarding_sets_entries_aside_and_sends_nothing(quirky, stranded, conne
     assert texts(quirky.url) == ["later"]
 
 
+def test_after_an_accepted_rewrite_an_entry_does_not_vouch_for_the_lost_history(quirky, connect):
+    board = connect(quirky.url)
+    board.post("cut off")
+    quirky.on_append = lambda text, key: 503
+    with pytest.raises(PossiblyCommitted):
+        connect(quirky.url, board.identity, timeout=1).post("stranded")
+    del quirky.on_append
+    quirky.data = quirky.lines[0]
+    board.forget()
+    board.flush()
+    assert (texts(quirky.url), findings(quirky.url)) == (["stranded"], {})
+
+
 def test_a_damaged_outbox_file_is_kept_and_blocks_nothing(quirky, stranded, connect, home, caplog):
     [path] = waiting(home)
     path.write_text(path.read_text()[:200])
