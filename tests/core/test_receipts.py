@@ -124,3 +124,11 @@ def test_a_worker_can_ask_whether_a_receipt_would_be_claimed(wall):
     reader = read(wall).reader
     bo = reader.log.authors[key_of("bo")]
     assert [reader.ledger.receipts.is_claimed(bo, c.id, "t") for c in (won, lost)] == [True, False]
+
+
+def test_a_done_for_another_task_does_not_use_up_a_claim(wall):
+    slow = wall.claim("bo", "t")
+    wall.done("bo", "other", slow)
+    wall.done("cy", "t", wall.claim("cy", "t", attempt=2, at=60))
+    wall.done("bo", "t", slow)
+    assert outcome(wall) == ("done", "unclaimed-execution", "repeated-execution")
