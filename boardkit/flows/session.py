@@ -17,9 +17,10 @@ from boardkit.flows.replica import Replica
 from boardkit.flows.retries import Deadline
 
 logger = logging.getLogger("boardkit")
+progress = logging.getLogger("boardkit.progress")
 
 _SAVE_EVERY_SECONDS = 5.0
-_SAVE_EVERY_FRAMES = 20_000
+_SAVE_EVERY_FRAMES = 10_000
 
 
 @dataclass(eq=False)
@@ -103,7 +104,10 @@ class Session:
         self.poll_seconds = self.board.poll_seconds[0]
         size, saved_at = self._saved
         overdue = self.host.monotonic() - saved_at > _SAVE_EVERY_SECONDS
-        if first_sight or overdue or replica.tree.size - size > _SAVE_EVERY_FRAMES:
+        backlog = replica.tree.size - size > _SAVE_EVERY_FRAMES
+        if backlog:
+            progress.info("%s frames verified so far", f"{replica.tree.size:,}")
+        if first_sight or overdue or backlog:
             self.save()
         self.changed.fire()
 

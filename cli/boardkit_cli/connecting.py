@@ -55,7 +55,9 @@ def show_notices() -> None:
         def emit(self, record: logging.LogRecord) -> None:
             hint(f"boardkit: {one_line(record.getMessage())}")
 
-    logging.getLogger("boardkit").addHandler(Notices(logging.WARNING))
+    logging.getLogger("boardkit").addHandler(Notices())
+    if sys.stderr.isatty():
+        logging.getLogger("boardkit.progress").setLevel(logging.INFO)
 
 
 def reads(command: Command) -> Command:
