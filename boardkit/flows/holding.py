@@ -11,7 +11,7 @@ from boardkit.core.bodies import Body
 from boardkit.core.merkle import Head
 from boardkit.core.tasks import Task
 from boardkit.core.writer import Draft, draft
-from boardkit.errors import BoardkitError, InvalidInput, LeaseLost, Refused
+from boardkit.errors import BoardkitError, InvalidInput, LeaseLost, NotPermitted, Refused
 from boardkit.flows.delivery import Delivery
 from boardkit.flows.effects import Await, Flow, Spawn
 from boardkit.flows.endings import ending_draft, send_ending
@@ -58,7 +58,9 @@ class Hold:
     def of(cls, session: Session, task: Task, signed_at: float) -> "Hold":
         made = session.replica.entry(task.index)
         task_input = made.body.get("input") if made else None
-        head = session.replica.tree.head()
+        # Not the present head: a grant may have taken our scope since the claim landed.
+        size = task.changed_index + 1
+        head = Head(size, session.replica.tree.root(size).hex())
         return cls(copy(task), str(task.claim), task_input, head, signed_at, task.checkpoint)
 
     @property
@@ -215,7 +217,7 @@ def deliver_ending(session: Session, hold: Hold) -> Flow[Receipt]:
         yield Await(session.changed, _LONGEST_PAUSE_SECONDS)
     hold.sending = True
     try:
-        receipt = yield from send_ending(session, hold.ending, hold.seen)
+        receipt = yield from _send_ending(session, hold, hold.ending)
     except Refused:
         hold.settled = True
         raise
@@ -225,3 +227,15 @@ def deliver_ending(session: Session, hold: Hold) -> Flow[Receipt]:
     finally:
         hold.sending = False
         session.changed.fire()
+
+
+def _send_ending(session: Session, hold: Hold, ending: Draft) -> Flow[Receipt]:
+    try:
+        return (yield from send_ending(session, ending, hold.seen))
+    except NotPermitted:
+        if ending.kind == "release" and hold.started:
+            # The work began, and unlike a release, a receipt waits in the outbox for a new grant.
+            fields = {"error": "its key lost the scope to release it"}
+            hold.ending = ending_draft(hold.task.label, hold.claim, "fail", fields)
+            yield from send_ending(session, hold.ending, hold.seen)
+        raise
