@@ -13,6 +13,7 @@ from boardkit.flows.session import Session
 
 _HISTORY_ENTRIES = 2000
 _RECENT_CLAIMS = 200
+_RECENT_TASKS = 32
 _LONGEST_BACKOFF_SECONDS = 60.0
 
 #: Labels in the order of their arrival, by priority.
@@ -23,16 +24,12 @@ Line = dict[int, dict[str, None]]
 class Pace:
     """How one key has been getting on."""
 
-    finished: int = 0
-    mean_seconds: float = 0.0
+    #: The seconds that its latest tasks took.
+    durations: deque[float] = field(default_factory=lambda: deque(maxlen=_RECENT_TASKS))
     #: On our monotonic clock: its last task entry, or when its queue last filled.
     heard_at: float = 0.0
     #: The tasks that it holds, each with its claim's TIME and when we saw that claim.
     running: dict[str, tuple[int, float]] = field(default_factory=dict)
-
-    def add(self, seconds: float) -> None:
-        self.finished += 1
-        self.mean_seconds += (seconds - self.mean_seconds) / min(self.finished, 20)
 
 
 class Backlog:
@@ -67,8 +64,11 @@ class Backlog:
 
     def update(self) -> None:
         replica = self._session.replica
-        for entry in replica.entries(self._size - 1):
+        entries = list(replica.entries(self._size - 1))
+        # First, since placing a task goes by its latest state, and forgets a claim that is over.
+        for entry in entries:
             self._learn(entry)
+        for entry in entries:
             if entry.kind in TASK_KINDS and entry.effective:
                 label = entry.body["task"]
                 self._place(replica.tasks[label])
@@ -139,9 +139,11 @@ class Backlog:
             self._claims.append((entry.key, label, entry.body["attempt"]))
             if entry.effective:
                 pace.running[label] = (entry.at_ms, now)
+        elif entry.kind == "release":
+            pace.running.pop(label, None)
         elif entry.kind in ("done", "fail") and label in pace.running:
             # Both times are from that worker's own clock, so its offset does not matter.
-            pace.add(max(0, entry.at_ms - pace.running.pop(label)[0]) / 1000)
+            pace.durations.append(max(0, entry.at_ms - pace.running.pop(label)[0]) / 1000)
 
     def _place(self, task: Task) -> None:
         self._remove(task)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from boardkit.core.writer import Draft, draft
 from boardkit.flows.backlog import Backlog
+from boardkit.flows.claiming import watch_left
 from boardkit.flows.delivery import Delivery
 from boardkit.flows.effects import Flow
 from boardkit.flows.planning import would_take_effect
@@ -12,35 +13,40 @@ from boardkit.flows.sending import receipts, send_unsaved
 from boardkit.flows.session import Session
 from boardkit.flows.stealing import Queue, Situation
 
-_LEAST_MOVE_SECONDS = 0.25
 
-
-def situation(session: Session, backlog: Backlog, cold_start_seconds: float) -> Situation:
-    now, now_ms, tasks = session.host.monotonic(), session.host.now_ms(), session.replica.tasks
-    queues = []
-    for key in backlog.lines:
-        if key is None or key == session.key:
-            continue
-        labels, pace = list(backlog.in_order(key)), backlog.paces[key]
-        stealable = frozenset(
-            task.label
-            for task in map(tasks.__getitem__, labels)
-            if task.movable and backlog.can_run(task) and not task.is_cooling_down(now_ms)
-        )
-        running = [now - seen_at for _, seen_at in pace.running.values()]
-        silent = 0.0 if running else now - pace.heard_at
-        mean = pace.mean_seconds if pace.finished else None
-        queues.append(Queue(key, labels, stealable, mean, running, silent))
-
-    means = {key: pace.mean_seconds for key, pace in backlog.paces.items() if pace.finished}
+def situation(
+    session: Session, backlog: Backlog, *, trip: float, cold_start: float, idle: float
+) -> Situation:
+    others = [key for key in backlog.lines if key is not None and key != session.key]
     return Situation(
-        queues,
-        means.get(session.key),
-        sum(means.values()) / len(means) if means else None,
-        max(session.round_trip_seconds, _LEAST_MOVE_SECONDS) + cold_start_seconds,
-        backlog.rivals(),
-        session.host.random(),
+        key=session.key,
+        queues=[_queue(session, backlog, key) for key in others],
+        durations={
+            key: (*pace.durations,) for key, pace in backlog.paces.items() if pace.durations
+        },
+        trip_seconds=trip,
+        cold_start_seconds=cold_start,
+        idle_seconds=idle,
+        idle_peers=backlog.rivals(),
+        draw=session.host.random(),
     )
+
+
+def _queue(session: Session, backlog: Backlog, key: str) -> Queue:
+    now, now_ms, tasks = session.host.monotonic(), session.host.now_ms(), session.replica.tasks
+    labels, pace = list(backlog.in_order(key)), backlog.paces[key]
+    stealable = frozenset(
+        task.label
+        for task in map(tasks.__getitem__, labels)
+        if task.movable and backlog.can_run(task) and not task.is_cooling_down(now_ms)
+    )
+    # A lease that nobody renews is no sign of life.
+    running = [
+        now - seen_at
+        for label, (_, seen_at) in pace.running.items()
+        if backlog.running.get(label) == key and watch_left(session, tasks[label])
+    ]
+    return Queue(key, labels, stealable, running, 0 if running else now - pace.heard_at)
 
 
 def steal(session: Session, backlog: Backlog, labels: Sequence[str]) -> Flow[bool]:

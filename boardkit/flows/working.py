@@ -16,14 +16,19 @@ from boardkit.flows.jobs import OUTAGE, OUTAGE_PAUSE_SECONDS, Perform, execute, 
 from boardkit.flows.opening import ready_to_write
 from boardkit.flows.reading import LONGEST_WAIT_SECONDS, catch_up, wait_for_change
 from boardkit.flows.retries import Deadline
+from boardkit.flows.sending import flush
 from boardkit.flows.session import Session, logger
 from boardkit.flows.stealing import StealPolicy, never_steal, steal_from_slowest
 from boardkit.limits import DURATION_SECONDS
 
 # Choosing at random among this many makes two workers unlikely to pick the same task.
 _CHOICES = 512
-_LONGEST_STAGGER_SECONDS = 2.0
-_STEAL_CHECK_SECONDS = 0.5
+_CHOICES_PER_TWIN = 8
+_LEAST_CROWDING = 0.1
+_AFFORDABLE_WAIT_SECONDS = 0.25
+_LONGEST_FIRST_TRIP_SECONDS = 2.0
+_STEAL_CHECK_SECONDS = (0.5, 10.0)
+_FLUSH_EVERY_SECONDS = 30.0
 _LONGEST_NAP_SECONDS = 60.0
 # With every slot taken, news matters only for cancelling, so it can come in larger pieces.
 _BUSY_WATCH_GAP_SECONDS = 0.5
@@ -49,19 +54,25 @@ class Settings:
             raise InvalidInput("a length of time cannot be negative")
 
 
-def choose(session: Session, backlog: Backlog, choices: list[Task]) -> tuple[Task, float]:
-    """One of equally good tasks, and how long to hang back so that rivals do not all go at once."""
-    shared = choices[0].assignee is None
-    rivals = backlog.rivals(None if shared else session.key)
-    # Our own queue goes in order, since thieves take from its other end.
-    among = len(choices) if shared else min(len(choices), 1 + 4 * rivals)
-    task = choices[int(session.host.random() * among)]
-    crowding = rivals / len(choices)
-    if crowding < 0.1:
-        return task, 0.0
-    trip = session.round_trip_seconds
-    spread = min(4 * trip * crowding, max(_LONGEST_STAGGER_SECONDS, 2 * trip))
-    return task, session.host.random() * spread
+def choose(session: Session, backlog: Backlog, choices: list[Task]) -> Task:
+    """One of equally good tasks, such that rivals are likely to pick others."""
+    among = len(choices)
+    if choices[0].assignee is not None:
+        # Our own queue goes in order, twins aside, since thieves take from its other end.
+        among = min(among, 1 + _CHOICES_PER_TWIN * backlog.rivals(session.key))
+    return choices[int(session.host.random() * among)]
+
+
+def hang_back_seconds(crowding: float, trip_seconds: float, draw: float) -> float:
+    """How long to wait before a claim, with `crowding` rivals for each task.
+
+    Waits are rare near zero and grow ever more common, so one worker tends to go first and be
+    seen by the rest, even if there are far more rivals than it seems.
+    """
+    if crowding < _LEAST_CROWDING:
+        return 0.0
+    step = max(2 * trip_seconds, min(10 * trip_seconds, _AFFORDABLE_WAIT_SECONDS))
+    return step * math.log1p(draw * crowding * 4)
 
 
 def claim_next(
@@ -76,7 +87,7 @@ def claim_next(
         choices = backlog.best(lambda _: False, _CHOICES)
         label = next(iter(session.open_claims), None)
         if label is not None or choices:
-            label = label or choose(session, backlog, choices)[0].label
+            label = label or choose(session, backlog, choices).label
             if hold := (yield from try_claim(session, label, seconds)):
                 return hold
         elif patience.left:
@@ -105,11 +116,17 @@ class Shift:
         self._recall_at = math.inf
         self._over = False
         self._error: BaseException | None = None
-        self._next_steal_at = 0.0
+        self._next_steal_at = self._next_flush_at = self._idle_since = 0.0
+        self._first_trip_seconds = 0.0
 
     @property
     def _stopping(self) -> bool:
         return self._recall_at < math.inf
+
+    @property
+    def _trip_seconds(self) -> float:
+        """What an append and its read-back take. Until our first, a guess from the first read."""
+        return self._session.round_trip_seconds or self._first_trip_seconds
 
     def stop(self) -> None:
         """Take no new task. After the grace, or a second call, movable tasks are handed back."""
@@ -119,7 +136,11 @@ class Shift:
 
     def run(self, until_idle: bool) -> Flow[Counter[str]]:
         session = self._session
+        began = session.host.monotonic()
         yield from ready_to_write(session, session.deadline())
+        self._idle_since = now = session.host.monotonic()
+        self._first_trip_seconds = min(2 * (now - began), _LONGEST_FIRST_TRIP_SECONDS)
+        self._next_flush_at = now + _FLUSH_EVERY_SECONDS
         backlog = Backlog(session, self._settings.can, self._settings.backoff)
         yield Spawn(self._watch())
         try:
@@ -143,6 +164,11 @@ class Shift:
         session = self._session
         if session.halted:
             raise session.halted
+        if session.host.monotonic() >= self._next_flush_at:
+            # A receipt may have been waiting for a grant, or left behind by a twin that died.
+            self._next_flush_at = session.host.monotonic() + _FLUSH_EVERY_SECONDS
+            yield from flush(session, session.deadline())
+            return True
         if len(self._jobs) >= self._settings.concurrency:
             yield Await(session.changed, _LONGEST_NAP_SECONDS)
             return True
@@ -166,27 +192,33 @@ class Shift:
 
     def _take_one(self, backlog: Backlog, choices: list[Task]) -> Flow[None]:
         session = self._session
-        task, hang_back = choose(session, backlog, choices)
-        if hang_back:
-            # The watcher keeps the replica fresh meanwhile, so we see what the others took.
-            yield Sleep(hang_back)
+        rivals = backlog.rivals(choices[0].assignee)
+        wait = hang_back_seconds(rivals / len(choices), self._trip_seconds, session.host.random())
+        turn = Deadline(session.host, wait)
+        while turn.left:
+            # The watcher keeps the replica fresh meanwhile, so we see what the others take.
+            yield Await(session.changed, turn.left)
             backlog.update()
             choices = backlog.best(self._jobs.__contains__, _CHOICES)
             if self._stopping or not choices:
                 return
-            task, _ = choose(session, backlog, choices)
-        self._jobs[task.label] = None
-        yield Spawn(self._job(task.label))
+        label = choose(session, backlog, choices).label
+        self._jobs[label] = None
+        yield Spawn(self._job(label))
 
     def _try_stealing(self, backlog: Backlog) -> Flow[bool]:
-        session = self._session
-        if session.host.monotonic() < self._next_steal_at:
+        session, now = self._session, self._session.host.monotonic()
+        if now < self._next_steal_at:
             return False
-        gap = max(_STEAL_CHECK_SECONDS, session.round_trip_seconds)
-        self._next_steal_at = session.host.monotonic() + gap * (0.5 + session.host.random())
-        wanted = self._settings.steal(
-            thieving.situation(session, backlog, self._settings.cold_start)
+        idle, cold_start = now - self._idle_since, self._settings.cold_start
+        situation = thieving.situation(
+            session, backlog, trip=self._trip_seconds, cold_start=cold_start, idle=idle
         )
+        wanted = self._settings.steal(situation)
+        # The longer there has been nothing to do, the less a prompt steal can matter.
+        shortest, longest = _STEAL_CHECK_SECONDS
+        gap = max(shortest, self._trip_seconds, min(idle / 10, longest))
+        self._next_steal_at = now + gap * (0.5 + session.host.random())
         return (yield from thieving.steal(session, backlog, wanted))
 
     def _expects_work(self, backlog: Backlog) -> bool:
@@ -237,6 +269,7 @@ class Shift:
             if hold and hold.ending:
                 self.tally[hold.ending.kind] += 1
             del self._jobs[label]
+            self._idle_since = session.host.monotonic()
             session.changed.fire()
 
     def _claim(self, label: str) -> Flow[Hold | None]:

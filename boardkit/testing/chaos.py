@@ -109,8 +109,7 @@ class _Storm:
         return simulation.settle(_CALM_SECONDS)
 
     def _supervise(self, worker: SimulatedWorker) -> None:
-        if not worker.alive:
-            worker.restart()
+        worker.revive()
         self.simulation._timeline.after(5, lambda: self._supervise(worker))
 
     def _add_worker(self, name: str) -> None:
@@ -138,7 +137,8 @@ class _Storm:
 
     def _add_tasks(self) -> None:
         random, tasks = self._random, []
-        known = list(self.simulation.tasks)
+        admin = random.choice(self._admins)
+        known = list(admin.session.replica.tasks)
         for _ in range(random.randint(1, 3)):
             self._labels.append(f"t{len(self._labels)}")
             script: dict[str, Any] = {
@@ -158,7 +158,7 @@ class _Storm:
                 cooldown=random.choice((0, 5, 30)),
             )
             tasks.append(task)
-        self._write(random.choice(self._admins), lambda session: planning.add_tasks(session, tasks))
+        self._write(admin, lambda session: planning.add_tasks(session, tasks))
 
     def _crash(self) -> None:
         worker, delay = self._any_worker(), self._random.choice((0.1, 5, None))
@@ -166,7 +166,7 @@ class _Storm:
         def crash() -> None:
             worker.crash()
             if delay:
-                self.simulation._timeline.after(delay, lambda: worker.alive or worker.restart())
+                self.simulation._timeline.after(delay, worker.revive)
 
         self._soon(worker, crash)
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 from boardkit.core.entries import Entry
 from boardkit.core.findings import Finding
 from boardkit.core.tasks import Task
+from boardkit.core.writer import Draft
 from boardkit.flows.parcels import Receipt
 from boardkit.testing.workers import Execution
 
@@ -26,6 +27,8 @@ class History:
     receipts: Sequence[Receipt]
     #: The ids of claims whose process has ended.
     orphaned: Set[str]
+    #: What waits in the outboxes of the workers that live.
+    unsent: Sequence[Draft]
     errors: Sequence[str]
 
     def effective(self, kind: str) -> list[Entry]:
@@ -106,6 +109,11 @@ def no_execution_is_hidden(history: History) -> Iterator[str]:
             yield f"{run.worker} lives, and has not reported attempt {run.attempt} of {run.task}"
 
 
+def saved_receipts_reach_the_board(history: History) -> Iterator[str]:
+    for entry in history.unsent:
+        yield f"the {entry.kind} of {entry.body['task']} is stuck in the outbox of a live worker"
+
+
 #: These hold at every moment.
 SAFETY: tuple[Invariant, ...] = (
     once_tasks_run_once,
@@ -116,7 +124,11 @@ SAFETY: tuple[Invariant, ...] = (
     no_flow_breaks,
 )
 #: These come to hold once the faults have stopped.
-LIVENESS: tuple[Invariant, ...] = (every_task_settles_or_is_in_doubt, no_execution_is_hidden)
+LIVENESS: tuple[Invariant, ...] = (
+    every_task_settles_or_is_in_doubt,
+    no_execution_is_hidden,
+    saved_receipts_reach_the_board,
+)
 
 
 def violations(history: History, invariants: Sequence[Invariant]) -> list[str]:

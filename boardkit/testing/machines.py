@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
+from boardkit.core.writer import Draft
 from boardkit.errors import BoardUnreachable, PossiblyCommitted, Refused
 from boardkit.flows.effects import Flow
 from boardkit.flows.keeping import Batch, Notebook, Outbox
@@ -36,6 +37,9 @@ class World:
     injected: Counter[str] = field(default_factory=Counter)
     #: The UUIDs of processes that have ended, and so of every claim that has lost its holder.
     orphaned: set[str] = field(default_factory=set)
+
+    def identity(self, name: str) -> Identity:
+        return Identity(sha256(f"{self.seed} {name}".encode()).digest(), name)
 
 
 class _OpenOutbox(Outbox):
@@ -72,8 +76,7 @@ class Machine:
         self._world, self.name = world, name
         #: Seconds that its clock is fast. It can be changed at any time.
         self.clock_ahead = clock_ahead
-        own_key = sha256(f"{world.seed} {name}".encode()).digest()
-        self._identity: Identity = twin_of._identity if twin_of else Identity(own_key, name)
+        self._identity: Identity = twin_of._identity if twin_of else world.identity(name)
         self._outbox: Outbox = twin_of._outbox if twin_of else Outbox()
         self._notebook = Notebook()
         self._boots = 0
@@ -86,6 +89,9 @@ class Machine:
     @property
     def alive(self) -> bool:
         return self.process.alive
+
+    def unsent(self) -> list[Draft]:
+        return [parcel.draft for batch in self._outbox.contents() for parcel in batch.parcels]
 
     def crash(self) -> None:
         """As `kill -9`: only the state folder is left."""

@@ -90,6 +90,10 @@ class Simulation:
         """How often each fault has struck, on the board and on the machines."""
         return self.board.injected + self._world.injected
 
+    def key_of(self, name: str) -> str:
+        """The key that a worker of this name has or will have, unless it is a twin."""
+        return self._world.identity(name).key
+
     def add_worker(
         self,
         name: str,
@@ -107,7 +111,8 @@ class Simulation:
             raise InvalidInput("a speed must be above 0")
         if "steal" in options:
             options["steal"] = options["steal"] or never_steal
-        settings = Settings(**options | {"can": labels(options.get("can", ()))})
+        options["can"] = labels(options.get("can", ()))
+        settings = Settings(**options)
         worker = self.workers[name] = SimulatedWorker(
             self._world,
             name,
@@ -164,6 +169,7 @@ class Simulation:
             self.executions,
             self._receipts,
             world.orphaned,
+            [entry for each in self.workers.values() if each.alive for entry in each.unsent()],
             world.errors,
         )
 

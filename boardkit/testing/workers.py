@@ -55,6 +55,11 @@ class SimulatedWorker(Machine):
         super().restart()
         self.start()
 
+    def revive(self) -> None:
+        """Restart it if it has ended, as a supervisor would."""
+        if not self.alive:
+            self.restart()
+
     def start(self) -> None:
         self._shift = Shift(self.session, self._perform, self._settings)
         self.process.spawn(self._as_main(self._shift.run(self._until_idle)))
@@ -74,7 +79,13 @@ class SimulatedWorker(Machine):
         process = self.process
         with suppress(*EXPECTED):
             yield from flow
-        self._world.timeline.after(0, lambda: process is self.process and self._exit())
+
+        def leave() -> None:
+            if process is self.process:
+                self._exit()
+
+        # Not from inside this flow, which the exit closes.
+        self._world.timeline.after(0, leave)
 
     def _perform(self, hold: Hold) -> Flow[str]:
         timeline, task = self._world.timeline, hold.task

@@ -1,0 +1,61 @@
+"""Switch off a rule that the flows depend on, to show that the checkers notice."""
+
+from contextlib import contextmanager
+from copy import copy
+from unittest.mock import patch
+
+from boardkit.flows import claiming, working
+from boardkit.flows.backlog import Backlog
+from boardkit.flows.holding import Hold
+
+
+@contextmanager
+def without_read_back():
+    """A worker takes the board's "OK" to its claim for a win, and starts at once."""
+
+    class Assumed(Hold):
+        def is_in_log(self, session):
+            return not self.started or super().is_in_log(session)
+
+    def settle(session, delivery, signed_at):
+        [parcel] = delivery.parcels
+        task = copy(session.replica.tasks[parcel.draft.body["task"]])
+        yield from delivery._append(parcel.frames)
+        task.claim, task.attempt = parcel.draft.id, parcel.draft.body["attempt"]
+        task.lease = parcel.draft.body["lease"]
+        return Assumed.of(session, task, signed_at)
+
+    with patch.object(claiming, "_settle", settle):
+        yield
+
+
+@contextmanager
+def without_one_start():
+    """A new process takes up whatever the log says that its key holds."""
+    best, try_claim = Backlog.best, working.try_claim
+    tried = set()
+
+    def best_or_held(backlog, is_busy, most):
+        session = backlog._session
+        held = [
+            session.replica.tasks[label]
+            for label, holder in backlog.running.items()
+            if holder == session.key and not is_busy(label) and (session, label) not in tried
+        ]
+        return held or best(backlog, is_busy, most)
+
+    def claim_or_adopt(session, label, seconds):
+        task = session.replica.tasks[label]
+        tried.add((session, label))
+        if task.state == "running" and task.holder == session.key:
+            return Hold.of(session, task, session.host.monotonic())
+        return (yield from try_claim(session, label, seconds))
+
+    with (
+        patch.object(Backlog, "best", best_or_held),
+        patch.object(working, "try_claim", claim_or_adopt),
+    ):
+        yield
+
+
+RULES = {"read-back": without_read_back, "one-start": without_one_start}
