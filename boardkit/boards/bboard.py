@@ -9,15 +9,19 @@ from boardkit.boards.web import WebBoard, not_understood, origin_of
 from boardkit.core.frames import START, parse_frame
 from boardkit.errors import InvalidInput, Refused
 from boardkit.flows.board import AppendTooLarge, CursorLost, Page, Transient
-from boardkit.flows.effects import Flow, Reply, exchange
+from boardkit.flows.effects import Flow, Reply, Request, Sleep, exchange
 from boardkit.flows.probing import PROBE_LINE
 from boardkit.limits import SMALLEST_CAP_BYTES
 
 _TEXT_CHARS = 5_000
 _LONGEST_WAIT_SECONDS = 30
-# Room is made for more than one append, since making it costs three requests.
+# An append takes at most half of the room, and this much more is cleared than it needs. Otherwise
+# a long one would lose its room to every short one that came between.
 _SPARE_CHARS = _TEXT_CHARS // 2
 _TRIES_FOR_ROOM = 4
+# Within the 60 requests a minute of one address. Going over could lock us out for most of a minute.
+_REQUEST_SECONDS = 1.25
+_BURST_SECONDS = 6 * _REQUEST_SECONDS
 _PATH = re.compile(r"(?:/([0-9a-f]{64})(?:/.*)?|/?)")
 _OURS = re.compile(rf"\[bk1(?:(?!\[bk1).)*? sig=[0-9a-f]{{128}}\]\n?|{PROBE_LINE.pattern}\n?")
 _EDIT_REMARK = "Text was put into this board by an edit. Only appended text is part of the log."
@@ -25,6 +29,7 @@ _EDIT_REMARK = "Text was put into this board by an edit. Only appended text is p
 
 class Bboard(WebBoard):
     kind = "bboard"
+    cap = _TEXT_CHARS - _SPARE_CHARS
     deduplicates = True
     waits = True
     may_lag = False
@@ -41,6 +46,8 @@ class Bboard(WebBoard):
         self.allocated = path[1] is not None
         # The query is left behind: with one, even a GET can write.
         super().__init__(f"{self._origin}/{path[1]}" if path[1] else self._origin)
+        #: On the board's clock: the present, and when our requests so far are paid for.
+        self._now = self._paid_at = 0.0
 
     def allocate(self, key: str) -> Flow[str]:
         reply = yield from self._send("POST", f"{self._origin}/write", {"content": ""}, key)
@@ -57,6 +64,7 @@ class Bboard(WebBoard):
             )
         if cursor is not None and not cursor.isdecimal():
             raise CursorLost
+        wait -= yield from self._keep_pace()
         if cursor and wait >= 1:
             seconds = min(int(wait), _LONGEST_WAIT_SECONDS)
             news = yield from self._get(f"/wait?after_revision={cursor}&timeout_seconds={seconds}")
@@ -74,6 +82,10 @@ class Bboard(WebBoard):
         except (KeyError, TypeError, ValueError):
             raise not_understood(self) from None
 
+    def tail(self) -> Flow[str | None]:
+        revision = (yield from self._get("?format=json")).get("revision")
+        return str(revision) if isinstance(revision, int) else None
+
     def _appended(self, events: list[Any]) -> Iterator[str]:
         for event in events:
             if event["kind"] == "baseline":
@@ -84,11 +96,13 @@ class Bboard(WebBoard):
                 self.remarks.append(_EDIT_REMARK)
 
     def append(self, text: str, key: str) -> Flow[None]:
+        yield from self._keep_pace()
         for _ in range(_TRIES_FOR_ROOM):
             reply = yield from self._send("POST", f"{self.address}/append", {"content": text}, key)
             if reply.status != 413:
                 self.check_write(reply)
                 return
+            yield from self._keep_pace()
             yield from self._make_room(len(text))
         # The board looks for the key before it counts, so no earlier try has landed either.
         raise Transient("other writers keep filling the board", turned_away=True)
@@ -104,7 +118,10 @@ class Bboard(WebBoard):
             kept = without_oldest_frames(content, _TEXT_CHARS - needed - _SPARE_CHARS)
             self._check_room(_TEXT_CHARS - len(kept), needed)
             change = {"content": kept, "expected_revision": board["revision"]}
-            reply = yield from self._send("PUT", self.address, change)
+            try:
+                reply = yield from self._send("PUT", self.address, change)
+            except Transient:
+                return  # It has probably worked, and the room will not last.
             if reply.status != 409:
                 self.check_write(reply)
                 return
@@ -114,7 +131,7 @@ class Bboard(WebBoard):
         if room >= needed:
             return
         if room >= SMALLEST_CAP_BYTES:
-            raise AppendTooLarge(room)
+            raise AppendTooLarge(max(room // 2, SMALLEST_CAP_BYTES))
         raise Refused(
             f"people's own text on {self.shown} leaves room for {max(room, 0):,} characters, and"
             f" frames need {SMALLEST_CAP_BYTES:,}",
@@ -122,14 +139,34 @@ class Bboard(WebBoard):
         )
 
     def _get(self, suffix: str) -> Flow[dict[str, Any]]:
-        value = yield from self.get_json(self.address + suffix)
+        reply = yield from self._exchange(self.request("GET", self.address + suffix))
+        self.check_read(reply)
+        value = reply.json()
         if not isinstance(value, dict):
             raise not_understood(self)
         return value
 
     def _send(self, method: str, url: str, value: object, key: str | None = None) -> Flow[Reply]:
         headers = {"Idempotency-Key": key} if key else {}
-        return exchange(self.json_request(method, url, value, headers))
+        return self._exchange(self.json_request(method, url, value, headers))
+
+    def _exchange(self, request: Request) -> Flow[Reply]:
+        self._paid_at += _REQUEST_SECONDS
+        reply = yield from exchange(request)
+        self._now = max(self._now, reply.time() or 0)
+        is_limited = "ratelimit-policy" in reply.headers
+        self._paid_at = max(self._paid_at, self._now) if is_limited else self._now
+        return reply
+
+    def _keep_pace(self) -> Flow[float]:
+        """Returns how long it paused."""
+        until = self._paid_at - _BURST_SECONDS
+        seconds = until - self._now
+        if seconds <= 0:
+            return 0
+        yield Sleep(seconds)
+        self._now = max(self._now, until)
+        return seconds
 
 
 def without_oldest_frames(content: str, most_chars: int) -> str:

@@ -1,6 +1,7 @@
 """Any other board, by its description in TOML."""
 
 from collections.abc import Iterator
+from functools import partial
 from hashlib import sha256
 from typing import IO, Any
 from urllib.parse import quote, urlencode
@@ -26,6 +27,7 @@ class DescribedBoard(TextBoard):
         self.pace_seconds = description.poll_seconds
         super().__init__(url, token, reverse or description.read.newest_first)
         self._description = description
+        self._counts_pages = "{page}" in description.read.url
         self.cap = description.cap
         self.deduplicates = bool(description.append and description.append.deduplicates)
         self._values = {"url": self.address, "origin": origin_of(url)}
@@ -33,7 +35,7 @@ class DescribedBoard(TextBoard):
             self._values["token"] = token.strip()
         if "{token}" in repr(description):
             self._authorization = {}
-        #: A digest of each numbered page's text, as last read.
+        #: A digest of each numbered page, as last read.
         self._digests: dict[int, bytes] = {}
 
     def request(
@@ -74,16 +76,19 @@ class DescribedBoard(TextBoard):
 
     def _take(self, reply: Reply, text: IO[bytes], number: int) -> str | None:
         read, start = self._description.read, text.tell()
-        link = self._take_json(reply, text) if read.text else super()._take(reply, text, number)
-        if "{page}" not in read.url:
-            return link
-        # Past the end, some boards give an empty page, and others the last one again.
-        text.seek(start)
-        digest = sha256()
-        for chunk in documents.chunks_of(text):
-            digest.update(chunk)
-        self._digests[number] = digest.digest()
-        if text.tell() == start or self._digests[number] == self._digests.get(number - 1):
+        take = self._take_json if read.text else partial(super()._take, number=number)
+        if not self._counts_pages:
+            return take(reply, text)
+        # Past the end, some boards give an empty page, and others the same one again. A page with
+        # no frames is not the end, or a stranger's chatter could hide all that follows it.
+        digest = _digest(reply.file, 0)
+        reply.file.seek(0)
+        take(reply, text)
+        if "html" in reply.headers.get("content-type", ""):
+            # Its markup may differ on every read.
+            digest = _digest(text, start)
+        self._digests[number] = digest
+        if text.tell() == start or digest == self._digests.get(number - 1):
             text.truncate(text.seek(start))
             return None
         return self._url(read.url, page=str(number + 1))
@@ -148,3 +153,11 @@ def _at(value: Any, path: list[str], *, required: bool = True) -> Iterator[Any]:
         yield from _at(value[path[0]], path[1:], required=required)
     elif required:
         raise LookupError
+
+
+def _digest(file: IO[bytes], start: int) -> bytes:
+    file.seek(start)
+    digest = sha256()
+    for chunk in documents.chunks_of(file):
+        digest.update(chunk)
+    return digest.digest()

@@ -19,6 +19,8 @@ class TextBoard(WebBoard):
     kind = "text"
     #: The shortest pause after each request, for a reader that waits.
     pace_seconds = 2.0
+    #: Whether further pages are guessed by number, so that a missing one is just the end.
+    _counts_pages = False
 
     def __init__(self, url: str, token: str | None = None, reverse: bool = False) -> None:
         super().__init__(url, token)
@@ -60,7 +62,12 @@ class TextBoard(WebBoard):
             if len(visited) == FOLLOWED_PAGES:
                 raise LimitExceeded(f"the text goes on past the limit of {FOLLOWED_PAGES:,} pages")
             visited.add(url)
-            reply = yield from self._get_further(url, trusted=bool(on_same_origin(home, url)))
+            try:
+                reply = yield from self._get_further(url, trusted=bool(on_same_origin(home, url)))
+            except BoardMissing:
+                if self._counts_pages:
+                    break
+                raise BoardUnreachable(f"a later page of {self.shown} is missing") from None
         self._set_pace(len(visited))
         chunks = documents.in_order(
             text, self.remarks, reverse=self._reverse, in_posts=self._in_posts
@@ -75,8 +82,6 @@ class TextBoard(WebBoard):
                     return (yield from self._get(url))
                 # A redirect led to another site, which gets no token.
                 return (yield from TextBoard(url)._get(url))
-            except BoardMissing:
-                raise BoardUnreachable(f"a later page of {self.shown} is missing") from None
             except Transient as trouble:
                 yield Sleep(trouble.retry_after or self.pace_seconds)
 

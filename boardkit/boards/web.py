@@ -3,13 +3,12 @@
 import base64
 import json
 import re
-from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from boardkit.boards.address import redact
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, Refused
 from boardkit.flows.board import AppendTooLarge, Board, Transient
-from boardkit.flows.effects import Flow, Reply, Request, exchange
+from boardkit.flows.effects import Reply, Request
 from boardkit.inert import one_line
 
 PLAIN_TEXT = "text/plain; charset=utf-8"
@@ -49,23 +48,18 @@ class WebBoard(Board):
     def json_request(
         self, method: str, url: str, value: object, headers: dict[str, str] | None = None
     ) -> Request:
-        body = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+        # In ASCII: Gitea 1.25 spoils some raw characters of other scripts in a long request.
+        body = json.dumps(value).encode()
         return self.request(
             method, url, {"Content-Type": "application/json"} | (headers or {}), body
         )
-
-    def get_json(self, url: str) -> Flow[Any]:
-        """The JSON at a URL, or None if the reply is a success and something else."""
-        reply = yield from exchange(self.request("GET", url, {"Accept": "application/json"}))
-        self.check_read(reply)
-        return reply.json()
 
     def check_read(self, reply: Reply) -> None:
         """Raise unless the reply to a read is a success."""
         if 200 <= reply.status < 300:
             return
         self.check_common(reply)
-        advice = self.token_advice if reply.status in (401, 403) else "Check the address."
+        advice = self._advice(reply) or "Check the address."
         raise BoardUnreachable(f"cannot read {self.shown}: {describe(reply)}", advice)
 
     def check_write(self, reply: Reply) -> None:
@@ -83,8 +77,12 @@ class WebBoard(Board):
                 f"{self.shown} redirected the write ({reply.status}) and did not take it",
                 "Use the board's final address; a login page may be in the way.",
             )
-        advice = self.token_advice if reply.status in (401, 403) else ""
-        raise Refused(f"{self.shown} refused the write: {describe(reply)}", advice)
+        raise Refused(f"{self.shown} refused the write: {describe(reply)}", self._advice(reply))
+
+    def _advice(self, reply: Reply) -> str:
+        # A 403 that gives a reason of its own, such as a limit, may have nothing to do with tokens.
+        unexplained = describe(reply).lower() in ("http 403", "http 403 (forbidden)")
+        return self.token_advice if reply.status == 401 or unexplained else ""
 
     def check_common(self, reply: Reply) -> None:
         """Raise for a failure that means the same after a read as after a write."""

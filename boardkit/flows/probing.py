@@ -23,7 +23,7 @@ _KIND = "x-doctor"
 PROBE_LINE = re.compile(r"\(bk1 doctor [0-9a-f]{8}: .{1,200} end\)")
 _SAMPLES = {
     "quotes": "\"a\"'b'",
-    "backslashes": r"\\\"\n",
+    "backslashes": r"a\\b\_c\n",
     "dashes and dots": "a--b...",
     "Markdown marks": "*a*_b_`c`",
     "emoticons": ":-):smile:",

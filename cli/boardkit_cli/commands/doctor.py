@@ -56,6 +56,7 @@ def _facts(found: "Diagnosis") -> Iterator[tuple[str, str]]:
         "deduplicates" if found.deduplicates else "does not deduplicate",
         "can wait" if found.waits else "is polled",
     ]
+    traits = ["can only be read"] if found.kind == "text" else traits
     yield "Kind", f"{found.kind} ({', '.join(traits)})" if found.reachable else found.kind
     yield "Read", f"in {found.read_seconds:.2f} s" if found.reachable else "failed"
     if found.head:

@@ -1,0 +1,108 @@
+import html
+import re
+from urllib.parse import parse_qs
+
+import pytest
+
+from boardkit import BoardUnreachable, Client, Identity, InvalidInput, verify
+from boardkit.boards.description import load_description
+from support.programs import ROOT
+from support.stand_ins import Answer, Forum, Site, served
+from support.walls import Wall
+
+
+@pytest.fixture
+def described(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "board.toml").write_bytes(text.encode(encoding))
+        return str(tmp_path / "board.toml")
+
+    return save
+
+
+def test_the_description_in_the_docs_works(described):
+    sample = re.search(r"```toml\n(.*?)```", (ROOT / "docs/boards.md").read_text("utf-8"), re.S)[1]
+    forum = Forum()
+    with served(forum) as url, Client(url, kind=described(sample), token="secret") as board:
+        board.post("x" * 10_000)
+        assert verify(url, kind=described(sample), token="secret").head.size > 5
+    assert {each.headers["authorization"] for each in forum.asked} == {"Token secret"}
+
+
+@pytest.mark.parametrize("past_the_end", ["empty", "missing", "the last again"])
+def test_a_form_and_numbered_pages_that_list_the_newest_first(described, past_the_end):
+    posts = []
+
+    def submit(asked):
+        posts.insert(0, parse_qs(asked.body.decode())["message"][0])
+        return Answer(303, headers={"location": "/list"})
+
+    def page(asked):
+        start = (int(asked.query["page"]) - 1) * 2
+        if start >= max(len(posts), 1) and past_the_end == "missing":
+            return Answer(404)
+        start = min(start, max(len(posts) - 1, 0) // 2 * 2) if past_the_end != "empty" else start
+        return "<html>" + "".join(
+            f"<p>{html.escape(each)}</p>" for each in posts[start : start + 2]
+        )
+
+    kind = described(
+        'read = {url = "{origin}/list?page={page}", newest_first = true}\n'
+        'append = {url = "{origin}/submit", form = {message = "{text}"}}'
+    )
+    with served(Site({"/submit": submit, "/list": page})) as url:
+        with Client(url, Identity.generate("ada"), kind=kind) as board:
+            board.post_many(["one {text} {token}", "two", "three"])
+            posts[:0] = [f"chatter {number}" for number in range(5)]
+            board.post("x" * 12_000)
+        report = verify(url, kind=kind)
+    assert (report.findings, report.threads[0].posts) == ([], 4)
+
+
+def test_a_board_that_curls_quotes_is_written_in_base64(described):
+    kind, forum = described(Forum.DESCRIPTION), Forum(lambda text: text.replace('"', "”"))
+    with served(forum) as url:
+        with Client(url, kind=kind) as board:
+            board.post("hello")
+        report = verify(url, kind=kind, allow_noise=True)
+    assert (report.ok, report.threads[0].posts) == (True, 1)
+
+
+def test_a_path_that_finds_no_text_is_named(described):
+    with served(Site({"/": Answer(200, {"posts": [{"text": Wall().text}]})})) as url:
+        assert verify(url, kind=described('read.text = "posts.*.text"')).ok
+        for path in ("posts.*.body", "messages", "posts"):
+            with pytest.raises(BoardUnreachable, match="has no text at"):
+                verify(url, kind=described(f'read.text = "{path}"'))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_description_is_read_however_it_was_saved(described, encoding):
+    clean = load_description(described(Forum.DESCRIPTION))
+    assert load_description(described(Forum.DESCRIPTION.replace("\n", "\r\n"), encoding)) == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "neither"),
+        ("version = 2\nnovelty = 1", "only version 1"),
+        ("read.text = “a”", "quotes are curled"),
+        ("read.txt = 'a'", "did you mean `text`"),
+        ("cap = '2000'\n[read]", "`cap` must be a whole number"),
+        ("cap = 280\n[read]", "1,000 or more"),
+        ("poll_seconds = nan\n[read]", "above 0"),
+        ("read.url = '/posts'", "must begin with"),
+        ("read.url = '{url}?q={text}'", "stands where only"),
+        ("read.next = 'more'", "needs `read.text`"),
+        ("append.method = 'GET'", "POST, PUT or PATCH"),
+        ("append.json.body = 'hello'", "holds {text}"),
+        ("append.json = {body = '{text}', on = 2026-01-01}", "a date"),
+        ("append.deduplicates = true", "needs {key}"),
+        ('headers.X = "a\\nb"\n[read]', "one line"),
+        ("read.url = '{url}?t={token}'", "needs a token"),
+    ],
+)
+def test_a_faulty_description_is_refused_with_the_cause(described, text, cause):
+    with served(Site({})) as url, pytest.raises(InvalidInput, match=re.escape(cause)):
+        verify(url, kind=described(text))

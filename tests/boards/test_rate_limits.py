@@ -1,0 +1,151 @@
+"""The real flows against the stand-ins' documented limits, in virtual time."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from boardkit import verify
+from boardkit.boards.bboard import Bboard
+from boardkit.boards.comments import GitHubBoard
+from boardkit.boards.ntfy import NtfyBoard
+from boardkit.boards.text import TextBoard
+from boardkit.core.signatures import CHECK_BYTES, Checker
+from boardkit.errors import BoardUnreachable
+from boardkit.flows import listing, opening, posting
+from boardkit.flows.effects import Sleep
+from boardkit.flows.listing import Query
+from support.stand_ins import Answer, BboardStandIn, GitHubStandIn, Service, served
+from support.virtual_time import World
+from support.walls import Wall
+
+PEOPLE = "Notes from people, which must stay.\n"
+ISSUE = "http://github.invalid/team/wall/issues/1"
+
+
+def swarm(seed):
+    """Returns the stand-in, the board's key, what was posted, and how long each post took."""
+    world, chance = World(seed, drop_replies=0.25), random.Random(seed)
+    bboard = world.service = BboardStandIn(clock=world.clock)
+    key = bboard.new_board(PEOPLE)
+    texts = [
+        f"{at} ".ljust(20_000 if at % 25 == 0 else chance.randrange(200), "x") for at in range(300)
+    ]
+    took = []
+
+    def agent(number):
+        board = Bboard(f"http://bboard.invalid/{key}")
+        session = world.session(board, f"agent-{number}", timeout=60)
+        for text in texts[number::40]:
+            began = world.seconds
+            yield from posting.post(session, [text])
+            took.append(world.seconds - began)
+
+    def person():
+        for _ in range(5):
+            yield Sleep(3)
+            while len(bboard.content(key)) > bboard.CAP - len(PEOPLE):
+                yield Sleep(0.01)
+            bboard.save(key, bboard.content(key) + PEOPLE)
+
+    world.run(
+        opening.init(world.session(Bboard(f"http://bboard.invalid/{key}"), "olga"), False, None)
+    )
+    world.run(person(), *map(agent, range(40)))
+    assert world.dropped > 75
+    return bboard, key, texts, took
+
+
+def test_40_agents_write_300_entries_on_bboard_with_a_quarter_of_the_replies_dropped():
+    bboard, key, texts, _ = swarm(seed=1)
+    assert bboard.content(key).count(PEOPLE) == 6
+
+    bboard.limited, entries = False, []
+    with served(bboard) as url:
+        report = verify(f"{url}/{key}", kind="bboard", strict=True, on_entry=entries.append)
+    assert (report.ok, report.findings, report.remarks) == (True, [], [])
+    assert Counter(each.body["text"] for each in entries[1:]) == Counter(texts)
+    assert len({each.key for each in entries[1:]}) == 40
+
+
+class CountingChecker(Checker):
+    checked = 0
+
+    def submit(self, checks):
+        self.checked += len(checks) // CHECK_BYTES
+        return super().submit(checks)
+
+
+class PagedOrNtfy(Service):
+    """One line to a post. As ntfy does by default, it takes a request every 5 seconds."""
+
+    def __init__(self, seconds_between, **options):
+        super().__init__(**options)
+        self.lines, self._limit = [], (60, 60 * seconds_between)
+
+    def answer(self, asked):
+        if self.over_limit(asked.address, self._limit):
+            return Answer(429)
+        if "since" not in asked.query:
+            return Answer(200, f"<html><p>{self.clock()}</p><pre>{'<br>'.join(self.lines)}</pre>")
+        start = 0 if asked.query["since"] == "all" else int(asked.query["since"]) + 1
+        events = [
+            json.dumps({"id": str(at), "event": "message", "message": line})
+            for at, line in list(enumerate(self.lines))[start:]
+        ]
+        return Answer(200, "\n".join(events))
+
+
+@pytest.mark.parametrize("kind", ["github", "github with no token", "ntfy", "page"])
+def test_a_waiting_reader_keeps_to_the_rate_limit_and_checks_each_frame_once(kind):
+    world, wall, checker = World(), Wall(), CountingChecker()
+    if kind.startswith("github"):
+        service = GitHubStandIn(clock=world.clock)
+        board = GitHubBoard(ISSUE, service.TOKEN if kind == "github" else None)
+        show = lambda line: service.comment(1, line)  # noqa: E731
+    else:
+        service = PagedOrNtfy(5 if kind == "ntfy" else 1, clock=world.clock)
+        board = (NtfyBoard if kind == "ntfy" else TextBoard)("http://board.invalid/topic")
+        show = service.lines.append
+    world.service = service
+    show(wall.lines[0])
+    session = world.session(board, "reader", checker=checker)
+
+    def writer():
+        # Ten busy minutes, and then two slow hours.
+        for pause in [6] * 100 + [360] * 20:
+            yield Sleep(pause)
+            wall.post("ada")
+            show(wall.lines[-1])
+
+    def reader():
+        since = 0
+        while since < 120:
+            since = (yield from listing.next_entries(session, Query(since)))[-1].index
+
+    world.run(writer(), reader())
+    assert service.turned_away == 0
+    assert checker.checked == 121
+    assert kind != "github" or service.not_modified > len(service.asked) / 2
+
+
+def test_a_writer_waits_out_the_secondary_limit_of_github():
+    world = World()
+    github = world.service = GitHubStandIn(clock=world.clock)
+    session = world.session(GitHubBoard(ISSUE, github.TOKEN), "ada", timeout=120)
+    for number in range(90):
+        world.run(posting.post(session, [f"post {number}"]))
+    assert (len(github.issues[1]), github.turned_away) == (91, 1)
+
+
+def test_a_used_up_hourly_limit_is_named_and_not_retried():
+    world = World()
+    github = world.service = GitHubStandIn(clock=world.clock)
+    github.comment(1, Wall().text)
+    session = world.session(GitHubBoard(ISSUE), "reader")
+    for _ in range(60):
+        world.run(listing.members(session))
+    with pytest.raises(BoardUnreachable, match=r"rate limit is used up for 35\d\d s.*GH_TOKEN"):
+        world.run(listing.members(session))
+    assert github.turned_away == 1
