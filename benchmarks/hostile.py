@@ -91,10 +91,9 @@ def main():
     if options.read:
         return read_with_the_core(options.read)
     empty = cost(board_file(HOSTILE["reply_chain"].write, 0), {}, options.cli)
-    rows = [row(name, options.shrink, options.cli, empty) for name in options.names or HOSTILE]
+    rows = (row(name, options.shrink, options.cli, empty) for name in options.names or HOSTILE)
     heading = ["Board", "n", "MB of text", "CPU s", "Peak MB", "Time growth", "Memory growth", ""]
-    print_table(heading, rows)
-    return any(each[-1] != "ok" for each in rows)
+    return any(each[-1] != "ok" for each in print_table(heading, rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Runs a command as a process of its own, and measures it with its children. Linux only."""
 
 import contextlib
+import itertools
 import json
 import os
 import resource
@@ -32,8 +33,12 @@ def measure(*command, most_cpu_seconds=0, most_bytes=0):
 
 
 def print_table(heading, rows):
-    for row in [heading, ["---"] * len(heading), *rows]:
+    """Print each row as soon as it has been measured, and return them all."""
+    printed = []
+    for row in itertools.chain([heading, ["---"] * len(heading)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+        printed.append(row)
+    return printed[2:]
 
 
 def _launch(most_cpu_seconds, most_bytes, *command):

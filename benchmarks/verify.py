@@ -138,7 +138,7 @@ def main(names):
         sys.exit(__doc__)
     cores = len(os.sched_getaffinity(0))
     print(f"Python {platform.python_version()}, {cores} cores, load {os.getloadavg()[0]:.1f}\n")
-    rows = [row for name in names or SECTIONS for row in SECTIONS[name]()]
+    rows = (row for name in names or SECTIONS for row in SECTIONS[name]())
     print_table(["`boardkit verify` on", "Measured", "Result", "Target", "Met"], rows)
 
 
