@@ -13,10 +13,9 @@ from boardkit.flows.claiming import LONGEST_WATCH_SECONDS, try_claim
 from boardkit.flows.effects import Await, Flow, Sleep, Spawn
 from boardkit.flows.holding import Hold
 from boardkit.flows.jobs import OUTAGE, OUTAGE_PAUSE_SECONDS, Perform, execute, see_through
-from boardkit.flows.opening import ready_to_write
+from boardkit.flows.opening import ready_to_write, resume
 from boardkit.flows.reading import LONGEST_WAIT_SECONDS, catch_up, wait_for_change
 from boardkit.flows.retries import Deadline
-from boardkit.flows.sending import flush
 from boardkit.flows.session import Session, logger
 from boardkit.flows.stealing import StealPolicy, never_steal, steal_from_slowest
 from boardkit.limits import DURATION_SECONDS
@@ -167,7 +166,7 @@ class Shift:
         if session.host.monotonic() >= self._next_flush_at:
             # A receipt may have been waiting for a grant, or left behind by a twin that died.
             self._next_flush_at = session.host.monotonic() + _FLUSH_EVERY_SECONDS
-            yield from flush(session, session.deadline())
+            yield from resume(session)
             return True
         if len(self._jobs) >= self._settings.concurrency:
             yield Await(session.changed, _LONGEST_NAP_SECONDS)
