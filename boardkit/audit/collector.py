@@ -17,6 +17,13 @@ class Collector:
         self._listed: defaultdict[tuple[str, str], list[Finding]] = defaultdict(list)
         self._rest: dict[tuple[str, str], Finding] = {}
 
+    def copy(self) -> "Collector":
+        """For findings that may not last."""
+        copy = Collector(self._allow_noise)
+        copy._listed.update((group, list(listed)) for group, listed in self._listed.items())
+        copy._rest.update((group, replace(rest)) for group, rest in self._rest.items())
+        return copy
+
     def add(self, finding: Finding) -> None:
         if finding.noise and self._allow_noise:
             finding.severity = "note"

@@ -10,6 +10,8 @@ from boardkit.core.merkle import Head
 from boardkit.core.tasks import Task
 from boardkit.core.threads import Thread
 
+NOISE_ALLOWED = "allow-noise: what a stranger can cause is only a note."
+
 
 @dataclass(frozen=True, slots=True)
 class Check:
@@ -68,6 +70,11 @@ class Report:
     settings: list[str] = field(default_factory=list)
     #: For a receipt file, which is checked without its board: just what it proves.
     proven: list[str] = field(default_factory=list)
+    #: True if the source was a receipt file, and so the board itself was not read.
+    receipt: bool = False
+
+    def fails_on(self, finding: Finding) -> bool:
+        return finding.severity == "error" or (self.strict and finding.severity == "warning")
 
     @property
     def counts(self) -> Counter[str]:
@@ -79,5 +86,4 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        counts = self.counts
-        return not counts["error"] and not (self.strict and counts["warning"])
+        return not any(map(self.fails_on, self.findings))

@@ -1,11 +1,15 @@
 """Read all of a board's text, from its start and past every cache of ours."""
 
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from functools import partial
+from hashlib import sha256
 from typing import IO
 
 from boardkit.boards import documents
+from boardkit.boards.address import board_id, parse_address
+from boardkit.boards.choose import BoardOptions, open_board
 from boardkit.client.driver import Driver
 from boardkit.client.host import SystemHost
 from boardkit.errors import BoardUnreachable, InvalidInput
@@ -13,46 +17,91 @@ from boardkit.flows.board import Board, CursorLost, Page
 from boardkit.flows.effects import Flow, call
 from boardkit.flows.retries import Deadline, persistently
 
+Source = str | os.PathLike[str] | IO[bytes] | Board
+
 
 class StreamSource(Board):
     """An open file, such as standard input, as a board that can only be read."""
 
     kind = "stream"
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes], reverse: bool = False) -> None:
         super().__init__(
             "standard input" if getattr(stream, "name", "") == "<stdin>" else "a stream"
         )
-        self._stream = stream
+        self._stream, self._reverse = stream, reverse
 
     def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
         copy = yield from call(partial(documents.spool, self._stream))
-        return Page(documents.extract(copy, self.remarks), None, whole=True)
+        return Page(documents.extract(copy, self.remarks, self._reverse), None, whole=True)
 
     def append(self, text: str, key: str) -> Flow[None]:
         raise InvalidInput(f"{self.shown} cannot be written to")
 
 
-def whole_text(board: Board, timeout: float) -> Iterator[bytes]:
-    """The text in pieces. `timeout` counts only the time spent waiting on the board."""
-    if not 0 < timeout < math.inf:
-        raise InvalidInput("the timeout must be a positive number of seconds")
-    host, driver = SystemHost(), Driver()
-    deadline = Deadline(host, timeout)
-    cursor = None
-    try:
-        while True:
-            read = partial(board.read, cursor)
-            page = driver.run(persistently(board, read, deadline, known_to_answer=bool(cursor)))
-            began = host.monotonic()
-            yield from page.chunks
-            deadline.extend(host.monotonic() - began)
-            if page.at_tail:
-                return
-            cursor = page.cursor
-    except CursorLost:
-        raise BoardUnreachable(
-            f"{board.shown} lost its place during the read", "Try again."
-        ) from None
-    finally:
-        driver.close()
+def open_source(
+    source: Source, board: str | None, options: BoardOptions
+) -> tuple[Board, str | None]:
+    """The adapter for a source, and the id that is pinned."""
+    if isinstance(source, str | os.PathLike):
+        address = parse_address(source, board)
+        return open_board(address, options), address.pinned
+    adapter = source if isinstance(source, Board) else StreamSource(source, options.reverse)
+    return adapter, None if board is None else board_id(board)
+
+
+class BoardText:
+    """`timeout` counts only the time spent waiting on the board."""
+
+    def __init__(self, board: Board, timeout: float) -> None:
+        if not 0 < timeout < math.inf:
+            raise InvalidInput("the timeout must be a positive number of seconds")
+        self.board = board
+        #: How many bytes have been given.
+        self.size = 0
+        self._timeout = timeout
+        self._cursor: str | None = None
+        self._digest = sha256()
+        self._is_first = True
+
+    def read_on(self, wait: float = 0) -> Iterator[bytes]:
+        """The text that is new, in pieces. After the first time, it may raise `CursorLost`."""
+        board, host, driver = self.board, SystemHost(), Driver()
+        deadline = Deadline(host, self._timeout + wait)
+        try:
+            while True:
+                read = partial(board.read, self._cursor, wait)
+                answered = bool(self._cursor) or not self._is_first
+                page = driver.run(persistently(board, read, deadline, known_to_answer=answered))
+                began = host.monotonic()
+                for chunk in self._past_known(page.chunks) if page.whole else page.chunks:
+                    self.size += len(chunk)
+                    if page.whole:
+                        self._digest.update(chunk)
+                    yield chunk
+                deadline.extend(host.monotonic() - began)
+                self._cursor, wait = page.cursor, 0
+                if page.at_tail:
+                    self._is_first = False
+                    return
+        except CursorLost:
+            if not self._is_first:
+                raise
+            raise BoardUnreachable(
+                f"{board.shown} lost its place during the read", "Try again."
+            ) from None
+        finally:
+            driver.close()
+
+    def _past_known(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """What a whole page adds to the text so far, with which it must begin."""
+        left, start, known = self.size, sha256(), self._digest.digest()
+        for chunk in chunks:
+            if left:
+                start.update(chunk[:left])
+                chunk, left = chunk[left:], max(0, left - len(chunk))
+                if not left and start.digest() != known:
+                    raise CursorLost
+            yield chunk
+        if left:
+            raise CursorLost

@@ -1,12 +1,29 @@
-"""The report as one JSON object."""
+"""The report as one JSON object. report.schema.json describes it."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
+from boardkit.audit.formats.logs import without_commands
 from boardkit.audit.report import Report
 from boardkit.core.findings import Finding
+from boardkit.errors import BoardkitError
 
 SCHEMA = 1
+
+
+def render(report: Report) -> str:
+    return inert_json(report_object(report))
+
+
+def no_verdict(error: BoardkitError) -> str:
+    cause = {"message": error.message, "advice": error.advice}
+    return inert_json({"schema": SCHEMA, "ok": False, "error": cause})
+
+
+def inert_json(value: object) -> str:
+    """One line of ASCII, so that no control, override or command reaches a terminal or a log."""
+    return without_commands(json.dumps(value).replace("\x7f", r"\u007f"), r"\u0023") + "\n"
 
 
 def report_object(report: Report) -> dict[str, Any]:
@@ -15,6 +32,8 @@ def report_object(report: Report) -> dict[str, Any]:
         "schema": SCHEMA,
         "ok": report.ok,
         "source": report.source,
+        "receipt": report.receipt,
+        "strict": report.strict,
         "board": report.board,
         "pinned": report.pinned,
         "access": report.access,
@@ -24,6 +43,11 @@ def report_object(report: Report) -> dict[str, Any]:
         "now": report.now,
         "counts": {severity: counts[severity] for severity in ("error", "warning", "note")},
         "findings": [finding_object(finding) for finding in report.findings],
+        "waived": [
+            finding_object(each.finding) | {"reason": each.reason, "expires": each.expires}
+            for each in report.waived
+        ],
+        "checks": [asdict(check) for check in report.checks],
         "tasks": [
             {
                 "task": task.label,
@@ -38,6 +62,8 @@ def report_object(report: Report) -> dict[str, Any]:
         "authors": [
             {"key": each.key, "name": each.name, "frames": each.frames} for each in report.authors
         ],
+        "settings": report.settings,
+        "proven": report.proven,
         "unproven": report.unproven,
         "remarks": report.remarks,
     }

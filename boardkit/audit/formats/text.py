@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
+from boardkit.audit.formats.logs import without_commands
+from boardkit.audit.formats.wording import caveats, counted, excuse, heading, summary, verdict
 from boardkit.audit.report import Report
 from boardkit.core.findings import Evidence, Finding, who
 from boardkit.core.tasks import Task
+from boardkit.errors import BoardkitError
 from boardkit.inert import one_line, quoted
 
 Paint = Callable[[str, Literal["bold", "dim", "red", "green", "yellow"]], str]
@@ -20,29 +23,42 @@ _COLOURS: dict[str, Literal["red", "yellow", "dim"]] = {
 }
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def render(report: Report) -> str:
+    return "\n".join(report_lines(report, lambda text, _: text, everything=True)) + "\n"
+
+
+def no_verdict(error: BoardkitError) -> str:
+    return without_commands(f"NO VERDICT  {one_line(str(error))}\n")
 
 
 def report_lines(report: Report, paint: Paint, everything: bool = False) -> Iterator[str]:
-    counts = report.counts
-    tally = ", ".join(counted(counts[each], each) for each in _COLOURS if counts[each])
-    verdict = paint("OK", "green") if report.ok else paint("FAILED", "red")
-    frames = counted(report.head.size, "signed frame")
-    yield f"{verdict}  {frames} in the log; {tally or 'no findings'}"
+    return map(without_commands, _lines(report, paint, everything))
+
+
+def _lines(report: Report, paint: Paint, everything: bool) -> Iterator[str]:
+    most = None if everything else _NAMES_SHOWN
+    yield f"{paint(verdict(report), 'green' if report.ok else 'red')}  {summary(report)}"
     yield f"Source   {one_line(report.source)}"
-    if report.board:
+    if report.board and not report.receipt:
         title = f", {quoted(report.title)}" if report.title else ""
         pinned = "pinned" if report.pinned else "not pinned"
         yield f"Board    {report.board} ({report.access}, {pinned}{title})"
         yield f"Head     {report.head}"
-        yield from _contents(report, None if everything else _NAMES_SHOWN)
+        yield from _contents(report, most)
+    passed = [each for each in report.checks if each.ok]
+    yield from (f"Passed   {each.name}: {one_line(each.message)}" for each in passed[:most])
+    if most and len(passed) > most:
+        yield f"Passed   {counted(len(passed) - most, 'more check')}"
     yield from _findings(report.findings, paint, everything)
-    for remark in report.remarks:
-        yield f"\n{one_line(remark)}"
-    if report.unproven:
-        yield paint("\nNot proven", "bold")
-        yield from (f"  - {each}" for each in report.unproven)
+    for waived in report.waived[:most]:
+        finding = waived.finding
+        yield f"\n{paint('waived', 'dim')} {heading(finding)}: {one_line(finding.message)}"
+        yield f"    → {one_line(excuse(waived))}"
+    if most and len(report.waived) > most:
+        yield f"\nAlso: {len(report.waived) - most:,} waived. Show them with --all."
+    for title, sentences in caveats(report):
+        yield paint(f"\n{title}", "bold")
+        yield from (f"  - {one_line(each)}" for each in sentences)
 
 
 def _some(items: Sequence[str], total: int) -> str:
@@ -88,15 +104,16 @@ def _findings(findings: list[Finding], paint: Paint, everything: bool) -> Iterat
 
 
 def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
-    place = f", line {finding.line}" if finding.line else ""
-    heading = paint(f"{finding.severity} {finding.code}", _COLOURS[finding.severity])
-    yield f"{heading}{place}: {one_line(finding.message)}"
+    title = paint(f"{finding.severity} {heading(finding)}", _COLOURS[finding.severity])
+    yield without_commands(f"{title}: {one_line(finding.message)}")
     for evidence in finding.evidence:
-        yield paint(f"    {_evidence(evidence)}", "dim")
+        yield paint(without_commands(f"    {_evidence(evidence)}"), "dim")
     yield f"    → {finding.advice}"
 
 
 def _evidence(evidence: Evidence) -> str:
+    if not evidence.line:
+        return f"{evidence.role}: {quoted(evidence.text or '', 400)}"
     if evidence.id:
         what = (
             f"{evidence.kind} {evidence.id} by {who(evidence.name, evidence.key)} at {evidence.at}"

@@ -1,5 +1,196 @@
+"""`snapshot`, `checkpoint`, `witness` and `prove`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from typing import IO, TYPE_CHECKING, Annotated
+
 import typer
+
+from boardkit.errors import InvalidInput
+from boardkit.inert import one_line
+from boardkit_cli.audit_options import (
+    AllowNoiseOption,
+    BoardOption,
+    ConfigOption,
+    NoConfigOption,
+    config_file,
+    option,
+    policy_from,
+)
+from boardkit_cli.connecting import load_identity, show_notices
+from boardkit_cli.options import (
+    Format,
+    FormatOption,
+    KeyOption,
+    KindOption,
+    ReverseOption,
+    TimeoutOption,
+    UrlArgument,
+)
+from boardkit_cli.output import hint, say, say_json
+from boardkit_cli.reporting import refuse_overwriting
+
+if TYPE_CHECKING:
+    from boardkit import Report
+    from boardkit.audit.auditor import Auditor
+
+_Output = Annotated[
+    str | None, option("--output", "FILE", None, "Write it here, as a whole or not at all.")
+]
+
+
+def snapshot(
+    url: UrlArgument,
+    output: _Output = None,
+    reverse: ReverseOption = False,
+    timeout: TimeoutOption = 60,
+    kind: KindOption = None,
+) -> None:
+    """Save a board's text, which then verifies offline to the same verdict."""
+    from boardkit.audit.snapshots import save_text
+    from boardkit.audit.source import open_source
+    from boardkit.boards.choose import BoardOptions
+
+    if output is None and sys.stdout.isatty():
+        raise InvalidInput("a board's raw text is not safe for a terminal", "Use --output FILE.")
+    board, pinned = open_source(url, None, BoardOptions(kind, None, reverse))
+    with _writing(output, url) as file:
+        size = save_text(board, timeout, file)
+    pin = f" with --board {pinned}" if pinned else ""
+    hint(f"Saved {size:,} bytes, unchecked. Run `boardkit verify` on them{pin}.")
+
+
+def checkpoint(
+    context: typer.Context,
+    url: UrlArgument,
+    output: _Output = None,
+    form: FormatOption = Format.TEXT,
+    board: BoardOption = None,
+    config: ConfigOption = None,
+    no_config: NoConfigOption = False,
+    key: KeyOption = None,
+    reverse: ReverseOption = False,
+    timeout: TimeoutOption = 60,
+    kind: KindOption = None,
+) -> None:
+    """Verify a board, and print its head as a signed C2SP checkpoint."""
+    from boardkit.audit.attesting import sign_checkpoint
+    from boardkit.audit.formats.as_json import inert_json
+    from boardkit.core.notes import verifier_key
+
+    identity = load_identity(key)
+    with _writing(output, url, key) as file:
+        report = _auditor(context).verdict()
+        text, vkey = sign_checkpoint(report, identity).text, verifier_key(identity.key)
+        fields = {"board": report.board, "head": asdict(report.head), "verifier_key": vkey}
+        file.write((inert_json(fields | {"checkpoint": text}) if form == "json" else text).encode())
+    _warn_unless_ok(report)
+
+
+def witness(
+    context: typer.Context,
+    url: UrlArgument,
+    to: Annotated[
+        str | None, option("--to", "OTHER", None, "Post a checkpoint on that board instead.")
+    ] = None,
+    allow_noise: AllowNoiseOption = False,
+    form: FormatOption = Format.TEXT,
+    config: ConfigOption = None,
+    no_config: NoConfigOption = False,
+    key: KeyOption = None,
+    timeout: TimeoutOption = 60,
+    kind: KindOption = None,
+    reverse: ReverseOption = False,
+) -> None:
+    """Verify a board, and if it is ok, sign the head that was verified."""
+    from boardkit.audit.attesting import Witness
+
+    show_notices()
+    identity, report = load_identity(key), _auditor(context).verdict()
+    with closing(Witness(url, identity, timeout=timeout, kind=kind, reverse=reverse)) as client:
+        receipt = client.sign_head(report) if to is None else client.post_checkpoint(report, to)
+    if form is Format.JSON:
+        say_json(asdict(receipt) | {"head": asdict(report.head)})
+    else:
+        place = "" if to is None else " on the other board"
+        say(f"Witnessed {report.head}: entry #{receipt.index} {receipt.id}{place}")
+
+
+def prove(
+    context: typer.Context,
+    url: UrlArgument,
+    entry: Annotated[
+        str, typer.Argument(metavar="ENTRY", help="Its index or id, or the label of a done task.")
+    ],
+    output: _Output = None,
+    board: BoardOption = None,
+    config: ConfigOption = None,
+    no_config: NoConfigOption = False,
+    key: KeyOption = None,
+    reverse: ReverseOption = False,
+    timeout: TimeoutOption = 60,
+    kind: KindOption = None,
+) -> None:
+    """Write a receipt file for one entry, which `boardkit verify` checks offline."""
+    from boardkit.audit import attesting
+
+    identity = load_identity(key)
+    with _writing(output, url, key) as file:
+        text, found, report = attesting.prove(_auditor(context), entry, identity)
+        file.write(text.encode())
+    void = "" if found.effective else " It had no effect, which the receipt cannot show."
+    hint(f"This is a receipt for entry #{found.index}, a {found.kind} by {found.name}.{void}")
+    _warn_unless_ok(report)
+
+
+def _auditor(context: typer.Context) -> "Auditor":
+    """Gates are left out of the settings: a witness must be able to sign what they wait for."""
+    from dataclasses import replace
+
+    from boardkit.audit.auditor import Auditor
+    from boardkit.audit.verifier import clock_at
+    from boardkit.boards.choose import BoardOptions
+
+    given = context.params
+    file = config_file(given["config"], given["no_config"])
+    policy = policy_from(file, board=given.get("board"), allow_noise=given.get("allow_noise"))
+    if file:
+        hint(f"Settings were read from {one_line(file)}.")
+    policy = replace(
+        policy,
+        require_done=(),
+        require_complete=False,
+        max_age=None,
+        min_witnesses=0,
+        signers=None,
+        witnessed_on=(),
+    )
+    options = BoardOptions(given["kind"], None, given["reverse"])
+    return Auditor(given["url"], policy, options, given["timeout"], clock_at(None))
+
+
+@contextmanager
+def _writing(output: str | None, *inputs: str | None) -> Iterator[IO[bytes]]:
+    from boardkit.audit.saving import replacing
+
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    refuse_overwriting([output], inputs)
+    with replacing(output) as file:
+        yield file
+
+
+def _warn_unless_ok(report: "Report") -> None:
+    if not report.ok:
+        hint(
+            "boardkit: this says only what the board holds, and it is not ok: run `boardkit verify`"
+        )
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    for command in (snapshot, checkpoint, witness, prove):
+        app.command(rich_help_panel="Auditing")(command)

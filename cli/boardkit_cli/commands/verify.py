@@ -1,60 +1,203 @@
 """`verify` and `explain`."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from boardkit.errors import InvalidInput
+from boardkit.errors import BoardkitError, InvalidInput
 from boardkit.inert import quoted
 from boardkit.limits import MIB
+from boardkit_cli.audit_options import (
+    CONFIG,
+    GATES,
+    HEADS,
+    SETTINGS,
+    AllowNoiseOption,
+    BoardOption,
+    ConfigOption,
+    NoConfigOption,
+    config_file,
+    option,
+    policy_from,
+)
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption, KindOption, ReverseOption, TimeoutOption
 from boardkit_cli.output import say, say_json, styled
+from boardkit_cli.reporting import Reporter, ReportFormat, refuse_overwriting
+
+if TYPE_CHECKING:
+    from boardkit import Report
 
 
 def verify(
+    context: typer.Context,
     source: Annotated[
-        str, typer.Argument(metavar="URL|PATH|-", help="The board, or a saved copy of it.")
+        str, typer.Argument(metavar="URL|PATH|-", help="The board, a snapshot, or a receipt file.")
     ],
-    board: Annotated[str | None, typer.Option(metavar="ID", help="Pin the board's id.")] = None,
+    board: BoardOption = None,
     now: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Judge leases and clocks as of this time.")
+        str | None, option("--now", "TIME", None, "Judge leases and clocks as of this time.")
     ] = None,
-    allow_noise: Annotated[
-        bool, typer.Option("--allow-noise", help="Report what a stranger can cause as notes.")
+    allow_noise: AllowNoiseOption = False,
+    strict: Annotated[bool, option("--strict", None, None, "Fail on warnings too.")] = False,
+    everything: Annotated[bool, option("--all", None, None, "Show every finding.")] = False,
+    form: Annotated[
+        ReportFormat, option("--format", None, None, "What to print.")
+    ] = ReportFormat.TEXT,
+    outputs: Annotated[
+        list[str] | None,
+        option("--output", "[FORMAT=]FILE", None, "Also write a report here. Repeatable."),
+    ] = None,
+    follow: Annotated[
+        bool, option("--follow", None, None, "Keep watching, and print each new finding.")
     ] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Show every finding.")] = False,
+    export: Annotated[
+        str | None,
+        option("--export", "FOLDER", None, "Save a receipt's signatures for ssh-keygen."),
+    ] = None,
+    require_done: Annotated[
+        list[str] | None, option("--require-done", "TASK", GATES, "A label or a glob. Repeatable.")
+    ] = None,
+    require_complete: Annotated[
+        bool, option("--require-complete", None, GATES, "There are tasks, each done or cancelled.")
+    ] = False,
+    accept_resolved: Annotated[
+        bool, option("--accept-resolved", None, GATES, "A task closed by hand counts as done.")
+    ] = False,
+    max_age: Annotated[
+        str | None,
+        option(
+            "--max-age", "AGE", GATES, "Of each required receipt, or the newest entry: 90, 12h."
+        ),
+    ] = None,
+    min_witnesses: Annotated[
+        int | None,
+        option("--min-witnesses", "N", GATES, "Other keys that saw each required receipt."),
+    ] = None,
+    signers: Annotated[
+        str | None, option("--signers", "FILE", GATES, "Only these keys count (allowed_signers).")
+    ] = None,
+    trust_anyone: Annotated[
+        bool, option("--trust-anyone", None, GATES, "Judge gates though strangers can write.")
+    ] = False,
+    wait: Annotated[
+        str | None, option("--wait", "SECONDS", GATES, "Wait for a gate that may come true.")
+    ] = None,
+    checkpoint: Annotated[
+        list[str] | None,
+        option("--checkpoint", "FILE", HEADS, "The board must extend it. Repeatable."),
+    ] = None,
+    update_checkpoint: Annotated[
+        str | None, option("--update-checkpoint", "FILE", HEADS, "Check it, then move it forward.")
+    ] = None,
+    witnessed_on: Annotated[
+        list[str] | None,
+        option("--witnessed-on", "OTHER", HEADS, "Check the checkpoints on that board."),
+    ] = None,
+    config: ConfigOption = None,
+    no_config: NoConfigOption = False,
+    write_waivers: Annotated[
+        str | None,
+        option("--write-waivers", "REASON", SETTINGS, "Waive today's findings, in the settings."),
+    ] = None,
+    waive_until: Annotated[
+        str | None, option("--waive-until", "DAY", SETTINGS, "The last day of those waivers.")
+    ] = None,
     reverse: ReverseOption = False,
     timeout: TimeoutOption = 60,
     kind: KindOption = None,
-    output: FormatOption = Format.TEXT,
 ) -> None:
-    """Check every signature and rule of a board. It needs no key, and writes nothing."""
-    from boardkit.audit import verifier
-    from boardkit.audit.formats.as_json import report_object
-    from boardkit.audit.formats.text import report_lines
-
-    with _progress() as progress:
-        report = verifier.verify(
-            sys.stdin.buffer if source == "-" else source,
-            board=board,
-            now=now,
-            allow_noise=allow_noise,
-            strict=strict,
-            timeout=timeout,
-            kind=kind,
-            reverse=reverse,
-            progress=progress,
-        )
-    if output is Format.JSON:
-        say_json(report_object(report))
-    else:
-        say("\n".join(report_lines(report, styled, everything)))
+    """Check every signature and rule of a board. It needs no key, and never writes to the board."""
+    file = config_file(config, no_config)
+    if follow and (
+        outputs or write_waivers is not None or form not in ("text", "json") or source == "-"
+    ):
+        raise InvalidInput("--follow prints a live board's findings as text or json, and no more")
+    if write_waivers is None and waive_until is not None:
+        raise InvalidInput("--waive-until needs --write-waivers")
+    if write_waivers is not None and no_config:
+        raise InvalidInput("--write-waivers writes to the settings, so it cannot have --no-config")
+    reporter = Reporter(form, outputs or [], everything)
+    inputs = [source, file, signers, update_checkpoint, *(checkpoint or ()), *(witnessed_on or ())]
+    refuse_overwriting((path for _, path in reporter.files), inputs)
+    reporter.begin()
+    try:
+        report = _judge(source, file, reporter, context.params)
+    except BoardkitError as error:
+        reporter.no_verdict(error)
+        raise
+    if not follow:
+        reporter.verdict(report)
     raise typer.Exit(Exit.OK if report.ok else Exit.FAILED)
+
+
+_POLICY_FLAGS = (
+    "require_done",
+    "require_complete",
+    "accept_resolved",
+    "max_age",
+    "min_witnesses",
+    "signers",
+    "trust_anyone",
+    "wait",
+    "checkpoint",
+    "update_checkpoint",
+    "witnessed_on",
+)
+
+
+def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, Any]) -> "Report":
+    from boardkit.audit import verifier
+    from boardkit.audit.sniffing import is_receipt_file
+
+    plain = {name: given[name] for name in ("board", "allow_noise", "strict")}
+    flags = {name: given[name] for name in _POLICY_FLAGS if _was_given(given[name])}
+    reason, text = given["write_waivers"], sys.stdin.buffer if source == "-" else source
+    is_one_verdict = reason is None and not given["follow"]
+    if source != "-" and is_one_verdict and is_receipt_file(source):
+        from boardkit.audit.receipt_files import verify_receipt
+
+        policy = policy_from(file, **plain, **flags)
+        return verify_receipt(source, policy=policy, now=given["now"], export=given["export"])
+    if given["export"] is not None:
+        raise InvalidInput("--export is for a receipt file", "Make one with `boardkit prove`.")
+
+    if is_one_verdict:
+        with _progress() as progress:
+            return verifier.verify(
+                text,
+                **plain,
+                **{name: given[name] for name in ("now", "timeout", "kind", "reverse")},
+                progress=progress,
+                on_entry=reporter.observe,
+                policy=policy_from(file, **flags) if flags or file is not None else None,
+            )
+
+    from boardkit.audit.auditor import Auditor
+    from boardkit.boards.choose import BoardOptions
+    from boardkit_cli import audit_modes
+
+    is_new = reason is not None and file is not None and not os.path.exists(file)
+    auditor = Auditor(
+        text,
+        policy_from(None if is_new else file, **plain, **flags),
+        BoardOptions(given["kind"], None, given["reverse"]),
+        given["timeout"],
+        verifier.clock_at(given["now"]),
+        on_entry=reporter.observe,
+    )
+    if reason is None:
+        return audit_modes.follow(auditor, given["form"] == "json")
+    return audit_modes.waive_findings(auditor, file or CONFIG, reason, given["waive_until"])
+
+
+def _was_given(value: object) -> bool:
+    """An empty string and a 0 were given; an unset variable must not switch a gate off."""
+    return value is not None and value is not False and value not in ((), [])
 
 
 @contextmanager
@@ -84,7 +227,7 @@ def explain(
     """Say what a finding means, and what to do about it."""
     from difflib import get_close_matches
 
-    from boardkit.core.catalogue import RULES
+    from boardkit.audit.codes import RULES
 
     if code is not None and code not in RULES:
         close = get_close_matches(code, RULES, 1)

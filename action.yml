@@ -1,0 +1,96 @@
+name: boardkit verify
+description: Check a board's signatures and rules, and hold it to your gates.
+branding:
+  icon: check-square
+  color: green
+
+inputs:
+  url:
+    description: The board, pinned with `#board=ID`.
+    required: true
+  require-done:
+    description: Tasks that must be done. One label or glob on each line.
+  require-complete:
+    description: Whether there must be tasks, each done or cancelled.
+    default: "false"
+  max-age:
+    description: The greatest age of each required receipt, or else of the newest entry, as in 12h.
+  min-witnesses:
+    description: How many other keys must have seen each required receipt.
+  signers:
+    description: An allowed_signers file. Only its keys count.
+  wait:
+    description: How long to wait for a gate that may still come true, as in 10m.
+  strict:
+    description: Whether warnings fail it too.
+    default: "false"
+  config:
+    description: The settings file, if not ./boardkit.toml.
+  update-checkpoint:
+    description: A checkpoint to check and then move forward. Keep it between runs.
+  output:
+    description: Reports to write. One file, or FORMAT=FILE, on each line.
+  token:
+    description: The board's bearer token, if it needs one.
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.12"
+        update-environment: false
+    - name: Install boardkit
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/boardkit"
+        scripts="$RUNNER_TEMP/boardkit/bin"
+        [ -d "$scripts" ] || scripts="$RUNNER_TEMP/boardkit/Scripts"
+        "$scripts/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+    # Inputs reach the shell only as variables, and boardkit only as the values of options.
+    - name: Verify
+      shell: bash
+      env:
+        URL: ${{ inputs.url }}
+        REQUIRE_DONE: ${{ inputs.require-done }}
+        REQUIRE_COMPLETE: ${{ inputs.require-complete }}
+        MAX_AGE: ${{ inputs.max-age }}
+        MIN_WITNESSES: ${{ inputs.min-witnesses }}
+        SIGNERS: ${{ inputs.signers }}
+        WAIT: ${{ inputs.wait }}
+        STRICT: ${{ inputs.strict }}
+        CONFIG: ${{ inputs.config }}
+        UPDATE_CHECKPOINT: ${{ inputs.update-checkpoint }}
+        OUTPUT: ${{ inputs.output }}
+        TOKEN: ${{ inputs.token }}
+      run: |
+        options=(--format=github)
+        values() {
+          while IFS= read -r line; do
+            if [ -n "$line" ]; then options+=("--$1=$line"); fi
+          done <<<"${2//$'\r'/}"
+        }
+        switch() {
+          case "$2" in
+            true) options+=("--$1") ;;
+            false) ;;
+            *) echo "::error::$1 must be true or false" && exit 2 ;;
+          esac
+        }
+        values require-done "$REQUIRE_DONE"
+        switch require-complete "$REQUIRE_COMPLETE"
+        values max-age "$MAX_AGE"
+        values min-witnesses "$MIN_WITNESSES"
+        values signers "$SIGNERS"
+        values wait "$WAIT"
+        switch strict "$STRICT"
+        values config "$CONFIG"
+        values update-checkpoint "$UPDATE_CHECKPOINT"
+        values output "$OUTPUT"
+        if [ -n "$TOKEN" ]; then export BOARDKIT_TOKEN="$TOKEN"; fi
+        scripts="$RUNNER_TEMP/boardkit/bin"
+        [ -d "$scripts" ] || scripts="$RUNNER_TEMP/boardkit/Scripts"
+        "$scripts/boardkit" verify "${options[@]}" -- "$URL"

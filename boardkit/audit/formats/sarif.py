@@ -1,0 +1,87 @@
+"""SARIF 2.1.0. A waived finding is a suppressed result."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from boardkit.audit.codes import RULES
+from boardkit.audit.formats.as_json import inert_json
+from boardkit.audit.formats.wording import caveats, excuse
+from boardkit.audit.report import Report
+from boardkit.core.findings import Finding
+from boardkit.errors import BoardkitError
+from boardkit.inert import one_line
+from boardkit.version import __version__
+
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+
+
+def render(report: Report) -> str:
+    uri = _uri(report.source)
+    results = [_result(report, finding, uri) for finding in report.findings]
+    for waived in report.waived:
+        suppression = {"kind": "external", "justification": one_line(excuse(waived))}
+        results.append(_result(report, waived.finding, uri) | {"suppressions": [suppression]})
+    notes = [f"{title}: {each}" for title, sentences in caveats(report) for each in sentences]
+    properties = {"ok": report.ok, "board": report.board, "head": str(report.head)}
+    return _log(True, notes, results=results, properties=properties)
+
+
+def no_verdict(error: BoardkitError) -> str:
+    # An empty list of results would say that all the earlier ones are mended.
+    return _log(False, [f"no verdict: {error}"])
+
+
+def _log(successful: bool, notes: list[str], **more: Any) -> str:
+    rules = [
+        {
+            "id": code,
+            "shortDescription": {"text": code},
+            "fullDescription": {"text": rule.meaning},
+            "help": {"text": rule.advice},
+            "defaultConfiguration": {"level": rule.severity},
+        }
+        for code, rule in RULES.items()
+    ]
+    level = "note" if successful else "error"
+    invocation = {
+        "executionSuccessful": successful,
+        "toolExecutionNotifications": [
+            {"level": level, "message": _message(each)} for each in notes
+        ],
+    }
+    tool = {"driver": {"name": "boardkit", "version": __version__, "rules": rules}}
+    run = {"tool": tool, "invocations": [invocation], **more}
+    return inert_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _result(report: Report, finding: Finding, uri: str) -> dict[str, Any]:
+    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding.line or 1}}
+    return {
+        "ruleId": finding.code,
+        "level": "error" if report.fails_on(finding) else finding.severity,
+        "message": _message(finding.message),
+        "locations": [{"physicalLocation": place}],
+        "partialFingerprints": {"boardkit/v1": finding.fingerprint},
+        "occurrenceCount": finding.count,
+    }
+
+
+def _message(text: str) -> dict[str, str]:
+    """Even in SARIF's plain text, brackets make links and braces make placeholders."""
+    escaped = re.sub(r"[\\\[\]]", r"\\\g<0>", one_line(text))
+    return {"text": escaped.replace("{", "{{").replace("}", "}}")}
+
+
+def _uri(source: str) -> str:
+    """Code scanning takes only paths, so a URL is given as one, without its scheme."""
+    if not os.path.isabs(source):
+        return quote(source.partition("://")[2] or source, errors="replace")
+    path, here = Path(source), Path.cwd()
+    if path.is_relative_to(here):
+        return quote(path.relative_to(here).as_posix(), errors="replace")
+    return path.as_uri()

@@ -1,0 +1,48 @@
+"""Sentences that every format shares. They are not yet inert."""
+
+from collections.abc import Iterator
+
+from boardkit.audit.report import Check, Report, Waived
+from boardkit.core.findings import Finding
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def verdict(report: Report) -> str:
+    return "OK" if report.ok else "FAILED"
+
+
+def summary(report: Report) -> str:
+    if report.receipt:
+        return "a receipt for one entry, checked offline; the board was not read"
+    counts = report.counts
+    tally = [counted(counts[each], each) for each in ("error", "warning", "note") if counts[each]]
+    tally += [f"{len(report.waived):,} waived"] if report.waived else []
+    frames = counted(report.head.size, "signed frame")
+    return f"{frames} in the log; {', '.join(tally) or 'no findings'}"
+
+
+def heading(finding: Finding) -> str:
+    place = f", line {finding.line}" if finding.line else ""
+    return f"{finding.code}{place}"
+
+
+def excuse(waived: Waived) -> str:
+    return f"waived{f' until {waived.expires}' if waived.expires else ''}: {waived.reason}"
+
+
+def check_name(check: Check) -> str:
+    return f"{check.name} {check.subject}" if check.subject else check.name
+
+
+def caveats(report: Report) -> Iterator[tuple[str, list[str]]]:
+    """The headed lists of sentences that no format leaves out."""
+    lists = {
+        "Proven": report.proven,
+        "Settings": report.settings,
+        "Remarks": report.remarks,
+        "Not proven": report.unproven,
+    }
+    return ((title, sentences) for title, sentences in lists.items() if sentences)

@@ -1,0 +1,106 @@
+"""One read of a board from its start, which can be carried on as the board grows."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from boardkit.audit.report import Report
+from boardkit.audit.source import BoardText
+from boardkit.core.entries import Entry
+from boardkit.core.findings import Finding
+from boardkit.core.frames import Frame
+from boardkit.core.kinds import EVERYONE
+from boardkit.core.reader import Reader
+from boardkit.core.times import format_time
+from boardkit.flows.board import Board
+from boardkit.parallel import ParallelChecker
+
+Progress = Callable[[int, int], object]
+
+
+def ignore(*_: object) -> None:
+    pass
+
+
+class Reading:
+    def __init__(
+        self,
+        board: Board,
+        pinned: str | None,
+        timeout: float,
+        *,
+        on_finding: Callable[[Finding], None] = ignore,
+        on_entry: Callable[[Entry], None] = ignore,
+        on_frame: Callable[[Frame, int], None] | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.text = BoardText(board, timeout)
+        self.last_frame: Frame | None = None
+        self._on_frame, self._progress = on_frame, progress
+        self._checker = ParallelChecker()
+        self.reader = Reader(
+            pinned,
+            on_finding=on_finding,
+            on_entry=on_entry,
+            on_frame=self._joined,
+            checker=self._checker,
+        )
+
+    def read_on(self, wait: float = 0) -> None:
+        """Read to the board's end. Only a later call may raise `CursorLost`."""
+        text = self.text.read_on(wait)
+        try:
+            self.reader.feed_all(self._reporting(text, self._progress) if self._progress else text)
+        finally:
+            self._checker.rest()
+
+    def report(self, findings: list[Finding], now_ms: int, strict: bool, held: int = 0) -> Report:
+        """`held` is the size of the largest head from elsewhere that the board extends."""
+        reader, board = self.reader, self.text.board
+        return Report(
+            source=board.shown,
+            board=reader.opening.board,
+            pinned=reader.pinned is not None,
+            access=reader.opening.access,
+            title=reader.opening.title,
+            head=reader.head,
+            witnessed=reader.log.witnessing.witnessed,
+            now=format_time(now_ms),
+            findings=findings,
+            tasks=list(reader.ledger.tasks.values()),
+            threads=list(reader.threads.by_label.values()),
+            authors=list(reader.log.authors.values()),
+            members=list(reader.members),
+            strict=strict,
+            unproven=list(_unproven(reader, held)),
+            remarks=list(board.remarks),
+        )
+
+    def _joined(self, frame: Frame, index: int) -> None:
+        self.last_frame = frame
+        if self._on_frame:
+            self._on_frame(frame, index)
+
+    def _reporting(self, text: Iterable[bytes], progress: Progress) -> Iterator[bytes]:
+        size = 0
+        for piece in text:
+            progress(size, self.reader.log.tree.size)
+            size += len(piece)
+            yield piece
+
+
+def _unproven(reader: Reader, held: int) -> Iterator[str]:
+    board = reader.opening.board
+    if board is None:
+        return
+    if reader.pinned is None:
+        yield f"That this is the board you mean: no id was pinned. Add #board={board} to pin it."
+    if any(grant.scopes for grant in reader.members.grants[EVERYONE]):
+        yield "Who the writers are: the board is or was public, so any stranger may have written."
+    if held:
+        yield f"That nothing was cut off after frame {held:,}, the latest that a checkpoint holds."
+        return
+    tail = reader.log.tree.size - reader.log.witnessing.witnessed
+    frames = "frame has" if tail == 1 else f"{tail:,} frames have"
+    yield (
+        f"That the end is whole: the last {frames} no witness, and with no checkpoint a log that"
+        " was cut short or rolled back would not show. Keep one with --update-checkpoint FILE."
+    )

@@ -1,0 +1,144 @@
+"""boardkit.toml: reading it, and adding waivers to it."""
+
+import json
+import os
+import tomllib
+from collections.abc import Callable, Iterable
+from datetime import date, datetime
+from difflib import get_close_matches
+from typing import Any
+
+from boardkit.audit.policy import Path, Policy, Waiver, parse_day, parse_duration
+from boardkit.audit.saving import replacing
+from boardkit.boards.address import board_id
+from boardkit.core.findings import Finding
+from boardkit.errors import InvalidInput
+from boardkit.inert import one_line, quoted
+from boardkit.textfiles import read_text
+
+VERSION = 1
+
+
+def _exactly(kind: type, wording: str) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        if type(value) is not kind:
+            raise InvalidInput(f"it must be {wording}")
+        return value
+
+    return read
+
+
+_flag = _exactly(bool, "true or false")
+_string = _exactly(str, "a string in quotes")
+_integer = _exactly(int, "a whole number")
+
+
+def _strings(value: Any) -> list[str]:
+    if value == []:
+        raise InvalidInput("it is empty, so it would check nothing")
+    return [_string(each) for each in (value if isinstance(value, list) else [value])]
+
+
+def _duration(value: Any) -> float:
+    return parse_duration(str(value))
+
+
+def _day(value: Any) -> date:
+    if isinstance(value, datetime):
+        raise InvalidInput("it must be a day with no time, as in 2027-01-31")
+    return parse_day(str(value))
+
+
+def _waivers(value: Any) -> list[Waiver]:
+    readers = {"fingerprint": _string, "reason": _string, "expires": _day}
+    waivers = []
+    for each in _exactly(list, "tables headed [[waivers]]")(value):
+        fields = _read_table(_exactly(dict, "tables headed [[waivers]]")(each), readers)
+        mark = fields.pop("fingerprint", "").lower()
+        waivers.append(Waiver(mark, fields.pop("reason", ""), **fields))
+    return waivers
+
+
+_SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "version": _integer,
+    "board": lambda value: board_id(_string(value)),
+    "strict": _flag,
+    "allow-noise": _flag,
+    "require-done": _strings,
+    "require-complete": _flag,
+    "accept-resolved": _flag,
+    "max-age": _duration,
+    "min-witnesses": _integer,
+    "signers": _string,
+    "trust-anyone": _flag,
+    "wait": _duration,
+    "checkpoint": _strings,
+    "witnessed-on": _strings,
+    "waivers": _waivers,
+}
+
+
+def _read_table(table: dict[str, Any], readers: dict[str, Any]) -> dict[str, Any]:
+    fields = {}
+    for name, value in table.items():
+        if name not in readers:
+            close = get_close_matches(name.lower(), readers, 1)
+            advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(readers)}."
+            if name in _SETTINGS:
+                advice = "Move it above the first [[waivers]]."
+            raise InvalidInput(f"{quoted(name)} is not a setting", advice)
+        try:
+            fields[name.replace("-", "_")] = readers[name](value)
+        except InvalidInput as fault:
+            raise InvalidInput(f"{name}: {fault.message}", fault.advice) from None
+    return fields
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as fault:
+        raise InvalidInput(f"{path} is not valid TOML: {one_line(str(fault), 200)}") from None
+    try:
+        if _integer(table.get("version", VERSION)) > VERSION:
+            raise InvalidInput("its version is newer than this boardkit", "Upgrade boardkit.")
+        return _read_table(table, _SETTINGS)
+    except InvalidInput as fault:
+        raise InvalidInput(f"in {path}, {fault.message}", fault.advice) from None
+
+
+def load_policy(path: Path) -> Policy:
+    """Read a boardkit.toml. A path in the file starts from the file's folder."""
+
+    def beside(name: str) -> str:
+        as_it_is = not name or "://" in name or name.startswith("~")
+        return name if as_it_is else os.path.join(os.path.dirname(path), name)
+
+    fields = _parse(read_text(path, "the settings"), path)
+    fields.pop("version", None)
+    if "signers" in fields:
+        fields["signers"] = beside(fields["signers"])
+    for name in ("checkpoint", "witnessed_on"):
+        fields[name] = [beside(each) for each in fields.get(name, ())]
+    return Policy(**fields, file=os.fspath(path))
+
+
+def add_waivers(path: Path, findings: Iterable[Finding], reason: str, expires: date | None) -> None:
+    """All that the file holds stays, comments included."""
+    exists = os.path.exists(os.path.expanduser(path))
+    text = read_text(path, "the settings").rstrip("\n") if exists else f"version = {VERSION}"
+    for finding in findings:
+        text += (
+            f"\n\n# {finding.code}: {one_line(finding.message, 200)}\n[[waivers]]\n"
+            f'fingerprint = "{finding.fingerprint}"\n'
+            f"reason = {json.dumps(one_line(reason), ensure_ascii=False)}"
+        )
+        text += f"\nexpires = {expires}" if expires else ""
+    try:
+        tomllib.loads(text)
+    except ValueError:
+        raise InvalidInput(
+            f"waivers cannot be added to {path}", "Write those that it has as [[waivers]] tables."
+        ) from None
+    with replacing(path) as file:
+        file.write(f"{text}\n".encode())

@@ -1,0 +1,133 @@
+"""Sends one verdict to standard output and to files, each in its own format."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import StrEnum
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from boardkit.errors import BoardkitError, InvalidInput, StorageError
+from boardkit.inert import one_line
+from boardkit_cli.output import hint, say, styled
+
+if TYPE_CHECKING:
+    from boardkit import Entry, Report
+
+
+class ReportFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
+    SARIF = "sarif"
+    GITHUB = "github"
+    MARKDOWN = "markdown"
+    HTML = "html"
+
+
+_BY_ENDING = {
+    ".sarif": ReportFormat.SARIF,
+    ".sarif.json": ReportFormat.SARIF,
+    ".json": ReportFormat.JSON,
+    ".xml": ReportFormat.JUNIT,
+    ".md": ReportFormat.MARKDOWN,
+    ".html": ReportFormat.HTML,
+    ".txt": ReportFormat.TEXT,
+}
+
+
+def _module(form: ReportFormat) -> Any:
+    return import_module(f"boardkit.audit.formats.{'as_json' if form == 'json' else form}")
+
+
+def _destination(given: str, otherwise: ReportFormat) -> tuple[ReportFormat, str]:
+    name, equals, path = given.partition("=")
+    if not (path if equals else name):
+        raise InvalidInput("--output needs the name of a file")
+    if equals and name in list(ReportFormat):
+        return ReportFormat(name), path
+    if equals and name.isalpha():
+        raise InvalidInput(f"{name} is not a format", f"There are: {', '.join(ReportFormat)}.")
+    forms = (form for ending, form in _BY_ENDING.items() if given.lower().endswith(ending))
+    return next(forms, otherwise), given
+
+
+def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[object]) -> None:
+    def real(path: object) -> str:
+        return os.path.realpath(os.path.expanduser(str(path).partition("#board=")[0]))
+
+    taken = {real(each) for each in inputs if each}
+    for path in outputs:
+        if real(path) in taken:
+            raise InvalidInput(f"{path} is used twice in this run, so it is not written")
+        taken.add(real(path))
+
+
+class Reporter:
+    def __init__(self, shown: ReportFormat, outputs: list[str], everything: bool) -> None:
+        self._shown, self._everything = shown, everything
+        self.files = [_destination(each, shown) for each in outputs]
+        forms = {shown, *(form for form, _ in self.files)}
+        self._has_summary = ReportFormat.GITHUB in forms
+        self._page = _module(ReportFormat.HTML).HtmlReport() if "html" in forms else None
+
+    def observe(self, entry: "Entry") -> None:
+        if self._page:
+            self._page.observe(entry)
+
+    def begin(self) -> None:
+        """If the run is killed, no earlier run's pass is left in a file."""
+        unfinished = BoardkitError("the run did not finish")
+        for form, path in self.files:
+            if os.path.isfile(path) or not os.path.exists(path) or os.path.isdir(path):
+                try:
+                    _write(path, _no_verdict(form, unfinished))
+                except StorageError as fault:
+                    raise InvalidInput(fault.message) from None
+
+    def verdict(self, report: "Report") -> None:
+        for form, path in self.files:
+            _write(path, self._render(form, report))
+        if self._has_summary:
+            _summarise(self._render(ReportFormat.MARKDOWN, report))
+        if self._shown is ReportFormat.TEXT:
+            say("\n".join(_module(self._shown).report_lines(report, styled, self._everything)))
+        else:
+            say(self._render(self._shown, report).rstrip("\n"))
+
+    def no_verdict(self, error: BoardkitError) -> None:
+        for form, path in self.files:
+            with suppress(StorageError):
+                _write(path, _no_verdict(form, error))
+        if self._has_summary:
+            _summarise(_no_verdict(ReportFormat.MARKDOWN, error))
+        if self._shown is not ReportFormat.TEXT:
+            say(_no_verdict(self._shown, error).rstrip("\n"))
+
+    def _render(self, form: ReportFormat, report: "Report") -> str:
+        text: str = (self._page if form == "html" and self._page else _module(form)).render(report)
+        return text
+
+
+def _no_verdict(form: ReportFormat, error: BoardkitError) -> str:
+    if form is ReportFormat.HTML:
+        from html import escape
+
+        line = escape(_no_verdict(ReportFormat.TEXT, error))
+        return f'<!doctype html>\n<meta charset="utf-8">\n<title>No verdict</title>\n<p>{line}'
+    text: str = _module(form).no_verdict(error)
+    return text
+
+
+def _write(path: str, text: str) -> None:
+    from boardkit.audit.saving import replacing
+
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def _summarise(markdown: str) -> None:
+    try:
+        _module(ReportFormat.GITHUB).add_step_summary(markdown)
+    except OSError as error:
+        hint(f"boardkit: the step summary was not written: {one_line(str(error))}")
