@@ -164,9 +164,7 @@ class Inspection:
         if self._cause:
             return f"The board's opening is spoiled: {self._cause}. {ADVICE}"
         if self._has_candidates:
-            return (
-                "The text has frames, but not the one that opens the board: is its start missing?"
-            )
+            return "The text has frames, but no opening. Is its start missing, or spoiled?"
         if b"\0" in self._start:
             return "The text has no frames, and is binary or in an unknown encoding. Use UTF-8."
         if _LOGIN.search(self._start):

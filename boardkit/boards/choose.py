@@ -25,6 +25,7 @@ _BY_HOST = {
 class BoardOptions:
     #: Overrides the kind of board that the address suggests.
     kind: str | None = None
+    #: An empty one keeps BOARDKIT_TOKEN away from this board.
     token: str | None = None
     #: The text lists its frames newest first.
     reverse: bool = False
@@ -89,7 +90,8 @@ def _service(kind: str, url: str, options: BoardOptions) -> Board:
 
 
 def _token(options: BoardOptions, *names: str) -> str | None:
-    tokens = (options.token, *map(os.environ.get, (*names, "BOARDKIT_TOKEN")))
+    fallback = ("BOARDKIT_TOKEN",) if options.token is None else ()
+    tokens = (options.token, *map(os.environ.get, (*names, *fallback)))
     return next(filter(None, tokens), None)
 
 

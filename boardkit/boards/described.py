@@ -94,7 +94,7 @@ class DescribedBoard(TextBoard):
         return self._url(read.url, page=str(number + 1))
 
     def _take_json(self, reply: Reply, text: IO[bytes]) -> str | None:
-        read = self._description.read
+        read, is_first = self._description.read, not text.tell()
         if reply.file.seek(0, 2) > REPLY_BYTES:
             raise LimitExceeded(f"the board's reply is over the limit of {REPLY_BYTES:,} bytes")
         reply.file.seek(0)
@@ -115,6 +115,9 @@ class DescribedBoard(TextBoard):
         try:
             following = [None, *_at(value, read.next.split("."))][-1]
         except LookupError:
+            if is_first:
+                # The last page may well lack it, but a misspelt path must not pass unnoticed.
+                self.remarks.append(f"The reply has no {quoted(read.next)}, so one page was read.")
             return None
         if following is None or following is False or following == "":
             return None
@@ -123,6 +126,7 @@ class DescribedBoard(TextBoard):
     def _url(self, template: str, **values: str) -> str:
         values |= {"token": self._values["token"]} if "token" in self._values else {}
         escaped = {name: quote(value, safe="", errors="replace") for name, value in values.items()}
+        escaped |= {"url": self.address.rstrip("/")} if template.startswith("{url}/") else {}
         return str(self._filled(template, **escaped))
 
     def _filled(self, template: Any, **values: str) -> Any:

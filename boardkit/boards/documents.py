@@ -56,7 +56,7 @@ class Document:
         self._file, self._content_type = file, content_type
         #: These two are known once the text has been read.
         self.form: Form = "text"
-        self.next_link: str | None = None
+        self.next_links: set[str] = set()
 
     def __iter__(self) -> Iterator[bytes]:
         with self._file:
@@ -80,7 +80,7 @@ class Document:
         if self.form == "html":
             page = HtmlText(Window(source))
             yield from page
-            self.next_link = page.next_link
+            self.next_links = page.next_links
         else:
             yield from json_text(Window(source)) if self.form == "json" else source
 
@@ -99,14 +99,14 @@ class Document:
 
 def extract(file: IO[bytes], remarks: list[str], reverse: bool = False) -> Iterator[bytes]:
     """A saved document's text, in pieces. What a reader should know is put in `remarks`."""
+    remarks.clear()
     document = Document(file)
     if reverse:
         copy = spooled(document)
         yield from in_order(copy, remarks, reverse=True, in_posts=document.form != "text")
     else:
-        remarks.clear()
         yield from Inspection(remarks, reverse).watch(document)
-    if document.next_link:
+    if document.next_links:
         remarks.append("This saved page links to a next page, which was not read. Give its URL.")
 
 
@@ -116,7 +116,6 @@ def in_order(
     """Text that has been extracted into a file, oldest first."""
     from boardkit.boards.reversal import oldest_first
 
-    remarks.clear()
     with text:
         text.seek(0)
         chunks = _batched(oldest_first(text, in_posts=in_posts)) if reverse else chunks_of(text)

@@ -24,19 +24,20 @@ _HIDDEN_UNTIL = {"!--": re.compile("-->")} | {
 _APPENDED_FRAME = re.compile(r"\[bk1 (?:[^\[<>&\n]++|\[(?!bk1))*+(?<=\])\n")
 _ENDLESS_NUMBER = re.compile(r"&#[0-9]{10,}")
 _LONGEST_ENTITY_CHARS = 40
+_LINKS_KEPT = 100
 
 
 class HtmlText:
-    """Iterate for the text, with a blank line between blocks. Then `next_link` is known."""
+    """Iterate for the text, with a blank line between blocks. Then `next_links` is known."""
 
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._links: dict[str, str] = {}
+        self._links: dict[str, set[str]] = {"link": set(), "a": set()}
 
     @property
-    def next_link(self) -> str | None:
+    def next_links(self) -> set[str]:
         # A post may be able to hold an <a>, but hardly a <link>.
-        return self._links.get("link") or self._links.get("a")
+        return self._links["link"] or self._links["a"]
 
     def __iter__(self) -> Iterator[str]:
         window = self._window
@@ -95,10 +96,11 @@ class HtmlText:
 
     def _note_link(self, name: str, source: str) -> None:
         found = {each[0].lower(): "".join(each[1:]) for each in _ATTRIBUTE.findall(source)}
-        if "next" in found.get("rel", "").lower().split() and found.get("href"):
+        rel, links = found.get("rel", "").lower().split(), self._links[name]
+        if "next" in rel and "ugc" not in rel and found.get("href") and len(links) < _LINKS_KEPT:
             # Unlike text, an attribute keeps "&copy=1" as it is.
             href = re.sub(r"&#?\w{1,32};", lambda entity: _plain(entity[0]), found["href"])
-            self._links.setdefault(name, href.strip())
+            links.add(href.strip().partition("#")[0])
 
 
 def _plain(text: str) -> str:

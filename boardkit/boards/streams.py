@@ -61,6 +61,8 @@ class StreamsBoard(TextBoard):
             "Producer-Seq": "0",
         }
         reply = yield from exchange(self.request("POST", self.address, headers, text.encode()))
+        if reply.status == 409 and reply.headers.get("stream-closed") == "true":
+            raise Refused(f"the stream at {self.shown} has been closed, and takes no more")
         self.check_write(reply)
 
     def create(self) -> Flow[None]:

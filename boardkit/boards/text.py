@@ -11,6 +11,7 @@ from boardkit.flows.effects import Flow, Reply, Sleep, call, exchange
 from boardkit.limits import DOCUMENT_BYTES, FOLLOWED_PAGES
 
 READ_HEADERS = {"Accept": "text/plain, */*;q=0.1", "Cache-Control": "no-cache"}
+_SAVE_ADVICE = "Save its pages in one file, and give that."
 
 
 class TextBoard(WebBoard):
@@ -47,6 +48,7 @@ class TextBoard(WebBoard):
 
     def _read_from(self, reply: Reply, asked: str | None = None) -> Flow[Page]:
         """The whole text, given the reply that holds its first page."""
+        self.remarks.clear()
         text, home = documents.spooled(()), asked or self.address
         visited = {reply.url}
         while link := (yield from call(partial(self._take, reply, text, len(visited)))):
@@ -55,7 +57,7 @@ class TextBoard(WebBoard):
                 # A verdict on the first pages alone could pass a board that fails further on.
                 raise BoardUnreachable(
                     f"{self.shown} goes on at another site, and such a link is not followed",
-                    "Save its pages in one file, and give that.",
+                    _SAVE_ADVICE,
                 )
             if url in visited:
                 break
@@ -91,7 +93,13 @@ class TextBoard(WebBoard):
         documents.extend(text, document)
         text.write(b"\n")
         self._in_posts = document.form != "text"
-        return next_in_header(reply) or document.next_link
+        if (link := next_in_header(reply)) or self._counts_pages:
+            return link
+        links = {on_same_origin(reply.url, each) or each for each in document.next_links}
+        if len(links) > 1:
+            # One may be a stranger's, meant to lead past the rest of the board.
+            raise BoardUnreachable(f"{self.shown} names several next pages", _SAVE_ADVICE)
+        return next(iter(links), None)
 
     def _set_pace(self, pages: int) -> None:
         pause = self.pace_seconds * pages

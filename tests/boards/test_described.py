@@ -71,6 +71,8 @@ def test_a_board_that_curls_quotes_is_written_in_base64(described):
 def test_a_path_that_finds_no_text_is_named(described):
     with served(Site({"/": Answer(200, {"posts": [{"text": Wall().text}]})})) as url:
         assert verify(url, kind=described('read.text = "posts.*.text"')).ok
+        report = verify(url, kind=described('read = {text = "posts.*.text", next = "mroe"}'))
+        assert report.remarks == ["The reply has no 'mroe', so one page was read."]
         for path in ("posts.*.body", "messages", "posts"):
             with pytest.raises(BoardUnreachable, match="has no text at"):
                 verify(url, kind=described(f'read.text = "{path}"'))

@@ -193,6 +193,10 @@ def test_there_is_no_verdict_on_the_first_pages_alone(site, monkeypatch):
             verify(f"{url}/away", token="secret")
     assert elsewhere.asked == []
 
+    pages["/fork"] = forum(WALL.lines[:2]) + "<a rel=next href=/mine></a><a rel=next href=/2>"
+    with pytest.raises(BoardUnreachable, match="several next pages"):
+        verify(f"{url}/fork")
+
     pages["/gap"] = forum(WALL.lines[:2], "<link rel=next href=/missing>")
     with pytest.raises(BoardUnreachable, match="later page"):
         verify(f"{url}/gap")
