@@ -10,7 +10,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from boardkit import inert
-from boardkit.audit.formats.text import counted
+from boardkit.audit.formats.wording import counted
 
 _PACKAGE = "boardkit.audit.formats.html"
 

@@ -1,8 +1,9 @@
-// A lane for each agent. All marks of one shape are a single SVG path, with at most one of them
-// to a spot, so the document stays small at any number of entries.
+// A lane for each agent. A row's marks of one shape are a single SVG path, with at most one of
+// them to a spot, so the document stays small at any number of entries.
 
 const MOST_LANES = 60;
 const MOST_ROWS = 4;
+const CROWD = 3000;
 const NAMES_WIDTH = 190;
 const AXIS_HEIGHT = 26;
 const MARGIN = 16;
@@ -105,45 +106,58 @@ function extent({ start, renewed, end, until, outcome }) {
   return [start.at, Math.min(until, last), last];
 }
 
-function activity(wanted) {
+// Outlines by class and by row. Each spot of a row takes one outline of a class.
+function sketch() {
+  const names = [...Object.keys(BARS), "steal-link", "repeat-link", "double-link", ...Object.keys(SHAPES)];
+  const layers = new Map(names.map((name) => [name, new Map()]));
+  return {
+    add(name, y, spot, outline) {
+      const rows = layers.get(name);
+      if (!rows.has(y)) rows.set(y, new Map());
+      if (!rows.get(y).has(spot)) rows.get(y).set(spot, outline());
+    },
+    paths: () =>
+      [...layers].flatMap(([name, rows]) =>
+        [...rows.values()].map((spots) => shape("path", { class: name, d: [...spots.values()].join("") })),
+      ),
+  };
+}
+
+const inView = (mark) => place(mark) >= view.from && place(mark) <= view.to;
+
+function activity(someMarks, someBars) {
   const x = scale();
   const right = NAMES_WIDTH + plotWidth();
   const clamp = (value) => Math.max(NAMES_WIDTH, Math.min(right, x(value)));
-  const names = [...Object.keys(BARS), "steal-link", "repeat-link", "double-link", ...Object.keys(SHAPES)];
-  const paths = Object.fromEntries(names.map((name) => [name, new Set()]));
-  const taken = Object.fromEntries(names.map((name) => [name, new Set()]));
+  const grain = someMarks.length > CROWD ? 16 : 2;
+  const drawing = sketch();
   const labels = new Map();
-  for (const bar of bars) {
-    if (!wanted(bar)) continue;
+  for (const bar of someBars) {
     const [start, lapse, end] = extent(bar).map(clamp);
-    if (lapse > start) paths.lease.add(`M${start} ${bar.start.y - 5}H${lapse}v10H${start}z`);
-    if (end > lapse) paths.lapsed.add(`M${lapse} ${bar.start.y - 5}H${end}v10H${lapse}z`);
+    const { y } = bar.start;
+    for (const [name, from, to] of [["lease", start, lapse], ["lapsed", lapse, end]]) {
+      const spot = Math.floor(from / grain) * 65536 + Math.floor(to / grain);
+      if (to > from) drawing.add(name, y, spot, () => `M${from} ${y - 5}H${to}v10H${from}z`);
+    }
     const label = data.labels[bar.task];
     if (end - start > 6 * label.length + 14) {
-      labels.set(`${start >> 6} ${bar.start.y}`, [{ class: "task", x: start + 6, y: bar.start.y + 3 }, label]);
+      labels.set(`${start >> 6} ${y}`, [{ class: "task", x: start + 6, y: y + 3 }, label]);
     }
   }
-  for (const mark of marks) {
+  for (const mark of someMarks) {
     const at = x(place(mark));
-    if (at < NAMES_WIDTH || at > right || !wanted(mark)) continue;
-    const spot = (at >> 2) * 65536 + mark.y;
-    if (taken[mark.shape].has(spot)) continue;
-    taken[mark.shape].add(spot);
-    paths[mark.shape].add(`M${at} ${mark.y}${SHAPES[mark.shape][0]}`);
+    const add = (name, outline) =>
+      drawing.add(name, mark.y, Math.floor(at / grain), () => `M${at} ${mark.y}${outline}`);
+    add(mark.shape, SHAPES[mark.shape][0]);
     if (mark.shape === "steal") {
-      paths["steal-link"].add(`M${at} ${mark.y}V${laneOf[mark.other].firstRow}${circle(1.5)}`);
+      add("steal-link", `V${laneOf[mark.other].firstRow}${circle(1.5)}`);
     } else if (mark.other >= 0) {
       const first = marks[mark.other];
-      const from = clamp(place(first));
-      const ring = from === x(place(first)) ? circle(6) : "";
-      paths[`${mark.shape}-link`].add(`M${at} ${mark.y}C${at} ${first.y} ${at} ${first.y} ${from} ${first.y}${ring}`);
+      const ring = inView(first) ? circle(6) : "";
+      add(`${mark.shape}-link`, `C${at} ${first.y} ${at} ${first.y} ${clamp(place(first))} ${first.y}${ring}`);
     }
   }
-  const drawn = names.filter((name) => paths[name].size);
-  return [
-    ...drawn.map((name) => shape("path", { class: name, d: [...paths[name]].join("") })),
-    ...[...labels.values()].map((label) => shape("text", ...label)),
-  ];
+  return [...drawing.paths(), ...[...labels.values()].map((label) => shape("text", ...label))];
 }
 
 function axisLabel(value, step) {
@@ -175,11 +189,15 @@ function backdrop() {
 }
 
 function draw() {
-  const following = view.task >= 0;
+  const shown = marks.filter(inView);
+  const followed = (each) => each.task === view.task;
+  const crowded = shown.length > CROWD;
+  svg.classList.toggle("crowded", crowded);
+  document.getElementById("thinned").hidden = !crowded;
   svg.replaceChildren(
     ...backdrop(),
-    shape("g", following ? { class: "faded" } : {}, ...activity(() => true)),
-    ...(following ? activity((each) => each.task === view.task) : []),
+    shape("g", view.task >= 0 ? { class: "faded" } : {}, ...activity(shown, bars)),
+    ...(view.task >= 0 ? activity(shown.filter(followed), bars.filter(followed)) : []),
   );
 }
 
