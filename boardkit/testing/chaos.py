@@ -95,8 +95,8 @@ class _Storm:
         simulation.run(_LULL_SECONDS / 4)
 
         # One key may be gone for good. Its movable tasks must drain with no help.
-        dead = [worker.key for worker in self._workers[1:] if not worker.alive]
-        gone = dead[0] if dead and dead[0] != self._workers[0].key else None
+        staying = {self._workers[0].key} | {each.key for each in self._workers if each.alive}
+        gone = next((each.key for each in self._workers if each.key not in staying), None)
         for worker in self._workers:
             if worker.key != gone:
                 if "work" not in simulation.board.auditor.members.scopes(worker.key):
