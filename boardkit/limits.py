@@ -22,6 +22,7 @@ GZIP_RATIO = 200
 REDIRECTS = 5
 KEY_FILE_BYTES = 65_536
 TYPED_FILE_BYTES = 64 * MIB
+KEPT_OUTPUT_BYTES = 65_536
 LISTED_FINDINGS_PER_CODE = 1_000
 
 # Pages. The report and the wall page keep this much of each post.

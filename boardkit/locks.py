@@ -2,6 +2,9 @@
 
 import os
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 if sys.platform == "win32":
     import msvcrt
@@ -10,24 +13,45 @@ else:
 
 # Windows locks stop others from reading the locked bytes, so lock one that no file has.
 _WINDOWS_LOCK_OFFSET = 2**31 - 2
+_RETRY_SECONDS = 0.002
 
 
-def lock(descriptor: int, *, wait: bool, shared: bool = False) -> bool:
-    """Lock the open file until it is closed. Without `wait`, returns False if it is taken."""
-    if sys.platform == "win32":
-        os.lseek(descriptor, _WINDOWS_LOCK_OFFSET, os.SEEK_SET)
-        try:
-            msvcrt.locking(descriptor, msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
-        except OSError:
-            if wait:
-                raise
-            return False
-        finally:
-            os.lseek(descriptor, 0, os.SEEK_SET)
-        return True
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Lock the open file until it is closed. Returns False if somebody else has it."""
     try:
-        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        fcntl.flock(descriptor, mode | (0 if wait else fcntl.LOCK_NB))
-    except BlockingIOError:
+        if sys.platform == "win32":
+            _on_windows(descriptor, msvcrt.LK_NBLCK)
+        else:
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
         return False
     return True
+
+
+@contextmanager
+def locked(descriptor: int, seconds: float, *, shared: bool = False) -> Iterator[None]:
+    """Hold the lock for the block. Raises TimeoutError if it stays taken for `seconds`."""
+    end = time.monotonic() + seconds
+    while not try_lock(descriptor, shared=shared):
+        if time.monotonic() > end:
+            raise TimeoutError
+        time.sleep(_RETRY_SECONDS)
+    try:
+        yield
+    finally:
+        # Closing is not enough: a child that was forked meanwhile has the file open too.
+        if sys.platform == "win32":
+            _on_windows(descriptor, msvcrt.LK_UNLCK)
+        else:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+if sys.platform == "win32":
+
+    def _on_windows(descriptor: int, action: int) -> None:
+        position = os.lseek(descriptor, 0, os.SEEK_CUR)
+        os.lseek(descriptor, _WINDOWS_LOCK_OFFSET, os.SEEK_SET)
+        try:
+            msvcrt.locking(descriptor, action, 1)
+        finally:
+            os.lseek(descriptor, position, os.SEEK_SET)

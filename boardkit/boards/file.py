@@ -11,14 +11,15 @@ from typing import IO
 from boardkit.boards import documents
 from boardkit.boards.causes import signed_frame
 from boardkit.errors import BoardMissing, BoardUnreachable, Refused
-from boardkit.flows.board import Board, CursorLost, Page
+from boardkit.flows.board import Board, CursorLost, Page, Transient
 from boardkit.flows.effects import Flow, call
 from boardkit.limits import MIB
-from boardkit.locks import lock
+from boardkit.locks import locked
 
 _PAGE_BYTES = 4 * MIB
 # A cursor carries a checksum of this much text before it, so that a changed file is noticed.
 _ANCHOR_BYTES = 4096
+_LOCK_WAIT_SECONDS = 1.0
 
 
 class FileBoard(Board):
@@ -57,17 +58,11 @@ class FileBoard(Board):
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return self._whole(documents.spool(file))
             # Under the lock no append is half written, and none is still on its way to the disk.
-            lock(file.fileno(), wait=True, shared=True)
-            if self._reverse or not _is_live(file.read(documents.SAMPLE_BYTES)):
-                # Opened anew, as a copy of the descriptor would keep the lock.
-                return self._whole(open(self.address, "rb"))
-            self.remarks.clear()
-            position = cursor.partition(":")[0] if cursor else "0"
-            if not position.isdecimal() or cursor not in (None, _cursor(file, int(position))):
-                raise CursorLost
-            file.seek(int(position))
-            data = file.read(_PAGE_BYTES)
-            return Page([data], _cursor(file, int(position) + len(data)), len(data) < _PAGE_BYTES)
+            with _turn(file, shared=True):
+                if self._reverse or not _is_live(file.read(documents.SAMPLE_BYTES)):
+                    return self._whole(open(self.address, "rb"))
+                self.remarks.clear()
+                return _page_after(file, cursor)
 
     def _whole(self, file: IO[bytes]) -> Page:
         return Page(documents.extract(file, self.remarks, self._reverse), None, whole=True)
@@ -85,8 +80,7 @@ class FileBoard(Board):
         if self._reverse:
             raise Refused(f"{self.shown} lists the newest first, so nothing is added to its end")
         try:
-            with open(self.address, "r+b", buffering=0, opener=opener) as file:
-                lock(file.fileno(), wait=True)
+            with open(self.address, "r+b", buffering=0, opener=opener) as file, _turn(file):
                 start = file.read(documents.SAMPLE_BYTES)
                 if not documents.is_plain(start) or (flags and b"\0" in start):
                     raise Refused(
@@ -95,6 +89,24 @@ class FileBoard(Board):
                 _write_all_or_nothing(file, data)
         except OSError as error:
             raise Refused(f"cannot write to {self.shown}: {error.strerror}") from None
+
+
+@contextmanager
+def _turn(file: IO[bytes], *, shared: bool = False) -> Iterator[None]:
+    try:
+        with locked(file.fileno(), _LOCK_WAIT_SECONDS, shared=shared):
+            yield
+    except TimeoutError:
+        raise Transient("another process keeps the file locked", turned_away=True) from None
+
+
+def _page_after(file: IO[bytes], cursor: str | None) -> Page:
+    position = cursor.partition(":")[0] if cursor else "0"
+    if not position.isdecimal() or cursor not in (None, _cursor(file, int(position))):
+        raise CursorLost
+    file.seek(int(position))
+    data = file.read(_PAGE_BYTES)
+    return Page([data], _cursor(file, int(position) + len(data)), len(data) < _PAGE_BYTES)
 
 
 def _is_live(start: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -22,14 +23,22 @@ class AsyncDriver(Driver):
         waker = _Waker()
         result: Any = None
         error: BaseException | None = None
+        postponed: list[asyncio.CancelledError] = []
         while True:
             try:
                 effect = self.step(flow, result, error, waker)
             except StopIteration as stop:
+                if postponed:
+                    raise postponed.pop() from None
                 value: T = stop.value
                 return value
             try:
-                result, error = await self._perform_async(effect, waker), None
+                if postponed:
+                    raise postponed.pop()
+                if isinstance(effect, Call) and effect.shielded:
+                    result, error = await _to_the_end(effect.function, postponed), None
+                else:
+                    result, error = await self._perform_async(effect, waker), None
             except BaseException as raised:
                 error = raised
 
@@ -63,6 +72,16 @@ class AsyncDriver(Driver):
         await asyncio.gather(*tasks, return_exceptions=True)
         if self._http:
             await self._http.close_async()
+
+
+async def _to_the_end(function: Callable[[], T], postponed: list[asyncio.CancelledError]) -> T:
+    work = asyncio.get_running_loop().run_in_executor(None, function)
+    while not work.done():
+        try:
+            await asyncio.wait([work])
+        except asyncio.CancelledError as cancellation:
+            postponed[:] = [cancellation]
+    return work.result()
 
 
 class _Waker:

@@ -8,7 +8,8 @@ from typing import Any
 
 from boardkit.client.async_lease import AsyncLease
 from boardkit.client.asynchronous import AsyncClient
-from boardkit.client.worker import BaseWorker, on_termination
+from boardkit.client.signals import TERMINATION, reacting_to
+from boardkit.client.worker import BaseWorker
 from boardkit.errors import InvalidInput, LeaseLost
 from boardkit.flows import holding
 from boardkit.flows.effects import Call, Flow
@@ -20,7 +21,7 @@ class AsyncWorker(BaseWorker[AsyncClient, AsyncLease]):
 
     async def run(self, *, until_idle: bool = False) -> Counter[str]:
         """As `Worker.run`. Cancelling it is like `stop`: it first winds down."""
-        with on_termination(self._on_signal):
+        with reacting_to(TERMINATION, self._on_signal):
             work = asyncio.ensure_future(self._board._run(self._work(until_idle)))
             try:
                 return await asyncio.shield(work)

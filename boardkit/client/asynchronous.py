@@ -103,11 +103,12 @@ class AsyncClient(BaseClient[AsyncDriver]):
         thread: str | None = None,
         task: str | None = None,
         kind: str | None = None,
+        first: int | None = None,
         last: int | None = None,
         wait: float = 0,
     ) -> list[Entry]:
         return await self._run(
-            listing.entries(self._session, Query(since, thread, task, kind, last), wait)
+            listing.entries(self._session, Query(since, thread, task, kind, first, last), wait)
         )
 
     async def follow(

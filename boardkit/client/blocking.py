@@ -117,15 +117,16 @@ class Client(BaseClient[Driver]):
         thread: str | None = None,
         task: str | None = None,
         kind: str | None = None,
+        first: int | None = None,
         last: int | None = None,
         wait: float = 0,
     ) -> list[Entry]:
-        """The accepted entries with an index above `since`, or the `last` so many of them.
+        """The accepted entries with an index above `since`, or the `first` or `last` so many.
 
         If there are none, wait up to `wait` seconds for one.
         """
         return self._run(
-            listing.entries(self._session, Query(since, thread, task, kind, last), wait)
+            listing.entries(self._session, Query(since, thread, task, kind, first, last), wait)
         )
 
     def follow(self, since: int | None = None, *, thread: str | None = None) -> Iterator[Entry]:

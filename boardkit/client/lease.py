@@ -45,9 +45,16 @@ class BaseLease(Generic[D]):
     def until(self) -> str:
         """When the lease runs out unless it is renewed, as the log has it."""
         with self._driver.turn:
-            held = self._hold.is_in_log(self._session)
-            task = self._session.replica.tasks[self.task] if held else self._hold.task
-            return format_time(task.until_ms)
+            hold, session = self._hold, self._session
+            return format_time(
+                (hold.latest(session) if hold.is_in_log(session) else hold.task).until_ms
+            )
+
+    @property
+    def ended(self) -> bool:
+        """Whether the claim has its ending: from this lease, or from another process of our key."""
+        with self._driver.turn:
+            return self._hold.has_ended(self._session)
 
     def check(self) -> None:
         """Raise `LeaseLost` if the work must stop. It is cheap: call it before each effect."""

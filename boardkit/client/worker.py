@@ -1,18 +1,14 @@
 """`Worker`: exactly-once execution for the price of a handler."""
 
-import _thread
 import inspect
-import signal
-import sys
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, labels
 from boardkit.client.blocking import Client
 from boardkit.client.lease import Lease
+from boardkit.client.signals import TERMINATION, reacting_to
 from boardkit.errors import FinalFailure, InvalidInput
 from boardkit.flows.effects import Flow, call
 from boardkit.flows.holding import Hold
@@ -95,28 +91,6 @@ class BaseWorker(Generic[C, L]):
             self._shift, self._stop_early = None, False
 
 
-@contextmanager
-def on_termination(react: Callable[[int], object], *, hangup: bool = False) -> Iterator[None]:
-    """Call `react` with the signal's number on SIGTERM and SIGINT, if this is the main thread."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def handle(number: int, _: object) -> None:
-        # On a thread of its own, since the signal may have come in the middle of a flow's turn.
-        _thread.start_new_thread(react, (number,))
-
-    numbers = [signal.SIGTERM, signal.SIGINT]
-    if hangup and sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-
 class Worker(BaseWorker[Client, Lease]):
     """Claims tasks, and runs the handler for each on a thread of its own."""
 
@@ -125,7 +99,7 @@ class Worker(BaseWorker[Client, Lease]):
 
         Returns how many claims ended with "done", "fail" and "release".
         """
-        with on_termination(self._on_signal):
+        with reacting_to(TERMINATION, self._on_signal):
             return self._board._run(self._work(until_idle))
 
     def _check_handler(self) -> None:

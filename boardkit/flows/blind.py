@@ -16,6 +16,7 @@ from boardkit.flows.retries import Deadline, persistently
 from boardkit.flows.sealing import earlier_outcome, missing_scope, seal
 from boardkit.flows.sending import possibly_committed, receipts, send, send_saved
 from boardkit.flows.session import Session
+from boardkit.limits import FRAME_BYTES
 
 
 def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow[Receipt]:
@@ -30,7 +31,7 @@ def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow
         return receipts([earlier])[0]
 
     parcel = seal(session, draft, seen=seen)
-    batch = yield from call(lambda: outbox.put(str(session.board_id), [parcel]))
+    batch = yield from call(lambda: outbox.put(str(session.board_id), [parcel]), shielded=True)
     try:
         if (yield from _append_and_look(session, parcel, deadline)):
             outbox.remove(batch)
@@ -53,12 +54,23 @@ def _known_head(session: Session, draft: Draft) -> Head | None:
     return session.notes.head
 
 
+def _opens_as_expected(session: Session, deadline: Deadline) -> Flow[bool]:
+    """Whether the first frame is still our board's opening. It reads one page, of any board."""
+    read = partial(session.board.read, None)
+    page = yield from persistently(session.board, read, deadline, known_to_answer=True)
+    found = Scanner().feed(next(iter(page.chunks), b"")[:FRAME_BYTES])
+    first = next((each for each in found if isinstance(each, Frame)), None)
+    return first is not None and first.hash.hex()[:32] == session.board_id
+
+
 def _append_and_look(session: Session, parcel: Parcel, deadline: Deadline) -> Flow[bool]:
     """Whether the text after the old tail shows every frame intact."""
     board = session.board
     cursor = yield from persistently(board, board.tail, deadline, known_to_answer=session.answered)
     # With no deduplication, a retry would have to read the log first.
     if cursor is None or (board.may_lag and not board.deduplicates):
+        return False
+    if not (yield from _opens_as_expected(session, deadline)):
         return False
     unseen = dict.fromkeys(frame.text for frame in parcel.frames)
     scanner = Scanner()

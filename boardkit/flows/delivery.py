@@ -11,7 +11,7 @@ from boardkit.flows.effects import Flow
 from boardkit.flows.parcels import Parcel
 from boardkit.flows.reading import catch_up, wait_until
 from boardkit.flows.retries import Backoff, Deadline, bounded
-from boardkit.flows.sealing import Outcome, outcome, reseal
+from boardkit.flows.sealing import ENDING_KINDS, Outcome, outcome, reseal
 from boardkit.flows.session import Session, logger
 from boardkit.limits import SMALLEST_CAP_BYTES
 
@@ -51,6 +51,9 @@ class Delivery:
 
     def run(self) -> Flow[list[Outcome]]:
         """Raises `BoardUnreachable` when time is up, and `Refused` if the board takes no append."""
+        if self.parcels[0].draft.kind in ENDING_KINDS:
+            # An ending is signed with no read first, and another process may have ended the claim.
+            yield from catch_up(self._session, self._deadline)
         appends_per_read = 1
         while unsettled := self._settle():
             yield from self._sign_anew_if_needed(unsettled)

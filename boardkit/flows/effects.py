@@ -66,6 +66,8 @@ class Call:
     """Work that may block, such as a write to disk. Other flows go on meanwhile."""
 
     function: Callable[[], Any]
+    #: Its result must reach the flow, so a cancellation waits and comes at the next effect.
+    shielded: bool = False
 
 
 class Signal:
@@ -113,8 +115,8 @@ class Host(Protocol):
     def uuid(self) -> str: ...
 
 
-def call(function: Callable[[], T]) -> Flow[T]:
-    result: T = yield Call(function)
+def call(function: Callable[[], T], *, shielded: bool = False) -> Flow[T]:
+    result: T = yield Call(function, shielded)
     return result
 
 

@@ -11,10 +11,17 @@ from boardkit.core.bodies import Body
 from boardkit.core.merkle import Head
 from boardkit.core.tasks import Task
 from boardkit.core.writer import Draft, draft
-from boardkit.errors import BoardkitError, InvalidInput, LeaseLost, NotPermitted, Refused
+from boardkit.errors import (
+    BoardkitError,
+    InvalidInput,
+    LeaseLost,
+    NotPermitted,
+    Refused,
+    StorageError,
+)
 from boardkit.flows.delivery import Delivery
 from boardkit.flows.effects import Await, Flow, Spawn
-from boardkit.flows.endings import ending_draft, send_ending
+from boardkit.flows.endings import EndedOtherwise, ending_draft, ending_id, send_ending
 from boardkit.flows.granting import key_of
 from boardkit.flows.parcels import Receipt
 from boardkit.flows.planning import took_effect
@@ -74,14 +81,26 @@ class Hold:
         length = min(self.task.lease, 3 * _LONGEST_RENEWAL_SECONDS)
         return self.renewed_at + length - session.host.monotonic()
 
+    def latest(self, session: Session) -> Task:
+        """The task as it is now; or as it was, until a lost cache has been made good."""
+        with suppress(StorageError):
+            return session.replica.tasks.get(self.task.label, self.task)
+        return self.task
+
     def is_in_log(self, session: Session) -> bool:
-        task = session.replica.tasks.get(self.task.label)
-        return task is not None and task.is_held_by(session.key, self.claim)
+        return self.latest(session).is_held_by(session.key, self.claim)
+
+    def has_ended(self, session: Session) -> bool:
+        """Here, or through another process with our key."""
+        with suppress(StorageError):
+            if session.replica.reader.accepted.find(session.key, ending_id(self.claim)):
+                return True
+        return self.ending is not None
 
 
 def why_lost(session: Session, hold: Hold) -> str | None:
     if hold.lost is None and hold.ending is None:
-        task = session.replica.tasks.get(hold.task.label, hold.task)
+        task = hold.latest(session)
         if not hold.is_in_log(session):
             hold.lost = "it was taken over" if task.state == "running" else f"it is {task.state}"
         elif hold.seconds_left(session) <= 0:
@@ -203,10 +222,11 @@ def release(
 def _decide_ending(session: Session, hold: Hold, kind: str, fields: Callable[[], Body]) -> None:
     if hold.ending is None:
         hold.ending = ending_draft(hold.task.label, hold.claim, kind, fields())
-        if not missing_scope(session, hold.ending):
-            hold.seen = session.replica.tree.head()
+        with suppress(StorageError):
+            if not missing_scope(session, hold.ending):
+                hold.seen = session.replica.tree.head()
     elif hold.ending.kind != kind:
-        raise Refused(
+        raise EndedOtherwise(
             f"the claim on {quoted(hold.task.label)} has ended with a {hold.ending.kind} already"
         )
 

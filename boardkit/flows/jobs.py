@@ -1,6 +1,7 @@
 """One task in a worker's hands: from the claim, through the handler, to the receipt."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from boardkit.errors import (
@@ -14,6 +15,7 @@ from boardkit.errors import (
 )
 from boardkit.flows import holding
 from boardkit.flows.effects import Flow, Sleep
+from boardkit.flows.endings import EndedOtherwise, ending_id
 from boardkit.flows.holding import Hold
 from boardkit.flows.parcels import Receipt
 from boardkit.flows.session import Session, logger
@@ -39,22 +41,30 @@ def report_failure(session: Session, hold: Hold, error: BaseException) -> Flow[R
 
 def leave(session: Session, hold: Hold, error: BaseException | None) -> Flow[None]:
     """End a claim as its `with` block ends, unless the block did."""
-    if hold.ending is not None:
-        return
-    if error is None:
-        yield from holding.end(session, hold, "done")
-        return
     try:
-        yield from report_failure(session, hold, error)
+        if hold.ending is None and error is None:
+            yield from holding.end(session, hold, "done")
+        elif hold.ending is None and error is not None:
+            yield from report_failure(session, hold, error)
+        elif not (hold.settled or session.outbox().holds(ending_id(hold.claim))):
+            # The ending was interrupted before it was saved.
+            yield from holding.deliver_ending(session, hold)
+    except EndedOtherwise:
+        pass
     except BoardkitError as trouble:
+        if error is None:
+            raise
         # The block's own exception is the one that its caller needs.
-        logger.warning(
-            "the failure of %s is not on the board yet: %s", quoted(hold.task.label), trouble
-        )
+        logger.warning("the end of %s is not on the board: %s", quoted(hold.task.label), trouble)
 
 
 def execute(session: Session, hold: Hold, perform: Perform) -> Flow[None]:
     """Run the handler of a started claim, and end the claim unless the handler has."""
+    with suppress(EndedOtherwise):
+        yield from _execute(session, hold, perform)
+
+
+def _execute(session: Session, hold: Hold, perform: Perform) -> Flow[None]:
     label = quoted(hold.task.label)
     try:
         result = yield from perform(hold)
@@ -81,6 +91,8 @@ def see_through(session: Session, hold: Hold, give_up: Callable[[], bool]) -> Fl
     while hold.ending is not None and not hold.settled:
         try:
             yield from holding.deliver_ending(session, hold)
+        except EndedOtherwise:
+            return
         except OUTAGE:
             if give_up():
                 raise

@@ -1,11 +1,12 @@
 """Questions about the replica, each answered on a fresh read and at the cost of its answer."""
 
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from copy import copy, deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
-from typing import Literal
+from typing import Literal, TypeVar
 
 from boardkit.core.entries import Entry
 from boardkit.core.members import Member
@@ -19,6 +20,7 @@ from boardkit.flows.replica import Replica
 from boardkit.flows.session import Session
 from boardkit.inert import quoted
 
+T = TypeVar("T")
 TaskFilter = State | Literal["ready", "mine", "in-doubt"]
 _FOLLOW_BATCH = 1000
 _FILTERS = (*STATES, "ready", "mine", "in-doubt")
@@ -30,6 +32,7 @@ class Query:
     thread: str | None = None
     task: str | None = None
     kind: str | None = None
+    first: int | None = None
     last: int | None = None
 
     @property
@@ -42,13 +45,27 @@ class Query:
         recent = takewhile(lambda entry: entry.index > self.after, every)
         return (entry for entry in recent if self.kind in (None, entry.kind))
 
+    def answer(self, replica: Replica) -> list[Entry]:
+        found: Iterable[Entry]
+        if (self.thread, self.task, self.last) == (None, None, None):
+            found = (e for e in replica.entries(self.after) if self.kind in (None, e.kind))
+        else:
+            found = reversed(_up_to(self.last, self.newest_first(replica)))
+        # Copies, since the replica's own must not change under a caller's hands.
+        return deepcopy(_up_to(self.first, found))
+
+
+def _up_to(count: int | None, items: Iterable[T]) -> list[T]:
+    if count is not None and count < 0:
+        raise InvalidInput("a count cannot be negative")
+    return list(islice(items, count and min(count, sys.maxsize)))
+
 
 def entries(session: Session, query: Query, wait: float) -> Flow[list[Entry]]:
     """The entries asked for, in order. With none yet, wait up to `wait` seconds."""
     yield from ready_to_read(session, session.deadline())
     yield from wait_until(session, lambda: next(query.newest_first(session.replica), None), wait)
-    # Copies, since the replica's own must not change under a caller's hands.
-    return deepcopy(list(islice(query.newest_first(session.replica), query.last))[::-1])
+    return query.answer(session.replica)
 
 
 def next_entries(session: Session, query: Query) -> Flow[list[Entry]]:
@@ -58,9 +75,7 @@ def next_entries(session: Session, query: Query) -> Flow[list[Entry]]:
     yield from wait_until(
         session, lambda: next(query.newest_first(session.replica), None), math.inf
     )
-    if query.thread is None:
-        return deepcopy(list(islice(session.replica.entries(query.after), _FOLLOW_BATCH)))
-    return deepcopy(list(query.newest_first(session.replica))[::-1])
+    return replace(query, first=None if query.thread else _FOLLOW_BATCH).answer(session.replica)
 
 
 def tasks(session: Session, only: TaskFilter | None, last: int | None) -> Flow[list[Task]]:
@@ -68,7 +83,7 @@ def tasks(session: Session, only: TaskFilter | None, last: int | None) -> Flow[l
     if only is not None and only not in _FILTERS:
         raise InvalidInput(f"{quoted(only)} is not one of {', '.join(_FILTERS)}")
     yield from ready_to_read(session, session.deadline())
-    return [copy(task) for task in islice(newest_tasks(session, only), last)][::-1]
+    return [copy(task) for task in _up_to(last, newest_tasks(session, only))][::-1]
 
 
 def newest_tasks(session: Session, only: TaskFilter | None) -> Iterator[Task]:

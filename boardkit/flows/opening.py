@@ -55,7 +55,7 @@ def resume(session: Session) -> Flow[None]:
 def empty_outbox(session: Session, discard: bool) -> Flow[Flushed]:
     outbox, deadline = session.outbox(), session.deadline()
     if discard:
-        batches = yield from call(outbox.adopt)
+        batches = yield from call(outbox.adopt, shielded=True)
         return Flushed(set_aside=[outbox.set_aside(batch) for batch in batches])
     if not (yield from call(outbox.has_orphans)):
         return Flushed()

@@ -74,7 +74,7 @@ class Replica:
         self._first_pass &= not page.at_tail
 
     def entry(self, index: int) -> Entry | None:
-        kept = self._entries.get(index)
+        kept = self._entries.get(index) if 0 <= index < self.tree.size else None
         return kept[0] if kept else None
 
     def entries(self, after: int = -1) -> Iterator[Entry]:

@@ -1,14 +1,17 @@
 """Sign drafts as this client, and tell from the log what became of them."""
 
+from contextlib import suppress
+
 from boardkit.core.frames import NO_BOARD
 from boardkit.core.kinds import scope_needed
 from boardkit.core.merkle import Head
 from boardkit.core.writer import Draft, Stamp, sign_frames
-from boardkit.errors import IdConflict, NotPermitted, Refused
+from boardkit.errors import IdConflict, NotPermitted, Refused, StorageError
 from boardkit.flows.parcels import Parcel, Receipt
 from boardkit.flows.session import Session
 
 RECEIPT_KINDS = ("done", "fail")
+ENDING_KINDS = (*RECEIPT_KINDS, "release")
 Outcome = Receipt | Refused
 
 
@@ -36,7 +39,9 @@ def reseal(session: Session, parcel: Parcel) -> Parcel:
 def _name(session: Session) -> str:
     """Our name, told apart by our key if it is somebody else's on this board."""
     signer = session.signer()
-    owner = session.replica.reader.members.owner_of(signer.name)
+    owner = None
+    with suppress(StorageError):  # A receipt has to be signed even if the cache is lost.
+        owner = session.replica.reader.members.owner_of(signer.name)
     if owner is None or owner.key == signer.key:
         return signer.name
     return f"{signer.name[:23]}-{signer.key[:8]}"
@@ -49,7 +54,7 @@ def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
     if accepted is None or entry is None:
         return None
     # A claim has one ending, so repeating it gives the first receipt, whatever it says this time.
-    same_ending = entry.kind == draft.kind and draft.kind in (*RECEIPT_KINDS, "release")
+    same_ending = entry.kind == draft.kind and draft.kind in ENDING_KINDS
     if accepted.digest == draft.digest or same_ending:
         return Receipt(str(session.board_id), entry.index, entry.kind, entry.id, entry.key)
     return IdConflict(

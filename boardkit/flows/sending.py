@@ -88,7 +88,9 @@ def send_saved(
     # A receipt tells of work that has happened, so it is never given up.
     is_receipt = parcels[0].draft.kind in RECEIPT_KINDS
     try:
-        batch = batch or (yield from call(lambda: outbox.put(str(session.board_id), parcels)))
+        batch = batch or (
+            yield from call(lambda: outbox.put(str(session.board_id), parcels), shielded=True)
+        )
     except StorageError as full:
         if not is_receipt:
             raise
@@ -119,7 +121,10 @@ def send_unsaved(delivery: Delivery) -> Flow[list[Outcome]]:
 def flush(session: Session, deadline: Deadline) -> Flow[Flushed]:
     """Deliver what a crash or an outage left in the outbox. The replica must be caught up."""
     outbox, flushed = session.outbox(), Flushed()
-    shipments = [_Shipment(session, each, deadline) for each in (yield from call(outbox.adopt))]
+    shipments = [
+        _Shipment(session, each, deadline)
+        for each in (yield from call(outbox.adopt, shielded=True))
+    ]
     try:
         for shipment in shipments:
             for each in (yield from shipment.resume()):
@@ -205,7 +210,7 @@ class _Shipment:
 
     def _replace(self, parcels: list[Parcel]) -> Flow[None]:
         old = self.batch
-        self.batch = yield from call(lambda: self._outbox.put(old.board, parcels))
+        self.batch = yield from call(lambda: self._outbox.put(old.board, parcels), shielded=True)
         self._outbox.remove(old)
 
 

@@ -49,7 +49,8 @@ class Settings:
             raise InvalidInput("the concurrency must be 1 or more")
         if type(self.lease) is not int or not 1 <= self.lease <= DURATION_SECONDS:
             raise InvalidInput(f"a lease is a whole number of seconds from 1 to {DURATION_SECONDS}")
-        if min(self.backoff, self.grace, self.cold_start, self.time_limit or 0) < 0:
+        lengths = (self.backoff, self.grace, self.cold_start, self.time_limit or 0)
+        if not all(length >= 0 for length in lengths):
             raise InvalidInput("a length of time cannot be negative")
 
 
@@ -113,14 +114,10 @@ class Shift:
         #: The tasks in hand. The hold is None until the claim has won.
         self._jobs: dict[str, Hold | None] = {}
         self._recall_at = math.inf
-        self._over = False
+        self._stopping = self._over = False
         self._error: BaseException | None = None
         self._next_steal_at = self._next_flush_at = self._idle_since = 0.0
         self._first_trip_seconds = 0.0
-
-    @property
-    def _stopping(self) -> bool:
-        return self._recall_at < math.inf
 
     @property
     def _trip_seconds(self) -> float:
@@ -130,6 +127,7 @@ class Shift:
     def stop(self) -> None:
         """Take no new task. After the grace, or a second call, movable tasks are handed back."""
         grace = 0 if self._stopping else self._settings.grace
+        self._stopping = True
         self._recall_at = min(self._recall_at, self._session.host.monotonic() + grace)
         self._session.changed.fire()
 

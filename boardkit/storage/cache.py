@@ -25,7 +25,7 @@ from boardkit.storage.lazy_store import LazyStore, Row, freeze, thaw
 from boardkit.version import __version__
 
 # Values are pickled classes of this very program, so each version has a cache of its own.
-VERSION = f"1-{__version__}-py{sys.version_info[0]}.{sys.version_info[1]}"
+VERSION = f"2-{__version__}-py{sys.version_info[0]}.{sys.version_info[1]}"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS identity (only INTEGER PRIMARY KEY, token BLOB);
 CREATE TABLE IF NOT EXISTS heads (size INTEGER PRIMARY KEY, root TEXT, bookmark BLOB);

@@ -52,16 +52,19 @@ def thaw(frozen: bytes) -> Any:
 
 
 def _to_column(key: Any) -> Any:
-    """SQLite's integers have 64 bits. Blobs are tagged, so that larger ones can be told apart."""
+    """SQLite takes no integer past 64 bits and no lone surrogate, so those go in tagged blobs."""
     if isinstance(key, int) and key.bit_length() > 63:
         return b"i" + key.to_bytes(32)
+    if isinstance(key, str) and not key.isascii():
+        return b"s" + key.encode(errors="surrogatepass")
     return b"b" + key if isinstance(key, bytes) else key
 
 
 def _from_column(key: Any) -> Any:
     if not isinstance(key, bytes):
         return key
-    return int.from_bytes(key[1:]) if key[:1] == b"i" else key[1:]
+    tag, data = key[:1], key[1:]
+    return int.from_bytes(data) if tag == b"i" else data.decode() if tag == b"s" else data
 
 
 class _Table(MutableMapping[Any, Any]):

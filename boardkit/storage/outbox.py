@@ -18,7 +18,7 @@ from boardkit.errors import InvalidInput
 from boardkit.flows.keeping import Batch, Outbox
 from boardkit.flows.parcels import Parcel
 from boardkit.flows.session import logger
-from boardkit.locks import lock
+from boardkit.locks import try_lock
 from boardkit.storage.files import explained, make_private_folder, write_whole
 from boardkit.storage.home import parse_versioned
 
@@ -155,7 +155,7 @@ def _open_locked(path: Path) -> IO[bytes] | None:
     except FileNotFoundError:
         return None
     _lock_files.add(file)
-    if lock(file.fileno(), wait=False):
+    if try_lock(file.fileno()):
         return file
     file.close()
     return None

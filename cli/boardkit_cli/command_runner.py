@@ -1,5 +1,6 @@
 """Runs a user's command under a lease, and reports how it went."""
 
+import errno
 import json
 import os
 import shutil
@@ -10,19 +11,23 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import sha256
-from typing import IO, Any
+from typing import IO
+from weakref import WeakSet
 
 from boardkit import FinalFailure, InvalidInput, Lease, LeaseLost
+from boardkit.client.signals import reacting_to
+from boardkit.flows.endings import EndedOtherwise
 from boardkit.inert import quoted
-from boardkit_cli.output import abandon_stdout
+from boardkit_cli.command_output import Output
 
-KEPT_OUTPUT_BYTES = 65_536
 _CHECK_SECONDS = 0.05
 _KILL_AFTER_SECONDS = 5.0
 _ENVIRONMENT_VALUE_CHARS = 100_000
 # Reads until our end of the pipe closes. Only if we died without a word does it kill its group.
 _WATCHDOG = "trap '' TERM INT HUP; echo; read -r word || kill -KILL 0"
+
+_running: "WeakSet[Execution]" = WeakSet()
+_awake = threading.Event()
 
 
 def check_command(command: list[str]) -> None:
@@ -39,34 +44,30 @@ class Execution:
         self._process: subprocess.Popen[bytes] | None = None
         self._group: int | None = None
         self._early_signal: int | None = None
-        self._digest, self._size, self._tail = sha256(), 0, b""
-        self._finished = threading.Event()
+        self._suspended = False
 
     def run(self, lease: Lease) -> bool:
         """Run it, and end the claim with a receipt. Returns whether it succeeded."""
         began = time.monotonic()
         with _watched_group() as self._group:
+            _running.add(self)
             process = self._start(lease)
+            assert process.stdout
             task_input = json.dumps(lease.input).encode() + b"\n"
             threading.Thread(target=_feed, args=(process.stdin, task_input), daemon=True).start()
-            threading.Thread(target=self._pass_output_on, args=(process,), daemon=True).start()
+            output = Output(process.stdout)
             self._supervise(process, lease)
-        result: dict[str, Any] = {
-            "exit": process.returncode,
-            "seconds": round(time.monotonic() - began, 3),
-            "output_bytes": self._size,
-            "output_sha256": self._digest.hexdigest(),
-        }
-        if self._keep_output:
-            result["output"] = self._tail.decode(errors="replace")
-        if process.returncode == 0:
-            lease.done(result)
-        else:
-            status = process.returncode
-            lease.fail(
-                f"exit status {status}" if status > 0 else f"signal {-status}", result=result
-            )
-        return process.returncode == 0
+            _running.discard(self)
+        status, seconds = process.returncode, round(time.monotonic() - began, 3)
+        result = {"exit": status, "seconds": seconds} | output.summary(self._keep_output)
+        # The command may have ended the claim itself, with `boardkit task`.
+        with suppress(EndedOtherwise):
+            if status == 0:
+                lease.done(result)
+            else:
+                error = f"exit status {status}" if status > 0 else f"signal {-status}"
+                lease.fail(error, result=result)
+        return status == 0
 
     def send_signal(self, number: int) -> None:
         if self._process is None:
@@ -90,46 +91,68 @@ class Execution:
         }
         if "\0" in lease.task or len(environment["BOARDKIT_CHECKPOINT"]) > _ENVIRONMENT_VALUE_CHARS:
             raise FinalFailure("its label or checkpoint does not fit an environment variable")
-        self._process = subprocess.Popen(
-            self._command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment,
-            process_group=self._group,
-        )
+
+        def launch(command: list[str]) -> "subprocess.Popen[bytes]":
+            pipe = subprocess.PIPE
+            return subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, env=environment, process_group=self._group
+            )
+
+        try:
+            self._process = launch(self._command)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            # A script with no #! line, which a shell would run too.
+            script = shutil.which(self._command[0]) or self._command[0]
+            self._process = launch(["/bin/sh", script, *self._command[1:]])
         if self._early_signal:
             self.send_signal(self._early_signal)
         return self._process
 
     def _supervise(self, process: "subprocess.Popen[bytes]", lease: Lease) -> None:
-        while not self._finished.wait(_CHECK_SECONDS):
+        while not _has_exited(process, _CHECK_SECONDS):
             try:
                 lease.check()
             except LeaseLost:
-                # A command that ended by itself is reported as it ended, lease or no lease.
-                interrupted = process.poll() is None
-                self.send_signal(signal.SIGTERM)
-                self._finished.wait(_KILL_AFTER_SECONDS)
-                self.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
-                process.wait()
-                if interrupted:
+                # A command that has finished, or has ended the claim itself, is left alone.
+                if process.poll() is None and not lease.ended:
+                    self.send_signal(signal.SIGTERM)
+                    _has_exited(process, _KILL_AFTER_SECONDS)
+                    self.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
+                    process.wait()
                     raise
-                return
+            if self._suspended and _awake.is_set():
+                self._suspended = False
+                self.send_signal(signal.SIGCONT)
 
-    def _pass_output_on(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdout
-        with process.stdout as output:
-            while chunk := os.read(output.fileno(), 65_536):
-                self._digest.update(chunk)
-                self._size += len(chunk)
-                self._tail = (self._tail + chunk)[-KEPT_OUTPUT_BYTES:]
-                try:
-                    sys.stdout.buffer.write(chunk)
-                    sys.stdout.buffer.flush()
-                except OSError:
-                    abandon_stdout()
-        process.wait()
-        self._finished.set()
+    def suspend(self) -> None:
+        """Stop the command. It goes on only once the lease is found to hold still."""
+        if self._group is not None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._group, signal.SIGSTOP)
+            self._suspended = True
+
+
+@contextmanager
+def suspending_commands_too() -> Iterator[None]:
+    """Ctrl-Z ends the renewals, so it has to stop the commands as well."""
+
+    def suspend(_: int) -> None:
+        _awake.clear()
+        for execution in list(_running):
+            execution.suspend()
+        signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
+        _awake.set()
+
+    with reacting_to([] if sys.platform == "win32" else [signal.SIGTSTP], suspend):
+        yield
+
+
+def _has_exited(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is not None
 
 
 def _feed(stdin: IO[bytes], data: bytes) -> None:

@@ -1,6 +1,7 @@
 """The command table, and the one place where an error becomes a line and an exit code."""
 
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -61,6 +62,9 @@ def build_app(command: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # The shell closed it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

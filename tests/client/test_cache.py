@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from boardkit import WrongBoard, verify
+from boardkit import NoSuchTask, WrongBoard, verify
 from boardkit.core import signatures
 from support.programs import ROOT
 from support.verdicts import findings
@@ -109,3 +109,24 @@ def test_the_cache_can_be_deleted_under_a_live_client(board_file, connect, home)
     connect(board_file, "bo").post("two")
     live.post("three")
     assert len(live.read()) == len(connect(board_file).read()) == 9
+
+
+def test_a_receipt_is_not_lost_with_the_cache(board_file, connect, home):
+    board = connect(board_file)
+    board.add_task("email")
+    with board.claim("email") as lease:
+        board._session.save()
+        shutil.rmtree(home / "cache")
+        board._session.cache.close()  # As a fork does.
+        lease.check()
+    assert verify(board_file).tasks[0].state == "done"
+
+
+def test_a_label_that_is_no_text_is_not_taken_for_damage(board_file, connect, home):
+    board = connect(board_file)
+    board.add_task("é")
+    board.close()
+    with pytest.raises(NoSuchTask):
+        connect(board_file).task("\udc80")
+    assert [task.label for task in connect(board_file).tasks("queued")] == ["é"]
+    assert list(home.glob("cache/*/*/state.db"))

@@ -120,7 +120,7 @@ def test_an_entry_that_lost_its_scope_goes_again_after_a_new_grant(quirky, conne
     olga.grant(bo.identity, ["work"])
     assert len(bo.flush().delivered) == 1
     assert olga.result("t") == "it happened"
-    assert findings(quirky.url) == {"lost-scope": 1}
+    assert findings(quirky.url) == {}
 
 
 def no_file_over(size):

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -10,7 +11,9 @@ import pytest
 from boardkit import (
     AsyncClient,
     BoardMissing,
+    BoardUnreachable,
     Client,
+    HistoryRewritten,
     Identity,
     InvalidInput,
     Post,
@@ -18,7 +21,9 @@ from boardkit import (
     WrongBoard,
     verify,
 )
+from boardkit.locks import locked
 from support.verdicts import entries, findings, texts
+from support.walls import Wall
 
 
 @pytest.fixture(params=["board_url", "board_file"])
@@ -97,7 +102,7 @@ def test_every_write_witnesses_what_came_before(address, connect):
     assert [entry.seen for entry in entries(address)] == [0, 1, 2, 3, 4]
 
 
-def test_a_blind_write_reads_nothing_but_itself(quirky, connect):
+def test_a_blind_write_reads_only_the_first_page_and_itself(quirky, connect):
     ada = connect(quirky.url)
     ada.post("first")
     connect(quirky.url, "bo").post_many(["filler"] * 50)
@@ -105,7 +110,8 @@ def test_a_blind_write_reads_nothing_but_itself(quirky, connect):
     quirky.reads.clear()
 
     assert ada.post("blind", blind=True).index is None
-    assert sum(length for _, length in quirky.reads) == len(quirky.data) - size
+    assert [offset for offset, length in quirky.reads if length] == [0, size]
+    assert ada.head.size == 2
     assert entries(quirky.url)[-1].seen == 2
     assert findings(quirky.url) == {}
 
@@ -117,6 +123,15 @@ def test_a_blind_write_on_a_new_machine_takes_the_head_of_its_grant(board_url, c
     receipt = connect(pinned, bo, home=tmp_path / "new").post("hi", blind=str(olga.head))
     assert receipt.index is None
     assert (texts(pinned), findings(pinned)) == (["hi"], {})
+
+
+def test_a_blind_write_gives_no_receipt_from_another_board(board_file, connect):
+    board = connect(board_file)
+    board.init()
+    Path(board_file).write_text(Wall().text)
+    with pytest.raises(HistoryRewritten):
+        board.post("blind", blind=True)
+    assert Path(board_file).read_text() == Wall().text
 
 
 def test_a_blind_write_that_does_not_show_falls_back_on_the_log(quirky, connect):
@@ -221,6 +236,16 @@ def test_the_async_client_does_the_same(address):
 
     assert asyncio.run(main()) == 7
     assert (len(texts(address)), findings(address)) == (11, {})
+
+
+def test_a_locked_file_is_waited_for_only_until_the_timeout(board_file, connect):
+    connect(board_file).init()
+    with open(board_file) as file, locked(file.fileno(), 60):
+        with pytest.raises(BoardUnreachable, match="locked"):
+            connect(board_file, timeout=0.5).read()
+        inherited = os.dup(file.fileno())
+    assert connect(board_file).post("hi").index == 1
+    os.close(inherited)
 
 
 def test_a_closed_client_says_so(board_file):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from boardkit import Identity, NewTask, Worker
-from support.cli import boardkit, boardkit_json, eventually, start_boardkit
+from support.cli import BOARDKIT, boardkit, boardkit_json, eventually, start_boardkit
 from support.verdicts import entries, findings
 
 
@@ -214,3 +215,30 @@ def test_a_receipt_from_the_shell_waits_out_an_outage_in_the_outbox(quirky, conn
     boardkit("flush", quirky.url)
     assert [entry.kind for entry in entries(quirky.url)] == ["open", "task", "claim", "done"]
     assert findings(quirky.url) == {}
+
+
+def test_a_command_may_end_its_own_claim_and_go_on(board):
+    board.add_tasks(["a", "b"])
+    end = f'{shlex.join(BOARDKIT)} task fail "$BOARDKIT_URL" "$BOARDKIT_TASK"'
+    Path("script").write_text(f"{end}; sleep 0.7; echo x >> runs\n")
+    Path("script").chmod(0o755)
+    boardkit("work", board.url, "--until-idle", "--concurrency", 2, "--", "./script")
+    assert ([task.state for task in board.tasks()], lines("runs")) == (["failed"] * 2, ["x"] * 2)
+    assert findings(board.url) == {}
+
+
+def test_run_does_not_wait_for_what_its_command_left_running(board):
+    script = "sleep 600 2>&- & echo $! > pids; echo started"
+    assert boardkit("run", board.url, "t", "--", "sh", "-c", script).stdout == "started\n"
+    os.kill(int(lines("pids")[0]), signal.SIGKILL)
+    assert board.result("t")["output_bytes"] == 8
+
+
+def test_ctrl_z_stops_the_command_too_and_a_lost_lease_keeps_it_from_going_on(board, start):
+    suspended = start("run", board.url, "t", "--safety", "idempotent", "--lease", 2, *HANG)
+    [pid] = eventually(lambda: lines("pids"))
+    suspended.send_signal(signal.SIGTSTP)
+    eventually(lambda: ") T" in Path(f"/proc/{pid}/stat").read_text())
+    eventually(lambda: board.claim("t")).done()
+    suspended.send_signal(signal.SIGCONT)
+    assert (suspended.wait(60), is_alive(pid)) == (0, False)

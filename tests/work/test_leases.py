@@ -203,3 +203,28 @@ def test_a_task_cancelled_while_its_worker_is_offline_stops_on_the_next_read(qui
         work()
     assert maker.task("email").state == "cancelled"
     assert "illegal-move" not in findings(quirky.url)
+
+
+@pytest.mark.parametrize("steps", range(5))
+def test_cancelling_an_ending_at_any_point_loses_no_receipt(ada, board_file, steps):
+    async def main():
+        async with AsyncClient(board_file, ada.identity) as board:
+            async with await board.claim("email") as lease:
+                ending = asyncio.create_task(lease.done("sent"))
+                for _ in range(1 + steps * 2):
+                    await asyncio.sleep(0)
+                ending.cancel()
+                await asyncio.wait([ending])
+            await board.flush()
+
+    asyncio.run(main())
+    eventually(lambda: ada.flush() and ada.task("email").state == "done")
+    assert (ada.result("email"), set(findings(board_file)) - {"replayed-frame"}) == ("sent", set())
+
+
+@pytest.mark.parametrize("ending", ["done", "fail"])
+def test_a_claim_that_another_process_ended_is_not_ended_again(ada, board_file, connect, ending):
+    with ada.claim("email") as lease:
+        getattr(connect(board_file, ada.identity), ending)("email", "theirs", claim=lease.claim)
+    assert lease.ended
+    assert (len(entries(board_file)), findings(board_file)) == (5, {})

@@ -1,4 +1,7 @@
 import asyncio
+import math
+import multiprocessing
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -220,3 +223,38 @@ def test_the_async_worker_runs_tasks_together_and_cancels_cancelled_work(board_u
 
     assert asyncio.run(main()) == ["A", "B"]
     assert findings(board_url) == {"resolved": 1, "late-receipt": 1}
+
+
+def test_one_signal_stops_every_worker_and_the_old_handler_comes_back(board_file, connect):
+    async def main():
+        async with AsyncClient(board_file, Identity.generate()) as board:
+            await board.add_task("t")
+            workers = [AsyncWorker(board, print, grace=math.inf) for _ in range(3)]
+            first, *others = [asyncio.create_task(each.run()) for each in workers]
+            await board.result("t")
+            workers[0].stop()
+            await first
+            signal.raise_signal(signal.SIGTERM)
+            await asyncio.gather(*others)
+
+    before = signal.getsignal(signal.SIGTERM)
+    asyncio.run(main())
+    assert signal.getsignal(signal.SIGTERM) == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_that_a_handler_forks_can_be_terminated(board_file, connect):
+    def handle(lease):
+        forking = multiprocessing.get_context("fork")
+        ready = forking.Event()
+        child = forking.Process(target=lambda: (ready.set(), time.sleep(60)))
+        child.start()
+        ready.wait()
+        child.terminate()
+        child.join()
+        return child.exitcode
+
+    board = connect(board_file)
+    board.add_task("t")
+    Worker(board, handle).run(until_idle=True)
+    assert board.result("t") == -signal.SIGTERM

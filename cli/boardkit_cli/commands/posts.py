@@ -106,8 +106,10 @@ def read(
     as_json = output is Format.JSON
     kind = None if as_json or every_kind else "post"
     limit = (0 if as_json else _ENTRIES_SHOWN) if limit is None else limit
-    last = limit + 1 if limit and since is None else None
-    entries = board.read(since, thread=thread, kind=kind, last=last, wait=wait)
+    # One more than is shown tells whether there are more.
+    most = limit + 1 if limit else None
+    first, last = (None, most) if since is None else (None if follow else most, None)
+    entries = board.read(since, thread=thread, kind=kind, first=first, last=last, wait=wait)
     if wait and not entries and not follow:
         raise TimedOut(f"nothing new came in {wait:g} s")
     if limit and len(entries) > limit and not (follow and since is not None):

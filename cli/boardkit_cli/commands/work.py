@@ -1,5 +1,7 @@
 """`run` and `work`: exactly-once for a shell command."""
 
+import signal
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -103,10 +105,14 @@ def run(
 
 
 def _execute(board: "Client", lease: "Lease", execution: "Execution") -> bool:
-    from boardkit.client.worker import on_termination
+    from boardkit.client.signals import TERMINATION, reacting_to
+    from boardkit_cli.command_runner import suspending_commands_too
 
     threading.Thread(target=_keep_reading, args=(board,), daemon=True).start()
-    with on_termination(execution.send_signal, hangup=True), lease:
+    passed_on = [*TERMINATION]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        passed_on.append(signal.SIGHUP)
+    with reacting_to(passed_on, execution.send_signal), suspending_commands_too(), lease:
         try:
             return execution.run(lease)
         except PossiblyCommitted as stranded:
@@ -147,10 +153,18 @@ def work(
     """Be a worker: claim tasks, and run a command for each."""
     from boardkit import Worker
     from boardkit.flows.stealing import steal_from_slowest
-    from boardkit_cli.command_runner import Execution, check_command
+    from boardkit_cli.command_runner import Execution, check_command, suspending_commands_too
+
+    cannot_start: list[OSError] = []
 
     def handle(held: "Lease") -> None:
-        succeeded = Execution(command, board.url, keep_output).run(held)
+        try:
+            succeeded = Execution(command, board.url, keep_output).run(held)
+        except OSError as error:
+            # Every other task would fail in the same way.
+            cannot_start.append(error)
+            worker.stop()
+            raise
         hint(f"{'done' if succeeded else 'failed'}: {quoted(held.task)}, attempt {held.attempt}")
 
     check_command(command)
@@ -164,8 +178,11 @@ def work(
         grace=grace,
         steal=steal_from_slowest if steal else None,
     )
-    tally = worker.run(until_idle=until_idle)
+    with suspending_commands_too():
+        tally = worker.run(until_idle=until_idle)
     hint(f"{tally['done']} done, {tally['fail']} failed, {tally['release']} handed back")
+    if cannot_start:
+        raise cannot_start[0]
 
 
 def register(app: typer.Typer) -> None:
