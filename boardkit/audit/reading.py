@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from boardkit.audit.report import Report
 from boardkit.audit.source import BoardText
+from boardkit.boards.causes import explain
 from boardkit.core.entries import Entry
 from boardkit.core.findings import Finding
 from boardkit.core.frames import Frame
@@ -55,6 +56,7 @@ class Reading:
     def report(self, findings: list[Finding], now_ms: int, strict: bool, held: int = 0) -> Report:
         """`held` is the size of the largest head from elsewhere that the board extends."""
         reader, board = self.reader, self.text.board
+        opened = bool(reader.opening.board or reader.other_board)
         return Report(
             source=board.shown,
             board=reader.opening.board,
@@ -71,7 +73,7 @@ class Reading:
             members=list(reader.members),
             strict=strict,
             unproven=list(_unproven(reader, held)),
-            remarks=list(board.remarks),
+            remarks=[*board.remarks, *explain(findings, opened=opened)],
         )
 
     def _joined(self, frame: Frame, index: int) -> None:

@@ -99,8 +99,13 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as fault:
         raise InvalidInput(f"{path} is not valid TOML: {one_line(str(fault), 200)}") from None
+    if not text.strip():
+        raise InvalidInput(
+            f"{path} is empty, so any gates that it had are lost", "Restore or delete it."
+        )
     try:
-        if _integer(table.get("version", VERSION)) > VERSION:
+        version = table.get("version")
+        if isinstance(version, int) and version > VERSION:
             raise InvalidInput("its version is newer than this boardkit", "Upgrade boardkit.")
         return _read_table(table, _SETTINGS)
     except InvalidInput as fault:
@@ -126,7 +131,7 @@ def load_policy(path: Path) -> Policy:
 def add_waivers(path: Path, findings: Iterable[Finding], reason: str, expires: date | None) -> None:
     """All that the file holds stays, comments included."""
     exists = os.path.exists(os.path.expanduser(path))
-    text = read_text(path, "the settings").rstrip("\n") if exists else f"version = {VERSION}"
+    text = (exists and read_text(path, "the settings").rstrip()) or f"version = {VERSION}"
     for finding in findings:
         text += (
             f"\n\n# {finding.code}: {one_line(finding.message, 200)}\n[[waivers]]\n"

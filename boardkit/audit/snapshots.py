@@ -2,14 +2,13 @@
 
 from typing import IO
 
+from boardkit.audit.sniffing import RECEIPT_MARK
 from boardkit.audit.source import BoardText
-from boardkit.boards.documents import is_plain
-from boardkit.core.frames import START
+from boardkit.boards.documents import SAMPLE_BYTES, is_plain
 from boardkit.flows.board import Board
 
-_SNIFFED_BYTES = 4096
 # On the text's first line, so that no line's number changes, and longer than any reader sniffs.
-_PREFACE = b"The text of a board:".ljust(_SNIFFED_BYTES, b".") + b" "
+_PREFACE = b"The text of a board:".ljust(SAMPLE_BYTES, b".") + b" "
 
 
 def save_text(board: Board, timeout: float, file: IO[bytes]) -> int:
@@ -18,15 +17,13 @@ def save_text(board: Board, timeout: float, file: IO[bytes]) -> int:
     pieces, start = text.read_on(), b""
     for piece in pieces:
         start += piece
-        if len(start) >= _SNIFFED_BYTES:
+        if len(start) >= SAMPLE_BYTES:
             break
-    file.write(_PREFACE + start if _could_be_misread(start[:_SNIFFED_BYTES]) else start)
+    file.write(_PREFACE + start if _could_be_misread(start[:SAMPLE_BYTES]) else start)
     file.writelines(pieces)
     return text.size
 
 
 def _could_be_misread(start: bytes) -> bool:
     """Whether a file that began so would be taken for a receipt, a page, JSON or an archive."""
-    opening = start.decode("utf-8-sig", "replace").lstrip()
-    is_markup = opening.startswith(("{", "[", "<", '"')) and not opening.startswith(START)
-    return is_markup or not is_plain(start)
+    return RECEIPT_MARK.encode() in start or not is_plain(start)

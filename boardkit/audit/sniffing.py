@@ -6,6 +6,7 @@ from boardkit.boards.address import parse_address
 from boardkit.limits import RECEIPT_FILE_BYTES
 from boardkit.textfiles import sniff_encoding
 
+RECEIPT_MARK = '"boardkit-receipt"'
 _START_BYTES = 4096
 
 
@@ -18,8 +19,7 @@ def is_receipt_file(source: str) -> bool:
         with open(address.location, "rb") as file:
             start = file.read(_START_BYTES)
             encoding = sniff_encoding(start)
-            text = start.decode(encoding, "replace")
-            if not (text.lstrip().startswith("{") and '"boardkit-receipt"' in text):
+            if RECEIPT_MARK not in start.decode(encoding, "replace"):
                 return False
             whole = start + file.read(RECEIPT_FILE_BYTES)
     except OSError:

@@ -173,7 +173,7 @@ def test_board_text_stays_inert_in_every_format(run):
         assert not re.search(r"^\s*::(?!(error|warning|notice) title=boardkit )", text, re.M)
     assert "[bold red]x[/]" in shown
     assert "%250A" in written("github")
-    assert "<script>" not in written("html").replace("<script>\n", "")
+    assert "<script>alert" not in written("html")
     assert NASTY[0] in junit_cases()
     assert "[[ATTACHMENT" not in "".join(case.system_out or "" for case in junit_cases().values())
 

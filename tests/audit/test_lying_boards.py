@@ -4,6 +4,7 @@ import copy
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 from nacl.signing import VerifyKey
 
@@ -108,10 +109,8 @@ def test_a_damaged_checkpoint_is_refused_and_accuses_nobody(run, damage, cause):
     assert Path("head").read_text(encoding="utf-8") == text
 
 
-@pytest.mark.parametrize("start", ["", "hello\n", '{"boardkit-receipt": 1}\n', "\0a" * 300])
+@pytest.mark.parametrize("start", ["", "<html><!--\n", '{"boardkit-receipt": 1}\n', "\0a" * 300])
 def test_a_snapshot_verifies_offline_to_the_same_verdict(run, verdict, board_url, start):
-    import httpx
-
     wall = team_wall()
     wall.done("cy", "build")
     headers = {"Content-Type": "text/plain"}

@@ -117,8 +117,9 @@ def test_a_failed_offline_check_names_its_step(run, receipt, step, damage):
 
 
 def test_a_receipt_that_is_cut_short_or_newer_is_refused(run, receipt):
-    Path("receipt").write_text(json.dumps(receipt)[:500])
-    assert "is not valid JSON" in run("verify", "receipt", exits=1).out
+    for text in (json.dumps(receipt)[:500], f"```json\n{json.dumps(receipt)}\n```"):
+        Path("receipt").write_text(text)
+        assert "`form` failed: the file is" in run("verify", "receipt", exits=1).out
     Path("receipt").write_text(json.dumps({"boardkit-receipt": 2}))
     assert "newer" in run("verify", "receipt", exits=2).err
 

@@ -46,6 +46,8 @@ def test_a_file_in_this_folder_cannot_loosen_a_verdict_in_silence(run, form):
         ('max-age = "soon"', "length of time"),
         ("version = 2\nnew = 1", "newer"),
         ("strict = ", "not valid TOML"),
+        ("\n", "is empty"),
+        ('version = "1"', "version: it must be a whole number"),
         (f'board = "{"a" * 32}"', "pins one board id"),
         (f'[[waivers]]\nfingerprint = "{"a" * 32}"', "needs a reason"),
         ('[[waivers]]\nfingerprint = "*"\nreason = "all"', "not a fingerprint"),

@@ -46,7 +46,7 @@ def verify(
     strict: Annotated[bool, option("--strict", None, None, "Fail on warnings too.")] = False,
     everything: Annotated[bool, option("--all", None, None, "Show every finding.")] = False,
     form: Annotated[
-        ReportFormat, option("--format", None, None, "What to print.")
+        ReportFormat, option("--format", "FORMAT", None, f"{', '.join(ReportFormat)}.")
     ] = ReportFormat.TEXT,
     outputs: Annotated[
         list[str] | None,
@@ -181,7 +181,11 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
     from boardkit.boards.choose import BoardOptions
     from boardkit_cli import audit_modes
 
-    is_new = reason is not None and file is not None and not os.path.exists(file)
+    is_new = (
+        reason is not None
+        and file is not None
+        and not (os.path.exists(file) and os.path.getsize(file))
+    )
     auditor = Auditor(
         text,
         policy_from(None if is_new else file, **plain, **flags),
