@@ -30,7 +30,10 @@ from boardkit.errors import (
 from boardkit.version import __version__
 
 if TYPE_CHECKING:
+    from boardkit.audit.policy import Policy, Waiver
+    from boardkit.audit.receipt_files import verify_receipt
     from boardkit.audit.report import Report
+    from boardkit.audit.settings import load_policy
     from boardkit.audit.verifier import verify
     from boardkit.client.async_lease import AsyncLease
     from boardkit.client.async_worker import AsyncWorker
@@ -50,7 +53,11 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a command pays only for what it needs.
 _MODULES = {
+    "Policy": "audit.policy",
+    "Waiver": "audit.policy",
+    "verify_receipt": "audit.receipt_files",
     "Report": "audit.report",
+    "load_policy": "audit.settings",
     "verify": "audit.verifier",
     "AsyncLease": "client.async_lease",
     "AsyncWorker": "client.async_worker",
@@ -94,6 +101,7 @@ __all__ = [
     "NewTask",
     "NoSuchTask",
     "NotPermitted",
+    "Policy",
     "PossiblyCommitted",
     "Post",
     "Receipt",
@@ -103,10 +111,13 @@ __all__ = [
     "Task",
     "TaskFailed",
     "TimedOut",
+    "Waiver",
     "Worker",
     "WrongBoard",
     "__version__",
+    "load_policy",
     "verify",
+    "verify_receipt",
 ]
 
 if not TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """Board text is written by strangers. These functions make it safe to show."""
 
+import json
 import re
 import unicodedata
 
@@ -8,6 +9,8 @@ _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 # Emoji and several scripts need the joiners, and they cannot reorder or hide text.
 _JOINERS = "\u200c\u200d"
 _FORBIDDEN_IN_XML = "\ufffe\uffff"
+# CI runners obey `##[command]` wherever it stands in a line of their log.
+_CI_COMMAND = re.compile(r"#(?=#(?:vso)?\[)", re.IGNORECASE)
 
 
 def _spell_out(match: re.Match[str]) -> str:
@@ -16,10 +19,20 @@ def _spell_out(match: re.Match[str]) -> str:
     return ascii(char)[1:-1] if hidden or char in _FORBIDDEN_IN_XML else char
 
 
+def without_commands(text: str, hash_sign: str = r"\x23") -> str:
+    """`hash_sign` is how the format at hand spells a `#`."""
+    return _CI_COMMAND.sub(lambda _: hash_sign, text)
+
+
+def as_json(value: object) -> str:
+    """One line of ASCII, so that no control, override or command reaches a terminal or a log."""
+    return without_commands(json.dumps(value).replace("\x7f", r"\u007f"), r"\u0023")
+
+
 def one_line(text: str, width: int | None = None) -> str:
-    """`text` with controls, line breaks and direction overrides spelled out, cut to `width`."""
+    """`text` with controls, direction overrides and CI commands spelled out, cut to `width`."""
     if width is None:
-        return _NOT_PLAIN_ASCII.sub(_spell_out, text)
+        return without_commands(_NOT_PLAIN_ASCII.sub(_spell_out, text))
     shown = one_line(text[: width + 1])
     return shown if len(shown) <= width else shown[: width - 1] + "…"
 

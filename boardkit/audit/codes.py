@@ -24,7 +24,7 @@ AUDIT_RULES: dict[str, Rule] = {
     ),
     "untrusted-key": Rule(
         "error",
-        "A required task was made, finished or resolved by a key that does not count.",
+        "A required task was finished or resolved by a key that does not count.",
         "If you trust that key, add it to the signers; otherwise do the work under a new label.",
     ),
     "too-old": Rule(

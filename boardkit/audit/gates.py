@@ -81,8 +81,18 @@ class Gates:
         self._tasks = reader.ledger.tasks
         self._members = Membership(reader)
         self._pinned = reader.pinned is not None
+        self._made_by_strangers: dict[str, None] = {}
 
     def judge(self) -> None:
+        self._judge_gates()
+        if labels := list(self._made_by_strangers):
+            more = f" (and {len(labels) - 1:,} more)" if len(labels) > 1 else ""
+            self._outcomes.unproven.append(
+                f"That the input of {quoted(labels[0])}{more} is what you meant: its maker,"
+                f" {self._tally.made[labels[0]].author}, is neither a signer nor a member."
+            )
+
+    def _judge_gates(self) -> None:
         policy = self._policy
         if not policy.has_gates:
             self._only_signers()
@@ -143,16 +153,15 @@ class Gates:
         self._outcomes.unproven.append("That any work was done: no gate was asked for.")
 
     def _is_vouched_for(self, gate: str, label: str) -> bool:
-        closed, made = self._tally.closed[label], self._tally.made[label]
+        closed = self._tally.closed[label]
         if not self._is_trusted(closed):
             verb = "finished" if closed.kind == "done" else "resolved"
-            fault = f"{verb} by {closed.author}, {self._why_not(closed)}"
-        elif self._tasks[label].state == "done" and not self._has_known_maker(label):
-            fault = f"made by {made.author}, {self._why_not(made)}, so its input may be anything"
-        else:
-            return True
-        self._fail(gate, "untrusted-key", label, f"{quoted(label)} was {fault}")
-        return False
+            message = f"{quoted(label)} was {verb} by {closed.author}, {self._why_not(closed)}"
+            self._fail(gate, "untrusted-key", label, message)
+            return False
+        if self._tasks[label].state == "done" and not self._has_known_maker(label):
+            self._made_by_strangers[label] = None
+        return True
 
     def _why_not(self, deed: Deed) -> str:
         if self._tally.signers is None:

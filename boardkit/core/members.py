@@ -28,8 +28,8 @@ class NameOwner:
     key: str
     #: The name as it was first spelled.
     name: str
-    #: True if an admin gave it; anyone can take a free name by using it.
-    granted: bool
+    #: The index of the grant that gave it. None if it was only taken, as anyone can by using it.
+    granted_at: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Members:
         everyone = _PUBLIC if access == "public" else frozenset()
         for key, scopes in ((frame.key, frozenset(SCOPES)), (EVERYONE, everyone)):
             self.grants[key] = [Grant(0, scopes, dict.fromkeys(scopes, 1))]
-        self._names[frame.name.lower()] = NameOwner(frame.key, frame.name, granted=True)
+        self._names[frame.name.lower()] = NameOwner(frame.key, frame.name, 0)
 
     def _in_force(self, key: str) -> Grant:
         return (self.grants.get(key) or self.grants[EVERYONE])[-1]
@@ -93,13 +93,13 @@ class Members:
         since = {scope: before.since.get(scope, entry.index + 1) for scope in given}
         self.grants.setdefault(key, []).append(Grant(entry.index, given, since))
         if name is not None and key != EVERYONE:
-            self._names[name.lower()] = NameOwner(key, name, granted=True)
+            self._names[name.lower()] = NameOwner(key, name, entry.index)
 
     def use_name(self, frame: Frame) -> None:
         name = frame.name.lower()
         owner = self._names.get(name)
         if owner is None:
-            self._names[name] = NameOwner(frame.key, frame.name, granted=False)
+            self._names[name] = NameOwner(frame.key, frame.name, None)
         elif owner.key != frame.key and (clash := f"{name} {frame.key}") not in self._clashes:
             self._clashes[clash] = None
             message = f"{frame.key[:8]} wrote as {frame.name}, which is {owner.key[:8]}'s name"
@@ -110,7 +110,8 @@ class Members:
 
     def __iter__(self) -> Iterator[Member]:
         """The members, in the order of their first grant, and then `*`."""
-        names = {owner.key: owner.name for owner in self._names.values() if owner.granted}
+        granted = (owner for owner in self._names.values() if owner.granted_at is not None)
+        names = {owner.key: owner.name for owner in sorted(granted, key=attrgetter("granted_at"))}
         for key in sorted(
             self.grants, key=lambda key: (key == EVERYONE, self.grants[key][0].index)
         ):

@@ -26,7 +26,7 @@ def key_of(session: Session, who: str) -> str:
             f"{quoted(who)} is not a key, a key file or a name granted on this board",
             "Give 64 hex digits, an ssh-ed25519 line or a .pub file.",
         )
-    if not owner.granted:
+    if owner.granted_at is None:
         raise InvalidKey(
             f"nobody was granted the name {quoted(who)}, and anyone can call itself that",
             f"If you mean the key that did, give it in full: {owner.key}",

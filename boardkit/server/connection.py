@@ -4,7 +4,7 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from boardkit.server import limits
+from boardkit import limits
 
 
 def guarded_connection(request_seconds: float) -> type[asyncio.Protocol]:
@@ -34,13 +34,15 @@ class _GuardedConnection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         # The parser gets no more at once than a head has room for, so it never holds a long one.
         while data and not self.transport.is_closing():
-            room = limits.HEADER_BYTES - self._head_bytes
+            room = limits.SERVER_HEADER_BYTES - self._head_bytes
             piece, data, request_before = data[:room], data[room:], self.cycle
             super().data_received(piece)
             if self._in_head and self.cycle is request_before:
                 self._head_bytes += len(piece)
-                if self._head_bytes >= limits.HEADER_BYTES:
-                    self._refuse(431, f"A request's head is at most {limits.HEADER_BYTES} bytes.")
+                if self._head_bytes >= limits.SERVER_HEADER_BYTES:
+                    self._refuse(
+                        431, f"A request's head is at most {limits.SERVER_HEADER_BYTES} bytes."
+                    )
         # Uvicorn stops its idle timer at any byte, even one that starts no request.
         if self.cycle is None or self.cycle.response_complete:
             self._expect_head()

@@ -3,7 +3,7 @@
 import json
 import re
 
-from boardkit.server import limits
+from boardkit import limits
 from boardkit.server.refusal import Refusal
 
 TEXT = "text/plain"
@@ -37,8 +37,8 @@ def to_stored(media_type: str, body: bytes) -> bytes:
     if value == []:
         return b""
     stored = (body.strip()[1:-1] if isinstance(value, list) else body.strip()) + b","
-    if len(stored) > limits.BODY_BYTES:
-        raise Refusal(413, f"A JSON body must be under {limits.BODY_BYTES} bytes.")
+    if len(stored) > limits.SERVER_BODY_BYTES:
+        raise Refusal(413, f"A JSON body must be under {limits.SERVER_BODY_BYTES} bytes.")
     return stored
 
 

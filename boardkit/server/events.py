@@ -6,8 +6,9 @@ import re
 import time
 from collections.abc import AsyncIterator
 
+from boardkit import limits
 from boardkit.errors import StorageError
-from boardkit.server import content, limits
+from boardkit.server import content
 from boardkit.server.model import Page
 from boardkit.server.refusal import Refusal
 from boardkit.server.service import BoardService
@@ -17,7 +18,7 @@ _LINE_BREAK = re.compile(rb"\r\n|\r|\n")
 
 async def event_stream(boards: BoardService, page: Page, cursor: str) -> AsyncIterator[bytes]:
     """Events for `page` and all that follows, until it is time for the reader to reconnect."""
-    deadline = time.monotonic() + limits.EVENT_STREAM_SECONDS
+    deadline = time.monotonic() + limits.SERVER_EVENT_STREAM_SECONDS
     yield _events(page, cursor)
     while not (page.is_last or boards.stopping) and (left := deadline - time.monotonic()) > 0:
         try:

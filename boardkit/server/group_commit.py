@@ -5,8 +5,9 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 
+from boardkit import limits
 from boardkit.errors import StorageError
-from boardkit.server import limits
+from boardkit.server import tuning
 from boardkit.server.model import Append, Receipt
 from boardkit.server.refusal import Refusal, busy
 
@@ -25,12 +26,14 @@ class GroupCommit:
 
     def check_moving(self) -> None:
         """A commit can hang for good, as when PostgreSQL's synchronous standby is away."""
-        if self._draining and time.monotonic() - self._began > limits.STALLED_COMMIT_SECONDS:
-            raise StorageError(f"a commit has taken over {limits.STALLED_COMMIT_SECONDS} seconds")
+        if self._draining and time.monotonic() - self._began > limits.SERVER_STALLED_COMMIT_SECONDS:
+            raise StorageError(
+                f"a commit has taken over {limits.SERVER_STALLED_COMMIT_SECONDS} seconds"
+            )
 
     def submit(self, append: Append) -> asyncio.Future[Receipt]:
         self.check_moving()
-        if self._queued_bytes > limits.QUEUED_BYTES:
+        if self._queued_bytes > limits.SERVER_QUEUED_BYTES:
             raise busy("The server has too many appends waiting for its disk; try again.")
         loop = asyncio.get_running_loop()
         receipt: asyncio.Future[Receipt] = loop.create_future()
@@ -45,7 +48,7 @@ class GroupCommit:
         try:
             while self._queue:
                 self._began = time.monotonic()
-                size = min(len(self._queue), limits.BATCH_APPENDS)
+                size = min(len(self._queue), tuning.BATCH_APPENDS)
                 await self._settle([self._queue.popleft() for _ in range(size)])
         finally:
             self._draining = None

@@ -3,7 +3,8 @@
 import ipaddress
 from collections import OrderedDict
 
-from boardkit.server import limits
+from boardkit import limits
+from boardkit.server import tuning
 
 
 class RateLimit:
@@ -17,11 +18,11 @@ class RateLimit:
         """Count a request and return 0, or return the seconds until one would be allowed."""
         client = _client(address)
         full_at = max(self._full_at.get(client, now), now) + 1 / self.requests_per_second
-        if (excess := full_at - now - limits.BURST_SECONDS) > 0:
+        if (excess := full_at - now - limits.SERVER_BURST_SECONDS) > 0:
             return excess
         self._full_at[client] = full_at
         self._full_at.move_to_end(client)
-        if len(self._full_at) > limits.RATED_CLIENTS:
+        if len(self._full_at) > tuning.RATED_CLIENTS:
             self._full_at.popitem(last=False)
         return 0
 

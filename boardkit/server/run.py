@@ -15,9 +15,9 @@ from types import FrameType
 import uvicorn
 from starlette.types import ASGIApp
 
-from boardkit import inert
+from boardkit import inert, limits
 from boardkit.errors import InvalidInput
-from boardkit.server import limits, log
+from boardkit.server import log, tuning
 from boardkit.server.app import build_app
 from boardkit.server.connection import guarded_connection
 from boardkit.server.metrics import Metrics
@@ -46,7 +46,9 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         is_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         on_a_network = not is_loopback or bool(settings.trusted_proxies)
         if settings.requests_per_second is None and on_a_network:
-            settings = replace(settings, requests_per_second=limits.CLIENT_REQUESTS_PER_SECOND)
+            settings = replace(
+                settings, requests_per_second=limits.SERVER_CLIENT_REQUESTS_PER_SECOND
+            )
         metrics = Metrics()
         store = Store(database, max_boards=settings.max_boards, board_bytes=settings.board_bytes)
         boards = BoardService(store, metrics, settings.max_waiters)
@@ -80,8 +82,8 @@ def _config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
         ],
         proxy_headers=bool(settings.trusted_proxies),
         forwarded_allow_ips=list(settings.trusted_proxies),
-        timeout_keep_alive=limits.IDLE_SECONDS,
-        timeout_graceful_shutdown=limits.SHUTDOWN_SECONDS,
+        timeout_keep_alive=limits.SERVER_IDLE_SECONDS,
+        timeout_graceful_shutdown=limits.SERVER_SHUTDOWN_SECONDS,
     )
 
 
@@ -155,7 +157,7 @@ def _allow_many_sockets() -> None:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = limits.SOCKETS if hard == resource.RLIM_INFINITY else min(hard, limits.SOCKETS)
+        wanted = tuning.SOCKETS if hard == resource.RLIM_INFINITY else min(hard, tuning.SOCKETS)
         if 0 < soft < wanted:
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
+from boardkit import limits
 from boardkit.errors import StorageError
-from boardkit.server import limits
+from boardkit.server import tuning
 from boardkit.server.group_commit import GroupCommit, Outcomes
 from boardkit.server.metrics import Metrics
 from boardkit.server.model import Append, Board, Page, Receipt
@@ -29,7 +30,7 @@ class BoardService:
         self._max_waiters = max_waiters
         self._waiters = Waiters()
         self._lanes = [GroupCommit(self._commit) for _ in range(store.database.lanes)]
-        self._readers = ThreadPoolExecutor(limits.READER_THREADS, "read")
+        self._readers = ThreadPoolExecutor(tuning.READER_THREADS, "read")
         self._writers = ThreadPoolExecutor(len(self._lanes), "write")
         self._grown: set[str] = set()
         self._has_grown = asyncio.Event()
@@ -120,7 +121,7 @@ class BoardService:
         with self._metrics.commit_seconds.time():
             commit = await loop.run_in_executor(self._writers, self._store.append, batch)
         for page in commit.news:
-            if len(page.body) <= limits.PAGE_BYTES:
+            if len(page.body) <= limits.SERVER_PAGE_BYTES:
                 self._waiters.deliver(page)
             self._note_growth(page.board.name)
         self._metrics.count_commit(commit)
@@ -150,7 +151,7 @@ class BoardService:
     async def _poll(self) -> None:
         """Announcements between servers can be lost, so look as well."""
         while True:
-            await asyncio.sleep(limits.POLL_SECONDS)
+            await asyncio.sleep(tuning.POLL_SECONDS)
             if names := self._waiters.boards():
                 with suppress(StorageError):
                     await self._look_at(names)

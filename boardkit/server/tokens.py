@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self, get_args
 from urllib.parse import unquote
 
+from boardkit import limits
 from boardkit.errors import InvalidInput
-from boardkit.server import limits
 from boardkit.server.names import is_board_name
 from boardkit.server.refusal import Refusal
 from boardkit.textfiles import read_text
@@ -105,10 +105,10 @@ def _permit(text: str, where: str) -> _Permit:
 def _token_digest(token: str, where: str) -> bytes | None:
     if token.lower() == _ANYONE:
         return None
-    if len(token) < limits.SHORTEST_TOKEN_CHARS or not _TOKEN.fullmatch(token):
+    if len(token) < limits.SERVER_SHORTEST_TOKEN_CHARS or not _TOKEN.fullmatch(token):
         raise InvalidInput(
-            f"the token on {where} is not {limits.SHORTEST_TOKEN_CHARS} or more letters, digits "
-            "and -._~+/",
+            f"the token on {where} is not {limits.SERVER_SHORTEST_TOKEN_CHARS} or more"
+            " letters, digits and -._~+/",
             "Make one with: openssl rand -hex 24",
         )
     return _digest(token.encode())

@@ -7,7 +7,8 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response
 
-from boardkit.server import content, limits
+from boardkit import limits
+from boardkit.server import content
 from boardkit.server.model import Append, Producer
 from boardkit.server.reading import board_headers
 from boardkit.server.refusal import Refusal
@@ -26,7 +27,7 @@ _REFUSED_ON_CREATE = {
     "Stream-Fork-Offset": _NEVER_FORKS,
     "Stream-Fork-Sub-Offset": _NEVER_FORKS,
 }
-_PRINTABLE = re.compile(rf"[ -~]{{1,{limits.KEY_CHARS}}}")
+_PRINTABLE = re.compile(rf"[ -~]{{1,{limits.SERVER_KEY_CHARS}}}")
 _NUMBER = re.compile(r"[0-9]{1,16}")
 
 
@@ -101,14 +102,14 @@ def _headers(request: Request) -> Headers:
 
 
 async def _body(request: Request, headers: Headers, settings: Settings) -> bytes:
-    if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
+    if int(headers.get("content-length", 0)) > limits.SERVER_BODY_BYTES:
         raise _too_large(settings)
     body = bytearray()
     try:
         async with asyncio.timeout(settings.request_seconds):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > limits.BODY_BYTES:
+                if len(body) > limits.SERVER_BODY_BYTES:
                     raise _too_large(settings)
     except TimeoutError:
         reason = f"The body did not arrive within {settings.request_seconds:g} seconds."
@@ -117,9 +118,9 @@ async def _body(request: Request, headers: Headers, settings: Settings) -> bytes
 
 
 def _too_large(settings: Settings) -> Refusal:
-    if 0 < 4 * settings.cap_chars <= limits.BODY_BYTES:
+    if 0 < 4 * settings.cap_chars <= limits.SERVER_BODY_BYTES:
         return too_long(settings.cap_chars)
-    return Refusal(413, f"A body can be at most {limits.BODY_BYTES} bytes.")
+    return Refusal(413, f"A body can be at most {limits.SERVER_BODY_BYTES} bytes.")
 
 
 def _is_past_cap(body: bytes, cap_chars: int) -> bool:
@@ -137,7 +138,9 @@ def _closes(headers: Headers, settings: Settings) -> bool:
 def _printable(headers: Headers, name: str) -> str | None:
     value = headers.get(name.lower())
     if value is not None and not _PRINTABLE.fullmatch(value):
-        raise Refusal(400, f"{name} must be 1 to {limits.KEY_CHARS} printable ASCII characters.")
+        raise Refusal(
+            400, f"{name} must be 1 to {limits.SERVER_KEY_CHARS} printable ASCII characters."
+        )
     return value
 
 
@@ -152,8 +155,10 @@ def _producer(headers: Headers) -> Producer | None:
 
 
 def _number(text: str, name: str) -> int:
-    if not _NUMBER.fullmatch(text) or int(text) > limits.PRODUCER_NUMBER:
-        raise Refusal(400, f"{name} must be a whole number from 0 to {limits.PRODUCER_NUMBER}.")
+    if not _NUMBER.fullmatch(text) or int(text) > limits.SERVER_PRODUCER_NUMBER:
+        raise Refusal(
+            400, f"{name} must be a whole number from 0 to {limits.SERVER_PRODUCER_NUMBER}."
+        )
     return int(text)
 
 

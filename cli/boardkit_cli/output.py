@@ -3,11 +3,12 @@
 Nothing here reads markup. Pass board text through `boardkit.inert` first.
 """
 
-import json
 import os
 import sys
 from contextlib import suppress
 from typing import Literal
+
+from boardkit import inert
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 _SGR = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "33", "cyan": "36"}
@@ -36,8 +37,7 @@ def abandon_stdout() -> None:
 
 
 def say_json(value: object) -> bool:
-    # ASCII only, so that no control or direction override reaches a terminal.
-    return say(json.dumps(value).replace("\x7f", "\\u007f"))
+    return say(inert.as_json(value))
 
 
 def hint(text: str) -> None:

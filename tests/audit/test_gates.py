@@ -88,15 +88,21 @@ def test_a_task_closed_by_hand_counts_only_if_asked_and_by_a_signer():
     assert errors(wall, **asked, signers=signers_file("bo")) == ["untrusted-key"]
 
 
-def test_a_strangers_task_does_not_count_though_a_signer_did_it():
+def test_a_signers_receipt_counts_and_the_report_says_if_a_stranger_chose_the_input():
+    def doubts_the_input(*names):
+        policy = Policy(require_done=["deploy"], signers=signers_file(*names))
+        report = verify(io.BytesIO(wall.data), now=wall.now, policy=policy)
+        assert report.ok
+        return any("input of 'deploy'" in each and "eve" in each for each in report.unproven)
+
     wall = Wall()
     finish(wall, "deploy", maker="eve")
-    assert errors(wall, require_done="deploy", signers=signers_file("bo")) == ["untrusted-key"]
-    assert errors(wall, require_done="deploy", signers=signers_file("bo", "eve")) == []
+    assert doubts_the_input("bo")
+    assert not doubts_the_input("bo", "eve")
     wall.grant("olga", "eve", "task")
-    assert errors(wall, require_done="deploy", signers=signers_file("bo")) == []
+    assert not doubts_the_input("bo")
     wall.grant("olga", "*", "admin")
-    assert errors(wall, require_done="deploy", signers=signers_file("bo")) == ["untrusted-key"]
+    assert doubts_the_input("bo")
 
 
 def test_a_stranger_cannot_cancel_its_way_to_complete_and_an_admin_can_clear_its_task():

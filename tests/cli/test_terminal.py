@@ -17,7 +17,7 @@ from support.quirky import dead_url
 from support.verdicts import entries, texts
 from support.walls import Wall
 
-HOSTILE = "\x1b]0;owned\x07\x1b[2J[bold red]x[/] \u202egnp.exe \x9b31m\r"
+HOSTILE = "\x1b]0;owned\x07\x1b[2J[bold red]x[/] \u202egnp.exe \x9b31m\r ##[error]"
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +95,7 @@ def test_board_text_never_reaches_a_terminal_as_an_escape(board_file, connect):
     ):
         printed = boardkit(*command).stdout
         assert "[bold red]" in printed
+        assert "##[" not in printed
         assert printed.replace("\n", "").isprintable()
 
 

@@ -109,3 +109,11 @@ def test_a_name_that_was_only_taken_is_not_a_key(quirky, olga, connect):
 def test_a_bad_public_key_names_its_cause(olga, given, cause):
     with pytest.raises(InvalidKey, match=cause):
         olga.grant(given, ["post"])
+
+
+def test_a_member_is_listed_by_its_latest_name_from_the_cache_too(quirky, olga, connect):
+    key = Identity.generate().key
+    for name in ("zed", "amy", "zed", "mo"):
+        olga.grant(key, ["post"], name=name)
+    olga.close()
+    assert [member.name for member in connect(quirky.url).members()] == ["olga", "mo", None]

@@ -177,7 +177,7 @@ def test_a_grant_gives_a_name_even_if_it_is_stale_or_empty_but_not_to_everyone()
 
 def test_the_openers_name_is_granted_whatever_its_case():
     wall = Wall(name="Olga")
-    assert read(wall).reader.members.owner_of("olga").granted
+    assert read(wall).reader.members.owner_of("olga").granted_at == 0
 
 
 def test_a_name_is_checked_before_the_grant_that_takes_it_acts():

@@ -8,7 +8,6 @@ import pytest
 
 from boardkit import limits
 from boardkit.core.reader import Reader
-from boardkit.server import limits as server_limits
 from boardkit.server.app import build_app
 from boardkit.server.metrics import Metrics
 from boardkit.server.service import BoardService
@@ -28,7 +27,7 @@ def fed(monkeypatch):
     """All the text that any reader has been given."""
     pieces, feed = [], Reader.feed
     monkeypatch.setattr(Reader, "feed", lambda self, text: (pieces.append(text), feed(self, text)))
-    monkeypatch.setattr(server_limits, "PAGE_BYTES", 1500)
+    monkeypatch.setattr(limits, "SERVER_PAGE_BYTES", 1500)
     monkeypatch.setattr(serving, "_PATIENCE_SECONDS", 600)
     return pieces
 

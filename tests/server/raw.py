@@ -6,7 +6,7 @@ import sys
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from boardkit.server import limits
+from boardkit import limits
 from support.postgres import wait_until
 
 
@@ -56,7 +56,7 @@ def metric(http, server, name, **labels):
 
 def wait_for_waiters(http, server, count):
     # Sooner than any wait runs out by itself.
-    seconds = limits.WAIT_SECONDS / 2
+    seconds = limits.SERVER_WAIT_SECONDS / 2
     wait_until(lambda: metric(http, server, "boardkit_waiters") == count, f"{count} wait", seconds)
 
 

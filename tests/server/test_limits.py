@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from boardkit.server import limits
+from boardkit import limits
 from boardkit.server.rate import RateLimit
 from server.raw import Board, connect, metric, offset, read_to_end, wait_for_waiters
 from support.postgres import wait_until
@@ -38,7 +38,7 @@ def test_boards_bytes_and_waiters_are_limited(http, db):
 
 def test_a_client_gets_a_burst_and_then_its_rate():
     rate = RateLimit(2)
-    burst = 2 * limits.BURST_SECONDS
+    burst = 2 * limits.SERVER_BURST_SECONDS
     assert [rate.delay("a", 100) for _ in range(burst + 2)] == [0] * burst + [0.5, 0.5]
     assert rate.delay("b", 100) == 0
     assert [rate.delay("a", 100.5) for _ in range(2)] == [0, 0.5]
@@ -46,7 +46,7 @@ def test_a_client_gets_a_burst_and_then_its_rate():
 
 def test_an_ipv6_network_is_one_client():
     rate = RateLimit(1)
-    for host in range(limits.BURST_SECONDS):
+    for host in range(limits.SERVER_BURST_SECONDS):
         rate.delay(f"2001:db8::{host}", 0)
     assert (rate.delay("2001:db8::ffff", 0), rate.delay("2001:db8:0:1::1", 0)) == (1, 0)
 

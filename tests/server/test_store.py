@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from boardkit import limits
 from boardkit.errors import InvalidInput, StorageError
-from boardkit.server import limits
+from boardkit.server import tuning
 from boardkit.server.metrics import Metrics
 from boardkit.server.model import Append, Producer
 from boardkit.server.offsets import START
@@ -58,7 +59,7 @@ def test_a_key_that_is_also_the_producer_is_stored_once(store):
 
 
 def test_appends_that_arrive_together_share_commits(store):
-    count, metrics = 2 * limits.BATCH_APPENDS + 1, Metrics()
+    count, metrics = 2 * tuning.BATCH_APPENDS + 1, Metrics()
 
     async def send_all():
         boards = BoardService(store, metrics, None)
@@ -91,7 +92,7 @@ def test_commits_wait_for_the_disk_whatever_the_defaults(postgres, tmp_path):
 
 
 def test_a_commit_that_hangs_is_never_acknowledged_and_blocks_no_exit(monkeypatch):
-    monkeypatch.setattr(limits, "STALLED_COMMIT_SECONDS", 0)
+    monkeypatch.setattr(limits, "SERVER_STALLED_COMMIT_SECONDS", 0)
 
     async def stall(cluster, store):
         boards = BoardService(store, Metrics(), None)

@@ -1,13 +1,12 @@
 """The report as one JSON object. report.schema.json describes it."""
 
-import json
 from dataclasses import asdict
 from typing import Any
 
-from boardkit.audit.formats.logs import without_commands
 from boardkit.audit.report import Report
 from boardkit.core.findings import Finding
 from boardkit.errors import BoardkitError
+from boardkit.inert import as_json
 
 SCHEMA = 1
 
@@ -22,8 +21,7 @@ def no_verdict(error: BoardkitError) -> str:
 
 
 def inert_json(value: object) -> str:
-    """One line of ASCII, so that no control, override or command reaches a terminal or a log."""
-    return without_commands(json.dumps(value).replace("\x7f", r"\u007f"), r"\u0023") + "\n"
+    return as_json(value) + "\n"
 
 
 def report_object(report: Report) -> dict[str, Any]:

@@ -2,11 +2,10 @@
 
 import os
 
-from boardkit.audit.formats.logs import without_commands
 from boardkit.audit.formats.wording import caveats, counted, heading, summary, verdict
 from boardkit.audit.report import Report
 from boardkit.errors import BoardkitError
-from boardkit.inert import one_line
+from boardkit.inert import one_line, without_commands
 from boardkit.limits import STEP_SUMMARY_BYTES
 
 # GitHub shows this many of each level for one step.

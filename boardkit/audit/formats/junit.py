@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from boardkit.audit.codes import AUDIT_RULES
-from boardkit.audit.formats.logs import without_commands
 from boardkit.audit.formats.wording import caveats, check_name, excuse, heading, summary
 from boardkit.audit.report import Report
 from boardkit.core.findings import Finding
 from boardkit.errors import BoardkitError
-from boardkit.inert import one_line
+from boardkit.inert import one_line, without_commands
 
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

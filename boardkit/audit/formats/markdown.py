@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from boardkit.audit.formats.logs import without_commands
 from boardkit.audit.formats.wording import caveats, excuse, heading, summary, verdict
 from boardkit.audit.report import Report
 from boardkit.errors import BoardkitError
@@ -20,7 +19,7 @@ def no_verdict(error: BoardkitError) -> str:
 
 
 def _code(text: str) -> str:
-    text = without_commands(one_line(text))
+    text = one_line(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text or ' '}`"
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
-from boardkit.audit.formats.logs import without_commands
 from boardkit.audit.formats.wording import caveats, counted, excuse, heading, summary, verdict
 from boardkit.audit.report import Report
 from boardkit.core.findings import Evidence, Finding, who
@@ -28,14 +27,10 @@ def render(report: Report) -> str:
 
 
 def no_verdict(error: BoardkitError) -> str:
-    return without_commands(f"NO VERDICT  {one_line(str(error))}\n")
+    return f"NO VERDICT  {one_line(str(error))}\n"
 
 
 def report_lines(report: Report, paint: Paint, everything: bool = False) -> Iterator[str]:
-    return map(without_commands, _lines(report, paint, everything))
-
-
-def _lines(report: Report, paint: Paint, everything: bool) -> Iterator[str]:
     most = None if everything else _NAMES_SHOWN
     yield f"{paint(verdict(report), 'green' if report.ok else 'red')}  {summary(report)}"
     yield f"Source   {one_line(report.source)}"
@@ -105,9 +100,9 @@ def _findings(findings: list[Finding], paint: Paint, everything: bool) -> Iterat
 
 def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
     title = paint(f"{finding.severity} {heading(finding)}", _COLOURS[finding.severity])
-    yield without_commands(f"{title}: {one_line(finding.message)}")
+    yield f"{title}: {one_line(finding.message)}"
     for evidence in finding.evidence:
-        yield paint(without_commands(f"    {_evidence(evidence)}"), "dim")
+        yield paint(f"    {_evidence(evidence)}", "dim")
     yield f"    → {finding.advice}"
 
 

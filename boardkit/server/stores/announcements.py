@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psycopg
 
-from boardkit.server import limits
+from boardkit.server import tuning
 from boardkit.server.stores.database import Row
 
 _CHANNEL = "boardkit_growth"
@@ -42,7 +42,7 @@ class Announcements:
         while not self._stopped.is_set():
             with suppress(psycopg.Error), psycopg.connect(self._conninfo, autocommit=True) as link:
                 job(link)
-            self._stopped.wait(limits.POLL_SECONDS)
+            self._stopped.wait(tuning.POLL_SECONDS)
 
     def _send_all(self, connection: psycopg.Connection[Row]) -> None:
         connection.execute("SET synchronous_commit = off")
@@ -60,7 +60,7 @@ class Announcements:
     ) -> None:
         connection.execute(f"LISTEN {_CHANNEL}")
         while not self._stopped.is_set():
-            for notice in connection.notifies(timeout=limits.POLL_SECONDS):
+            for notice in connection.notifies(timeout=tuning.POLL_SECONDS):
                 sender, _, board = notice.payload.partition(" ")
                 if sender != self._sender:
                     on_growth(board)

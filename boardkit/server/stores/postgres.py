@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from boardkit.errors import InvalidInput, StorageError
-from boardkit.server import limits, log
+from boardkit.server import log, tuning
 from boardkit.server.stores.announcements import Announcements
 from boardkit.server.stores.database import Row, Sql, StoreFull
 from boardkit.server.stores.schema import migrate, require_current
@@ -24,26 +24,26 @@ Connection = psycopg.Connection[Row]
 _CATALOGUE_LOCK = int.from_bytes(b"boardkit")
 _DEFAULTS: dict[str, Any] = {
     "application_name": "boardkit",
-    "connect_timeout": limits.STORE_SECONDS,
+    "connect_timeout": tuning.STORE_SECONDS,
     # With several hosts in the URL, this finds whichever is now the primary.
     "target_session_attrs": "read-write",
     # A host that vanishes without a word is noticed in seconds, not hours.
-    "keepalives_idle": limits.STORE_SECONDS,
+    "keepalives_idle": tuning.STORE_SECONDS,
     "keepalives_interval": 1,
-    "keepalives_count": limits.STORE_SECONDS,
-    "tcp_user_timeout": 2000 * limits.STORE_SECONDS,
+    "keepalives_count": tuning.STORE_SECONDS,
+    "tcp_user_timeout": 2000 * tuning.STORE_SECONDS,
 }
 _SESSION = f"""
     SET default_transaction_isolation = 'read committed';
-    SET lock_timeout = '{limits.STORE_SECONDS}s';
-    SET idle_in_transaction_session_timeout = '{2 * limits.STORE_SECONDS}s';
+    SET lock_timeout = '{tuning.STORE_SECONDS}s';
+    SET idle_in_transaction_session_timeout = '{2 * tuning.STORE_SECONDS}s';
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') <> 'remote_apply'
 """
 
 
 class Postgres:
-    lanes = limits.POSTGRES_LANES
+    lanes = tuning.POSTGRES_LANES
     row_lock = "FOR UPDATE"
 
     def __init__(self, url: str, *, as_is: bool = False) -> None:
@@ -62,8 +62,8 @@ class Postgres:
             kwargs={"autocommit": True, "cursor_factory": psycopg.RawCursor},
             configure=_configure,
             min_size=2,
-            max_size=limits.READER_THREADS + self.lanes,
-            timeout=limits.STORE_SECONDS,
+            max_size=tuning.READER_THREADS + self.lanes,
+            timeout=tuning.STORE_SECONDS,
             # Giving up early keeps its pauses short; the next request starts it again.
             reconnect_timeout=2,
             open=True,
@@ -172,7 +172,7 @@ def _configure(connection: Connection) -> None:
     connection.execute(_SESSION)
 
 
-@functools.lru_cache(maxsize=4 * limits.BATCH_APPENDS)
+@functools.lru_cache(maxsize=4 * tuning.BATCH_APPENDS)
 def _numbered(statement: str) -> bytes:
     numbers = itertools.count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", statement).encode()

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from boardkit.errors import InvalidInput, StorageError
-from boardkit.server import limits
+from boardkit.server import tuning
 from boardkit.server.stores.database import Row, Sql, StoreFull
 from boardkit.server.stores.schema import migrate, require_current
 
@@ -80,10 +80,10 @@ class Sqlite:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
             self.path,
-            timeout=limits.STORE_SECONDS,
+            timeout=tuning.STORE_SECONDS,
             isolation_level=None,
             check_same_thread=False,
-            cached_statements=2 * limits.BATCH_APPENDS,
+            cached_statements=2 * tuning.BATCH_APPENDS,
         )
         # In WAL mode only FULL flushes at every commit, and macOS flushes only with fullfsync.
         connection.execute("PRAGMA synchronous = FULL")

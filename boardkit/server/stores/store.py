@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from boardkit.server import limits
+from boardkit import limits
+from boardkit.server import tuning
 from boardkit.server.model import Append, Board, Page, Producer, Receipt
 from boardkit.server.offsets import START, Offset
 from boardkit.server.refusal import Refusal, no_such_board
@@ -77,7 +78,7 @@ class Store:
             if start == board.tail:
                 return Page(board, start, start, b"")
             # Appends never change, so the tail just read is as good as a snapshot.
-            last = min((until or board.tail).position, start.position + limits.PAGE_BYTES)
+            last = min((until or board.tail).position, start.position + limits.SERVER_PAGE_BYTES)
             rows = appends_between(sql, board, start.position, last)
         if start != START and not (rows and rows.pop(0)[:2] == start):
             raise Refusal(400, "This offset is not in this board's history; read again from -1.")
@@ -169,7 +170,7 @@ def appends_between(sql: Sql, board: Board, first: int, last: int) -> list[Row]:
     """Size, checksum, key and body of the appends that end from `first` to `last`."""
     return sql(
         "SELECT size, checksum, idempotency_key, body FROM boardkit_appends"
-        f" WHERE board = ? AND size BETWEEN ? AND ? ORDER BY size LIMIT {limits.PAGE_APPENDS}",
+        f" WHERE board = ? AND size BETWEEN ? AND ? ORDER BY size LIMIT {tuning.PAGE_APPENDS}",
         [board.id, first, last],
     )
 

@@ -11,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from boardkit import inert
+from boardkit import inert, limits
 from boardkit.errors import InvalidInput, Refused, StorageError
-from boardkit.server import limits
+from boardkit.server import tuning
 from boardkit.server.model import Board
 from boardkit.server.offsets import START, Offset
 from boardkit.server.stores import open_database, store
@@ -95,7 +95,7 @@ def _is_prefix(source: Database, copy: Board, board: Board) -> bool:
 
 
 def _checked_page(source: Database, board: Board, start: Offset) -> list[Row]:
-    last = min(board.tail.position, start.position + limits.PAGE_BYTES)
+    last = min(board.tail.position, start.position + limits.SERVER_PAGE_BYTES)
     with source.reading() as sql:
         rows = store.appends_between(sql, board, start.position + 1, last)
     for size, checksum, _, body in rows:
@@ -124,8 +124,8 @@ def _diverged(target: Database, board: Board) -> Refused:
 
 
 def _batches(rows: list[Row]) -> Iterator[list[Row]]:
-    for at in range(0, len(rows), limits.BATCH_APPENDS):
-        yield rows[at : at + limits.BATCH_APPENDS]
+    for at in range(0, len(rows), tuning.BATCH_APPENDS):
+        yield rows[at : at + tuning.BATCH_APPENDS]
 
 
 def _flush_folder(folder: Path) -> None:

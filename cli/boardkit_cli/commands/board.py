@@ -57,7 +57,7 @@ def grant(
     scopes = [each.strip() for given in scope for each in given.split(",")]
     receipt = board.grant(grantee, scopes, only=only, name=name)
     head = board.head
-    [entry] = [each for each in board.read((receipt.index or 0) - 1) if each.id == receipt.id]
+    [entry] = board.read((receipt.index or 0) - 1, first=1)
     given = {"grantee": entry.body["key"], "scopes": entry.body["scopes"]}
     if output is Format.JSON:
         say_json(asdict(receipt) | given | {"head": asdict(head)})

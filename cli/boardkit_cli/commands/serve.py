@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from boardkit import inert
+from boardkit import inert, limits
 from boardkit.errors import InvalidInput
-from boardkit.server import limits
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
 from boardkit_cli.output import hint, say, say_json
@@ -64,21 +63,23 @@ def serve(
         bool, typer.Option("--allow-close", help="Let any writer close a board for good.")
     ] = False,
     access_log: Annotated[bool, typer.Option("--access-log", help="Log every request.")] = False,
-    cap: Annotated[int, _limit("Characters in one append.")] = limits.CAP_CHARS,
+    cap: Annotated[int, _limit("Characters in one append.")] = limits.SERVER_CAP_CHARS,
     rate: Annotated[
         int | None,
         _limit(
             "Requests a second from each client.",
-            show_default=f"{limits.CLIENT_REQUESTS_PER_SECOND}; none on loopback",
+            show_default=f"{limits.SERVER_CLIENT_REQUESTS_PER_SECOND}; none on loopback",
         ),
     ] = None,
-    max_waiters: Annotated[int, _limit("Readers waiting at once.")] = limits.WAITERS,
-    max_boards: Annotated[int, _limit("Boards in the database.")] = limits.BOARDS,
-    max_board_bytes: Annotated[int, _limit("Bytes on one board.")] = limits.BOARD_BYTES,
-    max_wait: Annotated[int, _limit("Seconds that a long poll waits.", 1)] = limits.WAIT_SECONDS,
+    max_waiters: Annotated[int, _limit("Readers waiting at once.")] = limits.SERVER_WAITERS,
+    max_boards: Annotated[int, _limit("Boards in the database.")] = limits.SERVER_BOARDS,
+    max_board_bytes: Annotated[int, _limit("Bytes on one board.")] = limits.SERVER_BOARD_BYTES,
+    max_wait: Annotated[
+        int, _limit("Seconds that a long poll waits.", 1)
+    ] = limits.SERVER_WAIT_SECONDS,
     request_timeout: Annotated[
         int, _limit("Seconds for a request's head, and then its body, to arrive.", 1)
-    ] = limits.REQUEST_SECONDS,
+    ] = limits.SERVER_REQUEST_SECONDS,
 ) -> None:
     """Run a board server. Its URL is the first line of output, and boards are at /b/NAME."""
     from boardkit.server import log, run

@@ -67,6 +67,7 @@ class Tools:
             since,
             thread=thread or None,
             task=task or None,
+            first=None if since is None else limit + 1,
             last=limit + 1 if since is None else None,
             wait=wait,
         )
@@ -200,11 +201,9 @@ class Tools:
         } | _next_page("verify", skip, len(shown), len(findings))
 
     async def _entry(self, index: int) -> Entry:
-        if await self._board.read(index - 1, last=1):
-            async for entry in self._board.follow(index - 1):
-                if entry.index == index:
-                    return entry
-                break
+        for entry in await self._board.read(index - 1, first=1):
+            if entry.index == index:
+                return entry
         raise InvalidInput(f"there is no entry with index {index}")
 
 
