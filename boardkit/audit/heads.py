@@ -19,7 +19,7 @@ from boardkit.boards.choose import BoardOptions
 from boardkit.core.entries import Entry
 from boardkit.core.findings import Evidence, Finding, cite
 from boardkit.core.notes import ORIGIN_PREFIX, Checkpoint, MalformedNote, parse_checkpoint
-from boardkit.errors import InvalidInput
+from boardkit.errors import InvalidInput, Refused
 from boardkit.flows.board import Board
 from boardkit.limits import CHECKPOINT_BYTES
 from boardkit.textfiles import read_text
@@ -70,6 +70,14 @@ def mismatch(code: str, checkpoint: Checkpoint, source: str, reading: Reading) -
     shown = tree.root(head.size).hex() if head.size <= tree.size else "short"
     about = f"{checkpoint.board} {head} {key} {shown}"
     return audit_finding(code, f"{source}{signed} {fault}", about, *evidence)
+
+
+def refuse_replacing_evidence(path: Path, reading: Reading) -> None:
+    """A checkpoint that the board does not extend may be the only proof of that."""
+    with suppress(InvalidInput):
+        kept = load_checkpoint(path) if os.path.isfile(path) else None
+        if kept and (found := mismatch("checkpoint-mismatch", kept, str(path), reading)):
+            raise Refused(found.message, "It is kept as evidence: write to another file.")
 
 
 def token_for(other: Path, board: Board, token: str | None) -> str | None:

@@ -87,3 +87,7 @@ class Report:
     @property
     def ok(self) -> bool:
         return not any(map(self.fails_on, self.findings))
+
+    def __bool__(self) -> bool:
+        """So that `assert verify(url)` cannot pass by mistake."""
+        return self.ok

@@ -46,6 +46,11 @@ def open_source(
     if isinstance(source, str | os.PathLike):
         address = parse_address(source, board)
         return open_board(address, options), address.pinned
+    if not isinstance(source, Board) and not hasattr(source, "readinto"):
+        raise InvalidInput(
+            f"a {type(source).__name__} cannot be verified",
+            "Give a URL (a client's is its .url), a path, or a file opened as binary.",
+        )
     adapter = source if isinstance(source, Board) else StreamSource(source, options.reverse)
     return adapter, None if board is None else board_id(board)
 

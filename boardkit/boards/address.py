@@ -35,7 +35,9 @@ def parse_address(given: str | os.PathLike[str], pinned: str | None = None) -> A
     return Address(_location(text), pins.pop() if pins else None)
 
 
-def board_id(text: str) -> str:
+def board_id(given: str) -> str:
+    """From the id itself, or from a pinned address."""
+    text = given.rpartition("#board=")[2]
     if not BOARD_ID.fullmatch(text.lower()):
         raise InvalidInput(f"{quoted(text)} is not a board id, which is 32 hex digits")
     return text.lower()
@@ -78,6 +80,6 @@ def _location(text: str) -> str:
         valid = False
     if not valid:
         raise InvalidInput("the board's URL has no valid host and port")
-    if parts.fragment.lower().startswith("board"):
+    if parts.fragment.lower().startswith("board") or BOARD_ID.search(parts.fragment):
         raise InvalidInput("a pin is written #board=ID", "As it stands, it would pin nothing.")
     return parts._replace(fragment="").geturl()

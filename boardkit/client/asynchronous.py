@@ -8,6 +8,8 @@ from boardkit.client.async_lease import AsyncLease
 from boardkit.client.base import (
     DEFAULT_LEASE_SECONDS,
     BaseClient,
+    FileLike,
+    attachment,
     blind_head,
     labels,
     who,
@@ -30,7 +32,7 @@ from boardkit.flows.effects import Flow
 from boardkit.flows.listing import Query, TaskFilter
 from boardkit.flows.parcels import Receipt
 from boardkit.flows.planning import NewTask
-from boardkit.flows.posting import Post
+from boardkit.flows.posting import Post, several
 from boardkit.flows.sending import Flushed
 from boardkit.storage.public_keys import KeyLike, key_or_name
 
@@ -80,15 +82,15 @@ class AsyncClient(BaseClient[AsyncDriver]):
         thread: str | None = None,
         reply_to: Receipt | Entry | str | int | None = None,
         data: Any = None,
-        file: tuple[str, bytes] | None = None,
+        file: FileLike | None = None,
         id: str | None = None,
         blind: bool | str = False,
     ) -> Receipt:
-        wanted = Post(text, thread, reply_to, data, file, id)
+        wanted = Post(text, thread, reply_to, data, attachment(file), id)
         return (await self._run(posting.post(self._session, [wanted], blind_head(blind))))[0]
 
     async def post_many(self, posts: Iterable[Post | str]) -> list[Receipt]:
-        return await self._run(posting.post(self._session, list(posts)))
+        return await self._run(posting.post(self._session, several(posts)))
 
     async def append(self, kind: str, body: dict[str, Any], *, id: str | None = None) -> Receipt:
         return await self._run(posting.append(self._session, kind, body, id))

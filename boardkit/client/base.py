@@ -18,8 +18,10 @@ from boardkit.errors import InvalidInput
 from boardkit.flows.board import Board
 from boardkit.flows.keeping import Cache, Notebook, Outbox
 from boardkit.flows.planning import NewTask
+from boardkit.flows.posting import several
 from boardkit.flows.session import Session
 from boardkit.inert import quoted
+from boardkit.limits import BODY_BYTES
 from boardkit.parallel import ParallelChecker
 from boardkit.storage.cache import DiskCache
 from boardkit.storage.home import folder_name, state_folder
@@ -27,8 +29,10 @@ from boardkit.storage.identity import Identity
 from boardkit.storage.notebook import DiskNotebook
 from boardkit.storage.outbox import DiskOutbox
 from boardkit.storage.public_keys import KeyLike, key_or_name
+from boardkit.textfiles import read_bytes
 
 D = TypeVar("D", bound=Driver)
+FileLike = str | os.PathLike[str] | tuple[str, bytes]
 DEFAULT_LEASE_SECONDS = 60
 _HEAD = re.compile(r"(0|[1-9][0-9]{0,14}):([0-9a-f]{64})")
 
@@ -155,12 +159,20 @@ def who(key: KeyLike | None) -> str | None:
 
 
 def with_keys(tasks: Iterable[NewTask | str]) -> list[NewTask]:
-    wanted = (NewTask(each) if isinstance(each, str) else each for each in tasks)
+    wanted = (NewTask(each) if isinstance(each, str) else each for each in several(tasks))
     return [replace(each, assignee=who(each.assignee)) for each in wanted]
 
 
 def labels(given: str | Iterable[str]) -> frozenset[str]:
-    return frozenset([given] if isinstance(given, str) else given)
+    return frozenset(several(given))
+
+
+def attachment(file: FileLike | None) -> tuple[str, bytes] | None:
+    if isinstance(file, str | os.PathLike):
+        return os.path.basename(file), read_bytes(file, "the file", BODY_BYTES)
+    if not isinstance(file, tuple | None):
+        raise InvalidInput("a file is given as its path, or as (name, bytes)")
+    return file
 
 
 def blind_head(blind: bool | str) -> bool | Head:

@@ -6,6 +6,8 @@ from typing import Any, Self, TypeVar
 from boardkit.client.base import (
     DEFAULT_LEASE_SECONDS,
     BaseClient,
+    FileLike,
+    attachment,
     blind_head,
     labels,
     who,
@@ -30,7 +32,7 @@ from boardkit.flows.effects import Flow
 from boardkit.flows.listing import Query, TaskFilter
 from boardkit.flows.parcels import Receipt
 from boardkit.flows.planning import NewTask
-from boardkit.flows.posting import Post
+from boardkit.flows.posting import Post, several
 from boardkit.flows.sending import Flushed
 from boardkit.storage.public_keys import KeyLike, key_or_name
 
@@ -86,21 +88,21 @@ class Client(BaseClient[Driver]):
         thread: str | None = None,
         reply_to: Receipt | Entry | str | int | None = None,
         data: Any = None,
-        file: tuple[str, bytes] | None = None,
+        file: FileLike | None = None,
         id: str | None = None,
         blind: bool | str = False,
     ) -> Receipt:
-        """Post text of any length, JSON data, or a file given as its name and content.
+        """Post text of any length, JSON data, or a file: a path, or a name and its content.
 
         With the same `id` and key it is one entry, however often and wherever it is sent.
         `blind` skips reading the log, and signs the last known head, or the one given.
         """
-        wanted = Post(text, thread, reply_to, data, file, id)
+        wanted = Post(text, thread, reply_to, data, attachment(file), id)
         return self._run(posting.post(self._session, [wanted], blind_head(blind)))[0]
 
     def post_many(self, posts: Iterable[Post | str]) -> list[Receipt]:
         """Post in order, packed into as few appends as the cap allows."""
-        return self._run(posting.post(self._session, list(posts)))
+        return self._run(posting.post(self._session, several(posts)))
 
     def append(self, kind: str, body: dict[str, Any], *, id: str | None = None) -> Receipt:
         """Write an entry of your own `x-…` kind, or a `witness`."""

@@ -9,6 +9,7 @@ from sys import intern
 from typing import Any, Literal, NamedTuple
 
 from boardkit.core.bodies import Body
+from boardkit.core.times import format_time
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Safety = Literal["once", "idempotent", "checkpointed"]
@@ -18,6 +19,8 @@ DEFAULTS: Body = {"safety": "once", "priority": 0, "max_attempts": 3, "cooldown"
 
 @dataclass(slots=True)
 class Task:
+    """Its public fields are listed in docs/sdk.md. The others are the reader's own."""
+
     label: str
     #: The index of the entry that made it, and that entry's key.
     index: int
@@ -46,6 +49,11 @@ class Task:
     stolen_ms: int | None = None
     #: How many of `after`, from the front, are known to be done. A done task stays done.
     after_done: int = 0
+
+    @property
+    def until(self) -> str | None:
+        """When a running task's lease runs out, as a TIME."""
+        return format_time(self.until_ms) if self.state == "running" else None
 
     @property
     def movable(self) -> bool:

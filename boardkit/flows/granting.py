@@ -10,7 +10,7 @@ from boardkit.errors import InvalidInput, InvalidKey, Refused
 from boardkit.flows.effects import Await, Flow
 from boardkit.flows.opening import ready_to_write
 from boardkit.flows.parcels import Receipt
-from boardkit.flows.posting import without_absent
+from boardkit.flows.posting import several, without_absent
 from boardkit.flows.sending import send
 from boardkit.flows.session import Session
 from boardkit.inert import quoted
@@ -37,7 +37,7 @@ def key_of(session: Session, who: str) -> str:
 def grant(
     session: Session, who: str, scopes: Iterable[str], only: bool, name: str | None
 ) -> Flow[Receipt]:
-    asked = frozenset([scopes] if isinstance(scopes, str) else scopes)
+    asked = frozenset(several(scopes))
     for unknown in sorted(asked.difference(SCOPES)):
         raise InvalidInput(f"{quoted(unknown)} is not a scope", f"Use {', '.join(SCOPES)}.")
     # One at a time: a grant that has not seen the one before it would be stale.

@@ -8,7 +8,6 @@ from typing import Any
 
 from boardkit.core.bodies import Body
 from boardkit.core.tasks import DEFAULTS, TRANSITIONS, Move, Safety, Task
-from boardkit.core.times import format_time
 from boardkit.core.writer import Draft, derived_uuid, draft
 from boardkit.errors import (
     BoardMissing,
@@ -24,7 +23,7 @@ from boardkit.flows.effects import Flow, Sleep
 from boardkit.flows.granting import key_of
 from boardkit.flows.opening import ready_to_read, ready_to_write
 from boardkit.flows.parcels import Receipt
-from boardkit.flows.posting import without_absent
+from boardkit.flows.posting import several, without_absent
 from boardkit.flows.reading import wait_until
 from boardkit.flows.retries import Deadline
 from boardkit.flows.sending import send
@@ -107,15 +106,12 @@ def _essentials(body: Body) -> Body:
 
 
 def _draft_task(wanted: NewTask, assignee: str | None) -> Draft:
-    def labels(given: Sequence[str]) -> list[str]:
-        return [given] if isinstance(given, str) else list(given)
-
     body = {
         "task": wanted.task,
         "input": wanted.input,
         "for": assignee,
-        "after": labels(wanted.after),
-        "needs": labels(wanted.needs),
+        "after": several(wanted.after),
+        "needs": several(wanted.needs),
     } | {name: getattr(wanted, name) for name in DEFAULTS}
     entry = draft("task", "", _essentials(body))
     return replace(entry, id=derived_uuid("task", entry.digest.hex()))
@@ -190,7 +186,7 @@ def _draft_resolve(session: Session, label: str, fields: Body, force: bool) -> D
     entry = draft("resolve", session.host.uuid(), {"task": label, "attempt": task.attempt} | fields)
     if task.state == "running" and task.until_ms > now_ms and not force:
         raise Refused(
-            f"{str(task.holder)[:8]} holds {quoted(label)} until {format_time(task.until_ms)},"
+            f"{str(task.holder)[:8]} holds {quoted(label)} until {task.until},"
             " and may be at work on it",
             "Wait for the lease to run out, or use --force.",
         )

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from boardkit.core.bodies import Body
 from boardkit.core.entries import Entry
@@ -18,6 +18,7 @@ from boardkit.flows.sending import send
 from boardkit.flows.session import Session
 from boardkit.inert import quoted
 
+T = TypeVar("T")
 DEFAULT_THREAD = "general"
 
 
@@ -38,6 +39,11 @@ class Post:
 
 def without_absent(**fields: Any) -> Body:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def several(given: Iterable[T | str]) -> list[T | str]:
+    """A bare string is one item, and not one for each of its characters."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def entry_uuid(session: Session, given: str | None) -> str:
@@ -112,6 +118,7 @@ def _parent(session: Session, reference: Receipt | Entry | str | int) -> Entry:
         wanted = reference if isinstance(reference, int | str) else reference.id
         raise InvalidInput(
             f"there is no post {quoted(str(wanted))} to reply to",
-            "Give its id or its index, which `boardkit read` shows.",
+            "Give its UUID or index, which `boardkit read` shows. An --id names a post only for"
+            " the key that gave it.",
         )
     return parent

@@ -61,4 +61,6 @@ def waive_findings(auditor: Auditor, file: str, reason: str, until: str | None) 
     if found:
         add_waivers(file, found.values(), reason, expires)
     hint(f"boardkit: added {counted(len(found), 'waiver')} to {one_line(file)}, for the next run")
+    if lasting := sorted({each.code for each in report.findings if each.code in UNWAIVABLE}):
+        hint(f"boardkit: {', '.join(lasting)} cannot be waived")
     return report

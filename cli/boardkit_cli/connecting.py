@@ -1,6 +1,7 @@
 """Gives a command a `Client`, and the URL and options that it is made from."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from boardkit.inert import one_line
+from boardkit.errors import InvalidInput
+from boardkit.inert import one_line, quoted
 from boardkit_cli.options import CONNECTION, KeyOption, KindOption, TimeoutOption, UrlArgument
 from boardkit_cli.output import hint
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from boardkit import Identity
 
 Command = Callable[..., None]
+_WEB = ("http://", "https://")
 
 _Cap = Annotated[
     int | None,
@@ -33,8 +36,6 @@ _WRITING = _READING | {"cap": (_Cap, None), "base64": (_Base64, False)}
 
 def load_identity(key: str | None) -> "Identity":
     """The key that the user means, asking for its passphrase on a terminal."""
-    import os
-
     from boardkit.storage.identity import Identity, LockedKey
 
     try:
@@ -60,6 +61,21 @@ def show_notices() -> None:
         logging.getLogger("boardkit.progress").setLevel(logging.INFO)
 
 
+def _refuse_swapped(url: str, second: str) -> None:
+    """With the arguments swapped, a write would open a new board in a file, and succeed."""
+    if "://" in url or os.path.lexists(url.partition("#")[0]):
+        return
+    is_board = "#board=" in second or (second.startswith(_WEB) and not os.path.splitext(url)[1])
+    if not is_board and os.path.isfile(second):
+        with open(second, "rb") as file:
+            is_board = file.read(9) == b"[bk1 open"
+    if is_board:
+        raise InvalidInput(
+            f"the board comes first, and there is no file {quoted(url)}",
+            "Swap the two arguments, or make that board with `boardkit init`.",
+        )
+
+
 def reads(command: Command) -> Command:
     """The command's first parameter is the client. It loads no key unless it needs one."""
     return _connected(command, _READING)
@@ -75,6 +91,7 @@ def _connected(command: Command, shared: dict[str, tuple[Any, Any]]) -> Command:
         from boardkit import Client
 
         show_notices()
+        _refuse_swapped(url, arguments.get("text") or arguments.get("task") or "")
         options = {name: arguments.pop(name) for name in shared}
         key = options.pop("key")
         identity = load_identity(key) if key is not None or shared is _WRITING else None

@@ -44,6 +44,8 @@ def _destination(given: str, otherwise: ReportFormat) -> tuple[ReportFormat, str
     name, equals, path = given.partition("=")
     if not (path if equals else name):
         raise InvalidInput("--output needs the name of a file")
+    if given in list(ReportFormat):
+        raise InvalidInput("--output takes a file's name", f"To print it, use --format {given}.")
     if equals and name in list(ReportFormat):
         return ReportFormat(name), path
     if equals and name.isalpha():

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from boardkit.core.times import format_time
 from boardkit.errors import InvalidInput
 from boardkit.inert import one_line, quoted
 from boardkit_cli.connecting import reads
@@ -52,14 +51,14 @@ def task_object(task: "Task") -> dict[str, Any]:
         "after": task.after,
         "needs": task.needs,
         "holder": task.holder if running else None,
-        "until": format_time(task.until_ms) if running else None,
+        "until": task.until,
         "in_doubt": _in_doubt(task),
     }
 
 
 def _detail(task: "Task") -> str:
     if task.state == "running":
-        held = f"held by {str(task.holder)[:8]} until {format_time(task.until_ms)}"
+        held = f"held by {str(task.holder)[:8]} until {task.until}"
         return f"in doubt: it was {held}" if _in_doubt(task) else held
     if task.state != "queued":
         return ""

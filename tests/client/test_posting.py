@@ -87,6 +87,19 @@ def test_a_reply_that_would_be_an_orphan_is_refused(board_file, connect):
     assert texts(board_file) == ["first"]
 
 
+def test_ordinary_slips_do_what_was_meant_or_say_why_not(board_file, connect, tmp_path):
+    board = connect(board_file)
+    (tmp_path / "note.txt").write_bytes(b"hi")
+    board.post(file=tmp_path / "note.txt")
+    assert board.read(last=1)[0].body["file"] == {"name": "note.txt", "base64": "aGk="}
+    assert len(board.post_many("abc")) == len(board.add_tasks("abc")) == 1
+    for slip in (lambda: board.post(file=b"abc"), lambda: verify(board)):
+        with pytest.raises(InvalidInput):
+            slip()
+    assert verify(board_file, board=board.url)
+    assert not verify(tmp_path / "note.txt")
+
+
 def test_many_entries_go_in_few_appends(quirky, connect):
     board = connect(quirky.url)
     board.init()

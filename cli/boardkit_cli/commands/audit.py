@@ -56,7 +56,7 @@ def snapshot(
     if output is None and sys.stdout.isatty():
         raise InvalidInput("a board's raw text is not safe for a terminal", "Use --output FILE.")
     board, pinned = open_source(url, None, BoardOptions(kind, None, reverse))
-    with _writing(output, url) as file:
+    with _writing(output, url, extending=True) as file:
         size = save_text(board, timeout, file)
     pin = f" with --board {pinned}" if pinned else ""
     hint(f"Saved {size:,} bytes, unchecked. Run `boardkit verify` on them{pin}.")
@@ -78,11 +78,15 @@ def checkpoint(
     """Verify a board, and print its head as a signed C2SP checkpoint."""
     from boardkit.audit.attesting import sign_checkpoint
     from boardkit.audit.formats.as_json import inert_json
+    from boardkit.audit.heads import refuse_replacing_evidence
     from boardkit.core.notes import verifier_key
 
     identity = load_identity(key)
     with _writing(output, url, key) as file:
-        report = _auditor(context).verdict()
+        auditor = _auditor(context)
+        report = auditor.verdict()
+        if output:
+            refuse_replacing_evidence(output, auditor.reading)
         text, vkey = sign_checkpoint(report, identity).text, verifier_key(identity.key)
         fields = {"board": report.board, "head": asdict(report.head), "verifier_key": vkey}
         file.write((inert_json(fields | {"checkpoint": text}) if form == "json" else text).encode())
@@ -172,7 +176,9 @@ def _auditor(context: typer.Context) -> "Auditor":
 
 
 @contextmanager
-def _writing(output: str | None, *inputs: str | None) -> Iterator[IO[bytes]]:
+def _writing(
+    output: str | None, *inputs: str | None, extending: bool = False
+) -> Iterator[IO[bytes]]:
     from boardkit.audit.saving import replacing
 
     if output is None:
@@ -180,7 +186,7 @@ def _writing(output: str | None, *inputs: str | None) -> Iterator[IO[bytes]]:
         sys.stdout.buffer.flush()
         return
     refuse_overwriting([output], inputs)
-    with replacing(output) as file:
+    with replacing(output, extending=extending) as file:
         yield file
 
 

@@ -98,6 +98,8 @@ def run(
         left = end - time.monotonic()
         if now.state in _EXIT_BY_STATE or left <= 0:
             hint(f"boardkit: {'' if started else 'not run here: '}{standing(now)}")
+            if now.state in ("failed", "cancelled") or now.is_in_doubt(time.time_ns() // 10**6):
+                hint("To let it run again: boardkit task resolve URL TASK requeue")
             raise typer.Exit(_EXIT_BY_STATE.get(now.state, Exit.NOT_OURS))
         # A lease runs out with no news on the board, so wake for that too.
         lease_left = now.until_ms / 1000 - time.time() if now.state == "running" else 0

@@ -8,7 +8,7 @@ from typing import Any
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
-from boardkit import AsyncClient
+from boardkit import AsyncClient, errors
 from boardkit.errors import BoardkitError, InvalidKey, PossiblyCommitted, StorageError
 from boardkit.inert import one_line
 from boardkit.version import __version__
@@ -85,7 +85,7 @@ def _answering(
 
 
 def _explain(error: BoardkitError) -> Answer:
-    kind = type(error).__name__
+    kind = next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__).__name__
     if isinstance(error, StorageError | InvalidKey):
         # These name paths near the key.
         hint(f"boardkit: {one_line(str(error))}")
