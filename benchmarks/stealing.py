@@ -28,9 +28,9 @@ class Trial(NamedTuple):
 
 TRIALS = {
     "long": Trial(Load(40, 400, 60, 5), 16),
-    "balanced": Trial(Load(40, 400, 60, 5, heavy_tails=False, uneven=False), 2),
-    "short": Trial(Load(40, 400, 1, 5), 2),
-    "short-even": Trial(Load(40, 400, 1, 5, uneven=False), 2),
+    "balanced": Trial(Load(40, 400, 60, 5, heavy_tails=False, uneven=False), 1),
+    "short": Trial(Load(40, 400, 1, 5), 1),
+    "short-even": Trial(Load(40, 400, 1, 5, uneven=False), 1),
     "tiny": Trial(Load(4, 10_000, 0.002, 0), 1, (NONE, OURS)),
     "tiny-even": Trial(Load(4, 10_000, 0.002, 0, uneven=False), 1, (NONE, OURS)),
 }
