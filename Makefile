@@ -6,8 +6,17 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/boardkit demo
 
+# Compiled first, since the tests start hundreds of processes and bytecode may be switched off.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 3
+	$(BIN)/python -m compileall -q boardkit cli
+	$(BIN)/pytest -n 4 --dist worksteal
+
+bench: .venv/.installed-dev .tools/obsigna/.installed
+	$(BIN)/python -m compileall -q boardkit cli
+	$(BIN)/python benchmarks/verify.py
+	$(BIN)/python benchmarks/client.py
+	mkdir -p .tools/bin && bash -c 'source .ci/setup/durable-streams.sh'
+	$(BIN)/python benchmarks/server.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -27,4 +36,9 @@ $(BIN)/python:
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+.tools/obsigna/.installed:
+	$(PYTHON) -m venv .tools/obsigna
+	.tools/obsigna/bin/pip install --quiet --disable-pip-version-check 'obsigna==0.16.*'
 	touch $@

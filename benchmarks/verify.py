@@ -25,7 +25,7 @@ HERE = Path(__file__).resolve().parent
 BOARDKIT = Path(sys.executable).with_name("boardkit")
 OBSIGNA_PYTHON = TOOLS / "obsigna" / "bin" / "python"
 FRAMES = 100_000
-ROUNDS = 3
+ROUNDS = 5
 JUNK_BYTES = 200 * MB
 # Linear time would take 4 times as long on 4 times the text, and quadratic 16 times.
 MOST_JUNK_RATIO = 5
@@ -123,7 +123,7 @@ def verify_junk(block, size):
 
 def start():
     path, ours, typer = board_file(swarm, 40), [], []
-    for _ in range(3 * ROUNDS):
+    for _ in range(2 * ROUNDS):
         ours.append(verify(path, 40).seconds)
         typer.append(measure(sys.executable, "-c", EMPTY_TYPER_COMMAND).seconds)
     figures = f"{min(ours) / min(typer):.1f} times an empty typer command's {min(typer):.2f} s"

@@ -17,7 +17,8 @@ from boardkit.core.signatures import CHECK_BYTES, Checker, run_checks
 _BACKLOG_CHECKS = 800
 # One reader cannot parse fast enough to feed more.
 _MOST_CHILDREN = 8
-_BATCHES_PER_CHILD = 3
+_BATCHES_PER_CHILD = 4
+_PIPE_BYTES = 256 * 1024
 _CHILD_PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; from boardkit.parallel import serve; serve()"
 )
@@ -58,6 +59,12 @@ class _Child:
         assert self._process.stdout
         self._requests: IO[bytes] = self._process.stdin
         self._answers: IO[bytes] = self._process.stdout
+        if sys.platform == "linux":
+            import fcntl
+
+            # With room for every batch in flight, the reader never waits to hand one over.
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(self._requests, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def submit(self, checks: bytes) -> Callable[[], bytes]:
         if self._requests.closed:

@@ -1,5 +1,6 @@
 """The command table, and the one place where an error becomes a line and an exit code."""
 
+import gc
 import io
 import os
 import sys
@@ -62,6 +63,8 @@ def build_app(command: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    # Imports and reads make many objects and few cycles, so the collector need not run so often.
+    gc.set_threshold(100_000)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # The shell closed it.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
