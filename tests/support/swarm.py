@@ -3,6 +3,7 @@
 As a program, this is one such worker: `swarm.py URL FOLDER NAME LEASE SECONDS_PER_TASK`.
 """
 
+import logging
 import random
 import subprocess
 import sys
@@ -112,4 +113,5 @@ def work(url, folder, name, lease, pause):
 
 
 if __name__ == "__main__":
+    logging.getLogger("boardkit").setLevel(logging.ERROR)
     work(*sys.argv[1:])
