@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from boardkit.flows.parcels import Receipt
     from boardkit.flows.planning import NewTask
     from boardkit.flows.posting import Post
+    from boardkit.flows.stealing import Situation, steal_from_slowest
     from boardkit.storage.identity import Identity
 
 # Imported on first use, so that a command pays only for what it needs.
@@ -73,6 +74,8 @@ _MODULES = {
     "Receipt": "flows.parcels",
     "NewTask": "flows.planning",
     "Post": "flows.posting",
+    "Situation": "flows.stealing",
+    "steal_from_slowest": "flows.stealing",
     "Identity": "storage.identity",
 }
 
@@ -107,6 +110,7 @@ __all__ = [
     "Receipt",
     "Refused",
     "Report",
+    "Situation",
     "StorageError",
     "Task",
     "TaskFailed",
@@ -116,6 +120,7 @@ __all__ = [
     "WrongBoard",
     "__version__",
     "load_policy",
+    "steal_from_slowest",
     "verify",
     "verify_receipt",
 ]

@@ -55,9 +55,6 @@ class Receipts:
     def claim_released(self, claim: bytes) -> None:
         del self._won[claim]
 
-    def is_claimed(self, author: Author, claim: str, label: str) -> bool:
-        return self._task_won_by(entry_tag(author, claim)) == label
-
     def _task_won_by(self, claim: bytes) -> str | None:
         return self._won.get(claim) or self._with_done.get(claim)
 

@@ -7,13 +7,13 @@ from functools import partial
 from boardkit.core.bodies import Body
 from boardkit.core.merkle import EMPTY_HEAD
 from boardkit.core.writer import Draft, draft
-from boardkit.errors import BoardkitError, BoardMissing, BoardUnreachable, Refused, WrongBoard
+from boardkit.errors import BoardkitError, BoardMissing, Refused, WrongBoard
 from boardkit.flows.delivery import Delivery
 from boardkit.flows.effects import Flow, call
 from boardkit.flows.reading import catch_up
 from boardkit.flows.retries import Deadline, persistently
 from boardkit.flows.sealing import seal
-from boardkit.flows.sending import Flushed, flush, flush_first, possibly_committed, send_unsaved
+from boardkit.flows.sending import Flushed, flush, flush_first, send_unsaved
 from boardkit.flows.session import Session, logger
 
 
@@ -57,12 +57,6 @@ def empty_outbox(session: Session, discard: bool) -> Flow[Flushed]:
     if discard:
         batches = yield from call(outbox.adopt, shielded=True)
         return Flushed(set_aside=[outbox.set_aside(batch) for batch in batches])
-    if not (yield from call(outbox.has_orphans)):
-        return Flushed()
-    try:
-        yield from ready_to_read(session, deadline)
-    except BoardUnreachable as trouble:
-        raise possibly_committed("outbox's content", trouble) from None
     return (yield from flush(session, deadline))
 
 

@@ -17,6 +17,7 @@ from boardkit.flows.delivery import Delivery
 from boardkit.flows.effects import Flow, call
 from boardkit.flows.keeping import Batch
 from boardkit.flows.parcels import Parcel, Receipt
+from boardkit.flows.reading import catch_up
 from boardkit.flows.retries import Deadline
 from boardkit.flows.sealing import (
     RECEIPT_KINDS,
@@ -119,19 +120,24 @@ def send_unsaved(delivery: Delivery) -> Flow[list[Outcome]]:
 
 
 def flush(session: Session, deadline: Deadline) -> Flow[Flushed]:
-    """Deliver what a crash or an outage left in the outbox. The replica must be caught up."""
+    """Deliver what a crash or an outage left in the outbox."""
     outbox, flushed = session.outbox(), Flushed()
     shipments = [
         _Shipment(session, each, deadline)
         for each in (yield from call(outbox.adopt, shielded=True))
     ]
     try:
+        if shipments:
+            # They may have been signed, or have landed, since our last read.
+            yield from catch_up(session, deadline)
         for shipment in shipments:
             for each in (yield from shipment.resume()):
                 if isinstance(each, Receipt):
                     flushed.delivered.append(each)
                 else:
                     flushed.refused.append(each)
+    except BoardUnreachable as trouble:
+        raise possibly_committed("outbox's content", trouble) from None
     finally:
         for shipment in shipments:
             outbox.let_go(shipment.batch)
@@ -173,7 +179,7 @@ class _Shipment:
 
     def resume(self) -> Flow[list[Outcome]]:
         session = self._session
-        if self.batch.board != session.board_id:
+        if self.batch.board != session.replica.board:
             return [
                 Refused(
                     f"the outbox holds entries for board {self.batch.board}, which is not here",

@@ -119,13 +119,6 @@ def test_a_late_done_under_the_latest_claim_finishes_all_but_a_cancelled_task(
     assert outcome(wall) == (state, "resolved", "late-receipt")
 
 
-def test_a_worker_can_ask_whether_a_receipt_would_be_claimed(wall):
-    won, lost = wall.claim("bo", "t"), wall.claim("bo", "t", seen=2)
-    reader = read(wall).reader
-    bo = reader.log.authors[key_of("bo")]
-    assert [reader.ledger.receipts.is_claimed(bo, c.id, "t") for c in (won, lost)] == [True, False]
-
-
 def test_a_done_for_another_task_does_not_use_up_a_claim(wall):
     slow = wall.claim("bo", "t")
     wall.done("bo", "other", slow)
