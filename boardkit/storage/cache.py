@@ -89,7 +89,10 @@ class _Database:
             raise OSError("it has been deleted")
         make_private_folder(self.folder)
         connection = sqlite3.connect(
-            self.folder / "state.db", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.folder / "state.db",
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
         )
         try:
             connection.execute("PRAGMA synchronous = NORMAL")
