@@ -122,13 +122,13 @@ class Execution:
                     self.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
                     process.wait()
                     raise
-            if self._suspended and _awake.is_set():
+            if sys.platform != "win32" and self._suspended and _awake.is_set():
                 self._suspended = False
                 self.send_signal(signal.SIGCONT)
 
     def suspend(self) -> None:
         """Stop the command. It goes on only once the lease is found to hold still."""
-        if self._group is not None:
+        if sys.platform != "win32" and self._group is not None:
             with suppress(ProcessLookupError):
                 os.killpg(self._group, signal.SIGSTOP)
             self._suspended = True
@@ -137,6 +137,9 @@ class Execution:
 @contextmanager
 def suspending_commands_too() -> Iterator[None]:
     """Ctrl-Z ends the renewals, so it has to stop the commands as well."""
+    if sys.platform == "win32":
+        yield
+        return
 
     def suspend(_: int) -> None:
         _awake.clear()
@@ -145,7 +148,7 @@ def suspending_commands_too() -> Iterator[None]:
         signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
         _awake.set()
 
-    with reacting_to([] if sys.platform == "win32" else [signal.SIGTSTP], suspend):
+    with reacting_to([signal.SIGTSTP], suspend):
         yield
 
 
