@@ -33,11 +33,11 @@ def _limit(text: str, least: int = 0, **more: Any) -> Any:
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(serve)
+    app.command(rich_help_panel="Server")(serve)
     db = typer.Typer(help="Back up a server's database, or move boards.", no_args_is_help=True)
     db.command()(backup)
     db.command()(copy)
-    app.add_typer(db, name="db")
+    app.add_typer(db, name="db", rich_help_panel="Server")
 
 
 def serve(
