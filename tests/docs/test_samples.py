@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.manual import BLOCK
-from support.programs import ROOT
+from support.programs import ROOT, program
 from support.server import Server
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -38,6 +38,8 @@ def steps(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if any(steps(p))], ids=lambda page: page.name)
 def test_the_samples_of_a_page_run(page, tmp_path):
     script = "\n".join(steps(page))
+    for name in set(re.findall(r"\b(?:curl|ssh-keygen|gzip|tac)\b", script)):
+        program(name)
     folder = tmp_path / "page"
     folder.mkdir()
     database = str(tmp_path / "boards.db")
