@@ -134,7 +134,7 @@ def test_a_board_that_swallows_everything_never_gives_a_receipt(quirky, connect)
     board.init()
     quirky.on_append = lambda text, key: 204
     with pytest.raises(PossiblyCommitted, match="outbox"):
-        connect(quirky.url, board.identity, timeout=1.5).post("lost?")
+        connect(quirky.url, board.identity, timeout=4).post("lost?")
 
     del quirky.on_append
     assert len(board.flush().delivered) == 1

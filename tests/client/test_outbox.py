@@ -19,9 +19,9 @@ def stranded(quirky, connect):
     """The key of a client whose post ran out of time before the board took it."""
     board = connect(quirky.url)
     board.init()
-    quirky.on_append = lambda text, key: 503
+    quirky.on_append, quirky.retry_after = lambda text, key: 503, 60
     with pytest.raises(PossiblyCommitted):
-        connect(quirky.url, board.identity, timeout=1).post("stranded")
+        connect(quirky.url, board.identity).post("stranded")
     del quirky.on_append
     return board.identity
 
@@ -65,9 +65,9 @@ def test_discarding_sets_entries_aside_and_sends_nothing(quirky, stranded, conne
 def test_after_an_accepted_rewrite_an_entry_does_not_vouch_for_the_lost_history(quirky, connect):
     board = connect(quirky.url)
     board.post("cut off")
-    quirky.on_append = lambda text, key: 503
+    quirky.on_append, quirky.retry_after = lambda text, key: 503, 60
     with pytest.raises(PossiblyCommitted):
-        connect(quirky.url, board.identity, timeout=1).post("stranded")
+        connect(quirky.url, board.identity).post("stranded")
     del quirky.on_append
     quirky.data = quirky.lines[0]
     board.forget()

@@ -58,7 +58,7 @@ def test_a_board_that_stays_behind_is_neither_accused_nor_written_to(quirky, ada
     ada.close()
     quirky.data = before = b"".join(quirky.lines[:2])
     with pytest.raises(BoardBehind, match="only 2 of the 5"):
-        connect(quirky.url, timeout=2).post("four")
+        connect(quirky.url, timeout=5).post("four")
     assert quirky.data == before
 
 

@@ -283,3 +283,11 @@ def test_a_lease_may_end_after_the_last_date():
     wall.claim("bo", "t", at="9999-12-31T23:59:59.000Z")
     wall.claim("cy", "t", attempt=2)
     assert "until 9999-12-31T23:59:59.999Z" in read(wall).only("in-flight-theft").message
+
+
+def test_only_a_running_task_has_a_deadline():
+    wall = wall_with_task()
+    claim = wall.claim("bo", "t", lease=60)
+    assert task_of(wall).until == "2026-06-01T09:01:00.000Z"
+    wall.done("bo", "t", claim)
+    assert task_of(wall).until is None

@@ -107,9 +107,10 @@ class Postgres:
 
     def kill(self):
         """kill -9 the cluster's every process, so that none finishes what it was doing."""
+        pgrep = program("pgrep")
         self.process.send_signal(signal.SIGSTOP)  # It must start no more of them.
         children = subprocess.run(
-            [program("pgrep"), "-P", str(self.process.pid)], capture_output=True, check=True
+            [pgrep, "-P", str(self.process.pid)], capture_output=True, check=True
         )
         for child in children.stdout.split():
             with suppress(ProcessLookupError):

@@ -14,6 +14,8 @@ class QuirkyBoard:
         self.data = b""
         self.exists = False
         self.down = False
+        #: Sent with each 503. One that is past a client's timeout makes it give up at once.
+        self.retry_after = 0
         self.keys = set()
         #: Each append as it was received, with its idempotency key.
         self.appends = []
@@ -57,6 +59,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, status, body=b"", **headers):
         with suppress(OSError):
             self.send_response(status)
+            if status == 503:
+                self.send_header("Retry-After", self.server.board.retry_after)
             for name, value in headers.items():
                 self.send_header(name.replace("_", "-"), value)
             self.send_header("Content-Length", str(len(body)))

@@ -114,7 +114,7 @@ def test_fifteen_claims_at_once_from_one_key_have_one_winner(board_url, connect)
 
 
 def test_a_claim_whose_fate_was_unknown_is_resumed_by_its_own_client_only(quirky, connect):
-    board = connect(quirky.url, timeout=1.5)
+    board, quirky.retry_after = connect(quirky.url), 60
     connect(quirky.url).add_task("t")
 
     def commit_and_go_down(text, key):
@@ -161,9 +161,9 @@ def test_a_time_limit_stops_a_hung_handler_from_renewing_for_ever(ada, board_fil
 
 
 def test_a_once_task_outlives_an_outage_and_its_receipt_lands_later(quirky, connect):
-    board = connect(quirky.url, timeout=1.5)
+    board, quirky.retry_after = connect(quirky.url), 60
     connect(quirky.url).add_task("email")
-    with eventually(lambda: board.claim("email", lease=1)) as lease:
+    with board.claim("email", lease=1) as lease:
         quirky.down = True
         lease.sleep(1.5)
         with pytest.raises(PossiblyCommitted, match="outbox"):

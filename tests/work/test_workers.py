@@ -122,10 +122,10 @@ def test_a_healthy_handler_runs_for_ten_leases_while_idle_peers_watch(
 
     def handle(lease):
         runs.append(lease.attempt)
-        time.sleep(10)
+        time.sleep(20)
 
     for name in ("ada", "bo", "cy"):
-        background(Worker(connect(board_url, name), handle, lease=1))
+        background(Worker(connect(board_url, name), handle, lease=2))
     maker.result("long", timeout=120)
     assert runs == [1]
     assert findings(board_url) == {}
