@@ -19,6 +19,7 @@ from boardkit.core.entries import Entry
 from boardkit.core.members import Member
 from boardkit.core.tasks import Safety, Task
 from boardkit.flows import (
+    choosing,
     claiming,
     detached,
     granting,
@@ -26,7 +27,6 @@ from boardkit.flows import (
     opening,
     planning,
     posting,
-    working,
 )
 from boardkit.flows.effects import Flow
 from boardkit.flows.listing import Query, TaskFilter
@@ -184,7 +184,7 @@ class AsyncClient(BaseClient[AsyncDriver]):
         wait: float = 0,
         time_limit: float | None = None,
     ) -> AsyncLease | None:
-        hold = await self._run(working.claim_next(self._session, labels(can), lease, wait))
+        hold = await self._run(choosing.claim_next(self._session, labels(can), lease, wait))
         return AsyncLease(self._session, self._driver, hold, time_limit) if hold else None
 
     async def done(self, task: str, result: Any = None, *, claim: str | None = None) -> Receipt:

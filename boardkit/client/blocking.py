@@ -19,6 +19,7 @@ from boardkit.core.entries import Entry
 from boardkit.core.members import Member
 from boardkit.core.tasks import Safety, Task
 from boardkit.flows import (
+    choosing,
     claiming,
     detached,
     granting,
@@ -26,7 +27,6 @@ from boardkit.flows import (
     opening,
     planning,
     posting,
-    working,
 )
 from boardkit.flows.effects import Flow
 from boardkit.flows.listing import Query, TaskFilter
@@ -207,7 +207,7 @@ class Client(BaseClient[Driver]):
         time_limit: float | None = None,
     ) -> Lease | None:
         """Claim whichever task a worker would, if it `can` meet the task's `needs`."""
-        hold = self._run(working.claim_next(self._session, labels(can), lease, wait))
+        hold = self._run(choosing.claim_next(self._session, labels(can), lease, wait))
         return Lease(self._session, self._driver, hold, time_limit) if hold else None
 
     def done(self, task: str, result: Any = None, *, claim: str | None = None) -> Receipt:

@@ -1,4 +1,4 @@
-"""A worker: choose tasks, claim them, run several at once, steal when idle, and stop cleanly."""
+"""A worker: claim tasks, run several at once, steal when idle, and stop cleanly."""
 
 import math
 from collections import Counter
@@ -9,6 +9,14 @@ from boardkit.core.tasks import Task
 from boardkit.errors import BoardkitError, BoardMissing, InvalidInput, LeaseLost
 from boardkit.flows import holding, thieving
 from boardkit.flows.backlog import Backlog
+from boardkit.flows.choosing import (
+    CHOICES,
+    DEFAULT_BACKOFF_SECONDS,
+    LONGEST_NAP_SECONDS,
+    choose,
+    hang_back_seconds,
+    next_timer,
+)
 from boardkit.flows.claiming import LONGEST_WATCH_SECONDS, try_claim
 from boardkit.flows.effects import Await, Flow, Sleep, Spawn
 from boardkit.flows.holding import Hold
@@ -20,15 +28,9 @@ from boardkit.flows.session import Session, logger
 from boardkit.flows.stealing import StealPolicy, never_steal, steal_from_slowest
 from boardkit.limits import DURATION_SECONDS
 
-# Choosing at random among this many makes two workers unlikely to pick the same task.
-_CHOICES = 512
-_CHOICES_PER_TWIN = 8
-_LEAST_CROWDING = 0.1
-_AFFORDABLE_WAIT_SECONDS = 0.25
 _LONGEST_FIRST_TRIP_SECONDS = 2.0
 _STEAL_CHECK_SECONDS = (0.5, 10.0)
 _FLUSH_EVERY_SECONDS = 30.0
-_LONGEST_NAP_SECONDS = 60.0
 # With every slot taken, news matters only for cancelling, so it can come in larger pieces.
 _BUSY_WATCH_GAP_SECONDS = 0.5
 
@@ -39,7 +41,7 @@ class Settings:
     lease: int = 60
     can: frozenset[str] = frozenset()
     time_limit: float | None = None
-    backoff: float = 1.0
+    backoff: float = DEFAULT_BACKOFF_SECONDS
     grace: float = 10.0
     steal: StealPolicy = steal_from_slowest
     cold_start: float = 0.0
@@ -52,56 +54,6 @@ class Settings:
         lengths = (self.backoff, self.grace, self.cold_start, self.time_limit or 0)
         if not all(length >= 0 for length in lengths):
             raise InvalidInput("a length of time cannot be negative")
-
-
-def choose(session: Session, backlog: Backlog, choices: list[Task]) -> Task:
-    """One of equally good tasks, such that rivals are likely to pick others."""
-    among = len(choices)
-    if choices[0].assignee is not None:
-        # Our own queue goes in order, twins aside, since thieves take from its other end.
-        among = min(among, 1 + _CHOICES_PER_TWIN * backlog.rivals(session.key))
-    return choices[int(session.host.random() * among)]
-
-
-def hang_back_seconds(crowding: float, trip_seconds: float, draw: float) -> float:
-    """How long to wait before a claim, with `crowding` rivals for each task.
-
-    Waits are rare near zero and grow ever more common, so one worker tends to go first and be
-    seen by the rest, even if there are far more rivals than it seems.
-    """
-    if crowding < _LEAST_CROWDING:
-        return 0.0
-    step = max(2 * trip_seconds, min(10 * trip_seconds, _AFFORDABLE_WAIT_SECONDS))
-    return step * math.log1p(draw * crowding * 4)
-
-
-def claim_next(
-    session: Session, can: frozenset[str], seconds: int, wait: float
-) -> Flow[Hold | None]:
-    """Claim whichever task a worker would, waiting up to `wait` seconds for one."""
-    yield from ready_to_write(session, session.deadline())
-    patience = Deadline(session.host, wait)
-    backlog = Backlog(session, can, Settings().backoff)
-    while True:
-        backlog.update()
-        choices = backlog.best(lambda _: False, _CHOICES)
-        label = next(iter(session.open_claims), None)
-        if label is not None or choices:
-            label = label or choose(session, backlog, choices).label
-            if hold := (yield from try_claim(session, label, seconds)):
-                return hold
-        elif patience.left:
-            yield from wait_for_change(session, min(patience.left, _next_timer(session, backlog)))
-        else:
-            return None
-
-
-def _next_timer(session: Session, backlog: Backlog) -> float:
-    """Seconds until a task can be claimed with no news from the board."""
-    now = session.host.monotonic()
-    waits = [until - now for until in backlog.resting.values()]
-    waits += [wait for _, wait in backlog.takeovers() if wait > 0]
-    return max(0.001, min(waits, default=_LONGEST_NAP_SECONDS))
 
 
 class Shift:
@@ -167,14 +119,14 @@ class Shift:
             yield from resume(session)
             return True
         if len(self._jobs) >= self._settings.concurrency:
-            yield Await(session.changed, _LONGEST_NAP_SECONDS)
+            yield Await(session.changed, LONGEST_NAP_SECONDS)
             return True
         backlog.update()
-        if choices := backlog.best(self._jobs.__contains__, _CHOICES):
+        if choices := backlog.best(self._jobs.__contains__, CHOICES):
             yield from self._take_one(backlog, choices)
             return True
 
-        nap = _next_timer(session, backlog)
+        nap = next_timer(session, backlog)
         others = [key for key in backlog.lines if key not in (None, session.key)]
         if others and self._settings.steal is not never_steal:
             if (yield from self._try_stealing(backlog)):
@@ -196,7 +148,7 @@ class Shift:
             # The watcher keeps the replica fresh meanwhile, so we see what the others take.
             yield Await(session.changed, turn.left)
             backlog.update()
-            choices = backlog.best(self._jobs.__contains__, _CHOICES)
+            choices = backlog.best(self._jobs.__contains__, CHOICES)
             if self._stopping or not choices:
                 return
         label = choose(session, backlog, choices).label
@@ -301,7 +253,7 @@ class Shift:
                 hold.recalled = True
             if recalled:
                 session.changed.fire()
-            yield Await(session.changed, min(left if left > 0 else math.inf, _LONGEST_NAP_SECONDS))
+            yield Await(session.changed, min(left if left > 0 else math.inf, LONGEST_NAP_SECONDS))
 
     def _is_out_of_time(self) -> bool:
         return bool(self._session.halted) or self._session.host.monotonic() >= self._recall_at
