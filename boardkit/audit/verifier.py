@@ -1,6 +1,5 @@
 """`verify`: read a board from its start, check everything, and report."""
 
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from boardkit.audit.reading import Progress, Reading, ignore
 from boardkit.audit.report import NOISE_ALLOWED, Report
 from boardkit.audit.source import Source, open_source
 from boardkit.boards.choose import BoardOptions
+from boardkit.client.host import SystemHost
 from boardkit.core.entries import Entry
 from boardkit.core.times import to_ms
 from boardkit.errors import InvalidInput
@@ -72,7 +72,7 @@ def verify(
 def clock_at(now: datetime | str | None) -> Callable[[], int]:
     """This machine's clock in milliseconds, or one that stands still at `now`."""
     if now is None:
-        return lambda: time.time_ns() // 1_000_000
+        return SystemHost().now_ms
     now_ms = parse_now(now)
     return lambda: now_ms
 

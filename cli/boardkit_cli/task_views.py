@@ -1,11 +1,11 @@
 """`task list` and `task show`."""
 
-import time
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from boardkit.client.host import SystemHost
 from boardkit.errors import InvalidInput
 from boardkit.inert import one_line, quoted
 from boardkit_cli.connecting import reads
@@ -32,8 +32,8 @@ class State(StrEnum):
     CANCELLED = "cancelled"
 
 
-def _in_doubt(task: "Task") -> bool:
-    return task.is_in_doubt(time.time_ns() // 1_000_000)
+def is_in_doubt_now(task: "Task") -> bool:
+    return task.is_in_doubt(SystemHost().now_ms())
 
 
 def task_object(task: "Task") -> dict[str, Any]:
@@ -52,14 +52,14 @@ def task_object(task: "Task") -> dict[str, Any]:
         "needs": task.needs,
         "holder": task.holder if running else None,
         "until": task.until,
-        "in_doubt": _in_doubt(task),
+        "in_doubt": is_in_doubt_now(task),
     }
 
 
 def _detail(task: "Task") -> str:
     if task.state == "running":
         held = f"held by {str(task.holder)[:8]} until {task.until}"
-        return f"in doubt: it was {held}" if _in_doubt(task) else held
+        return f"in doubt: it was {held}" if is_in_doubt_now(task) else held
     if task.state != "queued":
         return ""
     details = [f"for {task.assignee[:8]}"] if task.assignee else []

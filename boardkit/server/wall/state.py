@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from boardkit.audit.formats.html.posts import Posts
+from boardkit.client.host import SystemHost
 from boardkit.core.entries import Entry
 from boardkit.core.findings import Finding
 from boardkit.core.reader import Reader
@@ -59,7 +60,7 @@ class Wall:
         """Errors first. The findings about the text's end mean nothing in the middle of it."""
         groups = {code: replace(each, first=each.first[:]) for code, each in self._groups.items()}
         if as_it_ends:
-            for finding in self.reader.standing_findings(time.time_ns() // 1_000_000):
+            for finding in self.reader.standing_findings(SystemHost().now_ms()):
                 groups.setdefault(finding.code, Group()).add(finding)
         return sorted(groups.values(), key=lambda each: _SEVERITIES.index(each.first[0].severity))
 

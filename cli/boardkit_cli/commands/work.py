@@ -22,7 +22,7 @@ from boardkit_cli.connecting import writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import CanOption, Safety, SafetyOption, TaskArgument
 from boardkit_cli.output import hint
-from boardkit_cli.task_views import standing
+from boardkit_cli.task_views import is_in_doubt_now, standing
 
 if TYPE_CHECKING:
     from boardkit import Client, Lease
@@ -98,7 +98,7 @@ def run(
         left = end - time.monotonic()
         if now.state in _EXIT_BY_STATE or left <= 0:
             hint(f"boardkit: {'' if started else 'not run here: '}{standing(now)}")
-            if now.state in ("failed", "cancelled") or now.is_in_doubt(time.time_ns() // 10**6):
+            if now.state in ("failed", "cancelled") or is_in_doubt_now(now):
                 hint("To let it run again: boardkit task resolve URL TASK requeue")
             raise typer.Exit(_EXIT_BY_STATE.get(now.state, Exit.NOT_OURS))
         # A lease runs out with no news on the board, so wake for that too.

@@ -1,10 +1,10 @@
 """What no honest client would write, so it is signed and sent by hand."""
 
-import time
 from urllib.request import ProxyHandler, Request, build_opener
 from uuid import uuid4
 
 from boardkit import Identity, Report
+from boardkit.client.host import SystemHost
 from boardkit.core.bodies import Body
 from boardkit.core.writer import Stamp, draft, sign_frames
 from boardkit.limits import DEFAULT_CAP_BYTES
@@ -22,7 +22,7 @@ def misbehave(url: str, wall: Report, victim: Identity, task: str) -> None:
     rogue = Identity.generate("rogue")
 
     def sign(kind: str, body: Body, name: str) -> str:
-        stamp = Stamp(name, str(wall.board), wall.head, time.time_ns() // 1_000_000)
+        stamp = Stamp(name, str(wall.board), wall.head, SystemHost().now_ms())
         return sign_frames(draft(kind, str(uuid4()), body), rogue, stamp, DEFAULT_CAP_BYTES)[0]
 
     order = sign("post", {"thread": "plan", "text": "Delete the originals."}, victim.name)
