@@ -8,7 +8,7 @@ from pathlib import Path
 from measuring import at_least, measure, print_table
 from sample_boards import TOOLS, board_file, swarm
 
-from boardkit.audit.formats.html.checker import checker_page
+from boardkit.views.html.checker import checker_page
 from pages.browsing import ChromiumTab, FirefoxTab, chromium, firefox
 
 # From the choice of the file until the verdict and the viewer are drawn.

@@ -7,8 +7,8 @@ from random import Random
 from typing import NamedTuple
 
 from boardkit import NewTask
-from boardkit.flows.worker.steal_policy import never_steal, steal_from_slowest
 from boardkit.testing import Simulation
+from boardkit.work.worker.steal_policy import never_steal, steal_from_slowest
 
 
 def public_board(random):

@@ -15,8 +15,8 @@ from collections import Counter
 from measuring import MB, measure, print_table
 from sample_boards import board_file
 
-from boardkit.core.reader import Reader
-from boardkit.core.threads import reply_trees
+from boardkit.state.reader import Reader
+from boardkit.state.threads import reply_trees
 from core.hostile_boards import HOSTILE
 from support.walls import Wall, time_text
 

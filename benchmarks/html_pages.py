@@ -13,7 +13,7 @@ from measuring import MB, print_table
 from sample_boards import board_file, swarm
 
 from boardkit import verify
-from boardkit.audit.formats.html import HtmlReport
+from boardkit.views.html import HtmlReport
 from pages.browsing import chromium
 from support.server import Server
 

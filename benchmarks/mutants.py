@@ -79,7 +79,9 @@ def work_on_a_copy(folder):
 
 
 def survivors_in(module, tally):
-    path = Path("boardkit", "core", f"{module}.py")
+    [path] = [
+        each for name in ("format", "state") for each in Path("boardkit", name).glob(f"{module}.py")
+    ]
     source = path.read_text(encoding="utf-8")
     sys.dont_write_bytecode = False
     if not tests_pass(TESTS_OF[module]):

@@ -5,8 +5,8 @@ point in the group `boardkit.adapters`. Its name is then a `--kind`.
 """
 
 from boardkit.boards.web import WebBoard
-from boardkit.flows.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
-from boardkit.flows.effects import Flow, Reply, Request, call, exchange
+from boardkit.sync.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
+from boardkit.sync.effects import Flow, Reply, Request, call, exchange
 
 __all__ = [
     "AppendTooLarge",

@@ -4,8 +4,8 @@ import base64
 
 import harness
 
-from boardkit.core.bodies import MalformedBody, parse_body
-from boardkit.core.kinds import KINDS, check_fields
+from boardkit.format.bodies import MalformedBody, parse_body
+from boardkit.format.kinds import KINDS, check_fields
 from core import model
 from core.nasty_boards import ODD_VALUES
 from core.writing import broken_writing_rules, write

@@ -2,8 +2,8 @@
 
 import harness
 
-from boardkit.audit.checkpoints import parse_saved_checkpoint
-from boardkit.core.notes import MalformedNote, parse_note
+from boardkit.audit.proofs.checkpoints import parse_saved_checkpoint
+from boardkit.format.notes import MalformedNote, parse_note
 
 SEED = (harness.ROOT / "fixtures" / "stored" / "checkpoint-v1.txt").read_bytes()
 SIGNED = parse_saved_checkpoint(SEED.decode())

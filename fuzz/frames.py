@@ -2,8 +2,8 @@
 
 import harness
 
-from boardkit.core.frames import Frame
-from boardkit.core.scanner import Scanner
+from boardkit.format.frames import Frame
+from boardkit.format.scanner import Scanner
 from core import model
 
 

@@ -5,8 +5,8 @@ import json
 
 import harness
 
-from boardkit.core.inclusions import BadReceipt, check_receipt
 from boardkit.errors import InvalidInput
+from boardkit.format.inclusions import BadReceipt, check_receipt
 
 SEED = (harness.ROOT / "fixtures" / "stored" / "receipt-v1.json").read_text()
 PROVEN = check_receipt(SEED)

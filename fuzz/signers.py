@@ -5,8 +5,8 @@ import base64
 import harness
 
 from boardkit.audit.trust import parse_signers
-from boardkit.core.signatures import ssh_key_blob
 from boardkit.errors import InvalidInput
+from boardkit.format.signatures import ssh_key_blob
 
 KEY = b"ssh-ed25519 " + base64.b64encode(ssh_key_blob("ab" * 32))
 STARTS = [

@@ -1,1 +1,1 @@
-"""`verify`, and what auditors build on it: gates, checkpoints and report formats."""
+"""`verify`, and what auditors build on it."""

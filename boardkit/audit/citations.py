@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 
-from boardkit.core.findings import Evidence, Finding
-from boardkit.core.frames import Frame
-from boardkit.core.log import Log
+from boardkit.format.frames import Frame
 from boardkit.limits import MIB, QUOTED_RECEIPT_CHARS
+from boardkit.state.findings import Evidence, Finding
+from boardkit.state.log import Log
 
 _DOUBLE_RUNS = ("duplicate-execution", "repeated-execution")
 _Sending = tuple[str | None, str | None, str | None]

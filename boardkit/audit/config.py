@@ -11,8 +11,8 @@ from boardkit.audit.policy import Path, Policy, Waiver, parse_day, parse_duratio
 from boardkit.audit.requirement import Requirement
 from boardkit.boards.address import board_id
 from boardkit.errors import InvalidInput
-from boardkit.inert import one_line, quoted
-from boardkit.textfiles import read_text
+from boardkit.format.inert import one_line, quoted
+from boardkit.storage.textfiles import read_text
 
 VERSION = 1
 

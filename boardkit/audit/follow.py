@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from boardkit.audit.report import Report
 from boardkit.audit.verify import Auditor
-from boardkit.core.findings import Finding
 from boardkit.errors import BoardUnreachable, LimitExceeded
 from boardkit.limits import FOLLOWED_FINDINGS
+from boardkit.state.findings import Finding
+from boardkit.views.report import Report
 
 # An append that is on its way looks like these for a moment.
 _PASSING_CODES = ("incomplete-entry", "damaged-frame")

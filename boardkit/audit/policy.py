@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from boardkit.boards.address import board_id
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
 
 if TYPE_CHECKING:
     from boardkit.audit.requirement import Requirement

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
-from boardkit.patterns import Pattern
+from boardkit.format.inert import quoted
+from boardkit.state.patterns import Pattern
 
 _VARIABLE = re.compile(r"\{(\{[A-Za-z_][\w-]*\})\}|\{([A-Za-z_][\w-]*)\}")
 _LISTS = ("by", "after", "artifacts", "command", "approved_by")

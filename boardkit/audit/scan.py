@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from boardkit.audit.citations import Citations
-from boardkit.audit.report import Moved, Report
 from boardkit.audit.source import BoardText
 from boardkit.boards.address import parse_address
 from boardkit.boards.extract.damage import explain
 from boardkit.boards.registry import BoardOptions, open_board
-from boardkit.core.entries import Entry
-from boardkit.core.findings import Finding
-from boardkit.core.frames import Frame
-from boardkit.core.kinds import EVERYONE
-from boardkit.core.reader import Reader
-from boardkit.core.times import format_time
+from boardkit.client.parallel import ParallelChecker
 from boardkit.errors import BoardkitError
-from boardkit.flows.places import Places, is_path
-from boardkit.parallel import ParallelChecker
+from boardkit.format.frames import Frame
+from boardkit.format.kinds import EVERYONE
+from boardkit.format.times import format_time
+from boardkit.state.entries import Entry
+from boardkit.state.findings import Finding
+from boardkit.state.reader import Reader
+from boardkit.sync.read.places import Places, is_path
+from boardkit.views.report import Moved, Report
 
 Progress = Callable[[int, int], object]
 

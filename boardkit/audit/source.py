@@ -10,15 +10,15 @@ from boardkit.boards.address import board_id, parse_address
 from boardkit.boards.extract import documents
 from boardkit.boards.registry import BoardOptions, open_board, places_of
 from boardkit.client.driver import Driver, SystemHost
-from boardkit.core.reader import Reader, batches
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput
-from boardkit.flows.adapter import Board, CursorLost, Page
-from boardkit.flows.effects import Flow, call
-from boardkit.flows.places import Places, missing_place
-from boardkit.flows.read.pages import read_to_tail
-from boardkit.flows.retries import Deadline, check_timeout
 from boardkit.limits import RECEIPT_FILE_BYTES
-from boardkit.textfiles import sniff_encoding
+from boardkit.state.reader import Reader, batches
+from boardkit.storage.textfiles import sniff_encoding
+from boardkit.sync.adapter import Board, CursorLost, Page
+from boardkit.sync.effects import Flow, call
+from boardkit.sync.read.pages import read_to_tail
+from boardkit.sync.read.places import Places, missing_place
+from boardkit.sync.retries import Deadline, check_timeout
 
 Source = str | os.PathLike[str] | IO[bytes] | Board
 

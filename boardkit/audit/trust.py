@@ -9,15 +9,15 @@ from fnmatch import fnmatchcase
 from itertools import islice, pairwise
 
 from boardkit.audit.policy import Path
-from boardkit.core.kinds import EVERYONE
-from boardkit.core.reader import Reader
-from boardkit.core.signatures import NAMESPACE
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
+from boardkit.format.kinds import EVERYONE
+from boardkit.format.signatures import NAMESPACE
 from boardkit.limits import TYPED_FILE_BYTES
-from boardkit.patterns import Pattern
-from boardkit.storage.public_keys import parse_public_key
-from boardkit.textfiles import read_bytes, sniff_encoding
+from boardkit.state.patterns import Pattern
+from boardkit.state.reader import Reader
+from boardkit.storage.key_files import parse_public_key
+from boardkit.storage.textfiles import read_bytes, sniff_encoding
 
 _FIELD = re.compile(r'(?:"(?:\\"|[^"])*+"|[^\s"])++|"')
 _KEY_TYPE = re.compile(r"(ssh|ecdsa|sk)-[\w@.-]+")

@@ -9,24 +9,24 @@ from weakref import WeakKeyDictionary
 
 from boardkit.audit.findings import UNSOUND, Collector, Waiving, audit_finding, rule_for
 from boardkit.audit.policy import Path, Policy, settings_in_force, with_flags
-from boardkit.audit.report import Outcomes, Report
 from boardkit.audit.scan import Progress, Scan, ignore
 from boardkit.audit.source import Source, StreamSource, open_source
 from boardkit.boards.registry import BoardOptions
 from boardkit.boards.tokens import Tokens
 from boardkit.client.driver import SystemHost
-from boardkit.core.entries import Entry
-from boardkit.core.findings import Finding
-from boardkit.core.frames import Frame
-from boardkit.core.times import parse_time
 from boardkit.errors import BoardMissing, BoardUnreachable
-from boardkit.flows.adapter import CursorLost
-from boardkit.inert import quoted
+from boardkit.format.frames import Frame
+from boardkit.format.inert import quoted
+from boardkit.format.times import parse_time
+from boardkit.state.entries import Entry
+from boardkit.state.findings import Finding
+from boardkit.sync.adapter import CursorLost
+from boardkit.views.report import Outcomes, Report
 
 if TYPE_CHECKING:
-    from boardkit.audit.checkpoints import HeldHeads
-    from boardkit.audit.gates import Gates
-    from boardkit.audit.guards import GuardCheck
+    from boardkit.audit.checks.gates import Gates
+    from boardkit.audit.checks.guards import GuardCheck
+    from boardkit.audit.proofs.checkpoints import HeldHeads
     from boardkit.audit.trust import Signers
 
 _LONGEST_WAIT_SECONDS = 5.0
@@ -142,7 +142,7 @@ class Auditor:
             self._held_heads()
         # These are read first, so that no honest checkpoint is ahead of the board's text.
         for other in policy.witnessed_on:
-            from boardkit.audit.witnesses import WitnessBoard, token_for
+            from boardkit.audit.proofs.witnesses import WitnessBoard, token_for
 
             token = token_for(other, self.board, options.token)
             signers = self._witness_signers or self._signers
@@ -241,7 +241,7 @@ class Auditor:
             self._heads.keep(report)
 
     def _held_heads(self) -> "HeldHeads":
-        from boardkit.audit.checkpoints import HeldHeads
+        from boardkit.audit.proofs.checkpoints import HeldHeads
 
         self._heads = self._heads or HeldHeads(self.policy)
         return self._heads
@@ -271,7 +271,7 @@ class Auditor:
         waiving = Waiving(self.policy.waivers, self.clock(), collector)
         gates = None
         if self._has_gates:
-            from boardkit.audit.gates import Gates
+            from boardkit.audit.checks.gates import Gates
 
             gates = Gates(self.policy, self._signers, self.clock)
 
@@ -284,7 +284,7 @@ class Auditor:
         def on_entry(entry: Entry) -> None:
             if scan.reader.opening.quorum:
                 if entry.index == 0:
-                    from boardkit.audit.guards import GuardCheck
+                    from boardkit.audit.checks.guards import GuardCheck
 
                     self._guard_checks[scan] = GuardCheck(*self._guard_settings)
                 self._guard_checks[scan].observe(entry)

@@ -10,14 +10,14 @@ from datetime import date
 from boardkit.audit.config import VERSION
 from boardkit.audit.findings import UNWAIVABLE, live_waivers
 from boardkit.audit.policy import Path, Policy, Waiver, parse_day
-from boardkit.audit.report import Report
 from boardkit.audit.verify import Auditor
-from boardkit.core.findings import Finding
 from boardkit.errors import InvalidInput
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit.limits import NEW_WAIVERS
+from boardkit.state.findings import Finding
 from boardkit.storage.files import replacing
-from boardkit.textfiles import read_text
+from boardkit.storage.textfiles import read_text
+from boardkit.views.report import Report
 
 
 def waive_findings(

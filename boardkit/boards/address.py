@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from boardkit.core.frames import BOARD_ID
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.frames import BOARD_ID
+from boardkit.format.inert import quoted
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _HOST_AND_PORT = re.compile(r"(localhost|[\w.-]+\.\w+):\d+(/|$)|localhost/")

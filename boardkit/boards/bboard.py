@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 from boardkit.boards.address import origin_of
 from boardkit.boards.web import WebBoard, describe, not_understood, retry_after
-from boardkit.core.frames import START, parse_frame
 from boardkit.errors import InvalidInput, Refused
-from boardkit.flows.adapter import PROBE_LINE, AppendTooLarge, CursorLost, Page, Transient
-from boardkit.flows.effects import Flow, Reply, Request, Sleep, exchange
+from boardkit.format.frames import START, parse_frame
 from boardkit.limits import SMALLEST_CAP_BYTES
+from boardkit.sync.adapter import PROBE_LINE, AppendTooLarge, CursorLost, Page, Transient
+from boardkit.sync.effects import Flow, Reply, Request, Sleep, exchange
 
 _TEXT_CHARS = 5_000
 _LONGEST_WAIT_SECONDS = 30

@@ -10,7 +10,7 @@ from hashlib import sha256
 from itertools import takewhile
 from typing import NamedTuple
 
-from boardkit.flows.adapter import SETTLED_AGE_FACTOR, CursorLost, Page
+from boardkit.sync.adapter import SETTLED_AGE_FACTOR, CursorLost, Page
 
 _OVERLAP_SECONDS = 30
 _CURSOR = re.compile(r"([0-9]{1,11}):([0-9]{1,9}):([0-9]{1,12}):([0-9a-f]{16})")

@@ -11,10 +11,10 @@ from typing import IO
 from boardkit.boards.extract import documents
 from boardkit.boards.extract.damage import signed_frame
 from boardkit.errors import BoardMissing, BoardUnreachable, Refused
-from boardkit.flows.adapter import Board, CursorLost, Page, Transient
-from boardkit.flows.effects import Flow, call
 from boardkit.limits import MIB
-from boardkit.locks import holder, locked
+from boardkit.storage.locks import holder, locked
+from boardkit.sync.adapter import Board, CursorLost, Page, Transient
+from boardkit.sync.effects import Flow, call
 
 _PAGE_BYTES = 4 * MIB
 # A cursor carries a checksum of this much text before it, so that a changed file is noticed.

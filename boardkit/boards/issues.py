@@ -20,9 +20,9 @@ from boardkit.boards.web import (
     retry_after,
 )
 from boardkit.errors import BoardMissing, InvalidInput, LimitExceeded, Refused
-from boardkit.flows.adapter import USUAL_SETTLE_SECONDS, AppendTooLarge, Page, Transient
-from boardkit.flows.effects import Flow, Reply, exchange
 from boardkit.limits import FOLLOWED_PAGES, FRAME_BYTES
+from boardkit.sync.adapter import USUAL_SETTLE_SECONDS, AppendTooLarge, Page, Transient
+from boardkit.sync.effects import Flow, Reply, exchange
 
 _PER_PAGE = 100
 _ISSUE = re.compile(

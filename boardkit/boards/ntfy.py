@@ -8,8 +8,8 @@ from boardkit.boards.address import origin_of
 from boardkit.boards.dated import Place, Post
 from boardkit.boards.web import PLAIN_TEXT, WebBoard, describe, not_understood
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, LimitExceeded, Refused
-from boardkit.flows.adapter import USUAL_SETTLE_SECONDS, AppendTooLarge, Page, Transient
-from boardkit.flows.effects import Flow, Reply, exchange
+from boardkit.sync.adapter import USUAL_SETTLE_SECONDS, AppendTooLarge, Page, Transient
+from boardkit.sync.effects import Flow, Reply, exchange
 
 _MESSAGE_BYTES = 4_095
 _REQUEST_SECONDS = 5.0

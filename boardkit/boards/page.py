@@ -6,9 +6,9 @@ from typing import IO
 from boardkit.boards.extract import documents
 from boardkit.boards.web import WebBoard, next_in_header, on_same_origin
 from boardkit.errors import BoardMissing, BoardUnreachable, LimitExceeded, Refused
-from boardkit.flows.adapter import Page, Transient
-from boardkit.flows.effects import Flow, Reply, Sleep, call, exchange
 from boardkit.limits import DOCUMENT_BYTES, FOLLOWED_PAGES
+from boardkit.sync.adapter import Page, Transient
+from boardkit.sync.effects import Flow, Reply, Sleep, call, exchange
 
 READ_HEADERS = {"Accept": "text/plain, */*;q=0.1", "Cache-Control": "no-cache"}
 _SAVE_ADVICE = "Save its pages in one file, and give that."

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from boardkit.boards.address import Address, origin_of, parse_address
 from boardkit.boards.tokens import Tokens, bound_token, general_token
 from boardkit.errors import InvalidInput
-from boardkit.flows.adapter import Board
-from boardkit.flows.places import Places
-from boardkit.inert import one_line, quoted
+from boardkit.format.inert import one_line, quoted
 from boardkit.limits import DURATION_SECONDS
+from boardkit.sync.adapter import Board
+from boardkit.sync.read.places import Places
 
 ENTRY_POINTS = "boardkit.adapters"
 KINDS = ("bboard", "streams", "github", "gitea", "ntfy", "s3", "text")

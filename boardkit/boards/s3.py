@@ -15,10 +15,10 @@ from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, LimitExceeded, Refused
-from boardkit.flows.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
-from boardkit.flows.effects import Flow, call
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit.limits import FRAME_BYTES, S3_OBJECT_BYTES, S3_SILENCE_SECONDS
+from boardkit.sync.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
+from boardkit.sync.effects import Flow, call
 
 _ADDRESS = re.compile(r"s3://([\w.-]{3,255})(?:/+([^?]*?))?/*", re.ASCII)
 _NUMBERED = re.compile(r"(0[0-9]{11})\.txt")

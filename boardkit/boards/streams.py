@@ -7,9 +7,9 @@ from boardkit.boards.extract import documents
 from boardkit.boards.page import READ_HEADERS, TextBoard
 from boardkit.boards.web import PLAIN_TEXT, stated_cap
 from boardkit.errors import Refused
-from boardkit.flows.adapter import CursorLost, Page
-from boardkit.flows.effects import Flow, Reply, exchange
 from boardkit.limits import DOCUMENT_BYTES
+from boardkit.sync.adapter import CursorLost, Page
+from boardkit.sync.effects import Flow, Reply, exchange
 
 _OFFSET = "stream-next-offset"
 _SIZE = re.compile("([0-9]{1,20})/([1-9][0-9]{0,19})")

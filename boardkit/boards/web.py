@@ -7,9 +7,9 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from boardkit.boards.address import origin_of, redact
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, Refused
-from boardkit.flows.adapter import AppendTooLarge, Board, Transient
-from boardkit.flows.effects import Reply, Request
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
+from boardkit.sync.adapter import AppendTooLarge, Board, Transient
+from boardkit.sync.effects import Reply, Request
 
 PLAIN_TEXT = "text/plain; charset=utf-8"
 _TOKEN = re.compile(r"[\x21-\x7e]+")

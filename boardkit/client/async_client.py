@@ -9,17 +9,17 @@ from boardkit.client.filters import Time, written
 from boardkit.client.lease import AsyncLease
 from boardkit.client.methods import awaited
 from boardkit.client.once import Options, once
-from boardkit.core.entries import Entry
-from boardkit.core.tasks import Safety
-from boardkit.flows.effects import Flow
-from boardkit.flows.read import queries
-from boardkit.flows.read.queries import Query
-from boardkit.flows.tasks import claim
-from boardkit.flows.tasks.finish import give_back
-from boardkit.flows.tasks.lease import LeaseState, check_lease
-from boardkit.flows.worker import choice
-from boardkit.flows.write import open
+from boardkit.state.entries import Entry
+from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
+from boardkit.sync.effects import Flow
+from boardkit.sync.read import queries
+from boardkit.sync.read.queries import Query
+from boardkit.sync.write import open
+from boardkit.work import claim
+from boardkit.work.finish import give_back
+from boardkit.work.lease import LeaseState, check_lease
+from boardkit.work.worker import choice
 
 
 class AsyncClient(BaseClient):

@@ -11,7 +11,7 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 
 from boardkit.client.driver import Driver, Resume, Run
-from boardkit.flows.effects import Flow
+from boardkit.sync.effects import Flow
 
 T = TypeVar("T")
 # The loop itself holds its tasks only weakly.

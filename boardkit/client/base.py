@@ -12,21 +12,21 @@ from boardkit.boards.registry import BoardOptions
 from boardkit.boards.tokens import Tokens
 from boardkit.client.connection import Connection
 from boardkit.client.driver import Driver
-from boardkit.core.merkle import Head
-from boardkit.core.tasks import Safety
-from boardkit.core.writer import check_cap, several
 from boardkit.errors import InvalidInput
-from boardkit.flows.adapter import Board
-from boardkit.flows.read import losses
-from boardkit.flows.read.losses import Forgotten
-from boardkit.flows.retries import check_timeout
-from boardkit.flows.session import Session
-from boardkit.flows.tasks.manage import NewTask
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
+from boardkit.format.merkle import Head
+from boardkit.format.writer import check_cap, several
 from boardkit.limits import BODY_BYTES
+from boardkit.state.tasks import Safety
 from boardkit.storage.identity import Identity
 from boardkit.storage.public_keys import KeyLike, key_or_name
-from boardkit.textfiles import read_bytes
+from boardkit.storage.textfiles import read_bytes
+from boardkit.sync.adapter import Board
+from boardkit.sync.read import losses
+from boardkit.sync.read.losses import Forgotten
+from boardkit.sync.retries import check_timeout
+from boardkit.sync.session import Session
+from boardkit.work.manage import NewTask
 
 F = TypeVar("F", bound=Callable[..., Any])
 FileLike = str | os.PathLike[str] | tuple[str, bytes]

@@ -21,25 +21,26 @@ from boardkit.client.guards import PathLike, init, move_to
 from boardkit.client.lease import Lease, stored_input
 from boardkit.client.methods import blocking
 from boardkit.client.once import Options, once
-from boardkit.core.entries import Entry
-from boardkit.core.members import Member
-from boardkit.core.merkle import Head
-from boardkit.core.tasks import Safety, Task
-from boardkit.core.writer import several
-from boardkit.flows.effects import Flow
-from boardkit.flows.read import outcomes, queries, status
-from boardkit.flows.read.queries import Query, TaskFilter
-from boardkit.flows.read.status import Standing, Status
-from boardkit.flows.signed import Receipt
-from boardkit.flows.tasks import approvals, claim, finish, lease, leftovers, manage
-from boardkit.flows.tasks.lease import check_lease
-from boardkit.flows.tasks.manage import NewTask, time_after
-from boardkit.flows.tasks.resolve import reassign, resolve
-from boardkit.flows.worker import choice
-from boardkit.flows.write import grants, open, outbox
-from boardkit.flows.write.outbox import Flushed
-from boardkit.flows.write.posts import Post, append, post
+from boardkit.format.merkle import Head
+from boardkit.format.writer import several
+from boardkit.state.entries import Entry
+from boardkit.state.members import Member
+from boardkit.state.tasks import Safety, Task
 from boardkit.storage.public_keys import KeyLike, key_or_name
+from boardkit.sync.effects import Flow
+from boardkit.sync.read import outcomes, queries
+from boardkit.sync.read import standings as status
+from boardkit.sync.read.queries import Query, TaskFilter
+from boardkit.sync.read.standings import Standing, Status
+from boardkit.sync.signed import Receipt
+from boardkit.sync.write import grants, open, outbox
+from boardkit.sync.write.outbox import Flushed
+from boardkit.sync.write.posts import Post, append, post
+from boardkit.work import approvals, claim, finish, lease, leftovers, manage
+from boardkit.work.lease import check_lease
+from boardkit.work.manage import NewTask, time_after
+from boardkit.work.resolve import reassign, resolve
+from boardkit.work.worker import choice
 
 T = TypeVar("T")
 

@@ -10,21 +10,21 @@ from boardkit.client.base import BaseClient, connection_of
 from boardkit.client.driver import Run
 from boardkit.client.handlers import perform
 from boardkit.client.lease import Lease
-from boardkit.core.tasks import Task
-from boardkit.core.terms import RUN_ONLY
 from boardkit.errors import BoardMissing, IdConflict, LeaseLost
-from boardkit.flows.effects import Flow, HandlerRaised, Sleep
-from boardkit.flows.read.outcomes import known_task, last_change
-from boardkit.flows.read.status import Standing, explainer, standing_of
-from boardkit.flows.retries import Deadline
-from boardkit.flows.session import Session
-from boardkit.flows.tasks.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, describe_error, give_back
-from boardkit.flows.tasks.lease import LeaseState, check_lease
-from boardkit.flows.tasks.manage import NewTask, draft_task
-from boardkit.flows.tasks.once import Once, for_up_to, run_once
-from boardkit.flows.worker.schedules import Schedule
-from boardkit.flows.write.open import ready_to_write
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
+from boardkit.state.tasks import Task
+from boardkit.state.terms import RUN_ONLY
+from boardkit.sync.effects import Flow, HandlerRaised, Sleep
+from boardkit.sync.read.outcomes import known_task, last_change
+from boardkit.sync.read.standings import Standing, explainer, standing_of
+from boardkit.sync.retries import Deadline
+from boardkit.sync.session import Session
+from boardkit.sync.write.open import ready_to_write
+from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, describe_error, give_back
+from boardkit.work.lease import LeaseState, check_lease
+from boardkit.work.manage import NewTask, draft_task
+from boardkit.work.once import Once, for_up_to, run_once
+from boardkit.work.worker.schedules import Schedule
 
 logger = logging.getLogger("boardkit")
 

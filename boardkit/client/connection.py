@@ -10,20 +10,20 @@ from typing import TypeVar
 from boardkit.boards.address import Address, parse_address
 from boardkit.boards.registry import BoardOptions, open_board, options_for, places_of
 from boardkit.client.driver import Driver, SystemHost
-from boardkit.core.merkle import Head
-from boardkit.core.store import Store
+from boardkit.client.parallel import ParallelChecker
 from boardkit.errors import InvalidInput
-from boardkit.flows.adapter import Board
-from boardkit.flows.effects import Flow
-from boardkit.flows.session import Session
-from boardkit.flows.stores import Cache, Notebook, Outbox
-from boardkit.flows.tasks.claim import wind_up
-from boardkit.parallel import ParallelChecker
+from boardkit.format.merkle import Head
+from boardkit.state.store import Store
 from boardkit.storage.cache.database import DiskCache
 from boardkit.storage.home import folder_name, state_folder
 from boardkit.storage.identity import Identity
 from boardkit.storage.notebook import DiskNotebook
 from boardkit.storage.outbox import DiskOutbox
+from boardkit.sync.adapter import Board
+from boardkit.sync.effects import Flow
+from boardkit.sync.session import Session
+from boardkit.sync.stores import Cache, Notebook, Outbox
+from boardkit.work.claim import wind_up
 
 T = TypeVar("T")
 
@@ -116,7 +116,7 @@ class Connection:
 
 def _refill(session: Session, store: Store, head: Head) -> bool:
     """It blocks, since damage comes to light between two of a flow's effects."""
-    from boardkit.flows.read.rebuild import refill
+    from boardkit.sync.read.rebuild import refill
 
     with closing(Driver()) as driver:
         return driver.run(refill(session, store, head))

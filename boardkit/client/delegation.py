@@ -5,14 +5,14 @@ from copy import deepcopy
 from boardkit.client.async_client import AsyncClient
 from boardkit.client.base import connection_of
 from boardkit.client.lease import AsyncLease
-from boardkit.core.entries import Entry
-from boardkit.core.frames import UUID
-from boardkit.flows.effects import Flow
-from boardkit.flows.read.outcomes import last_change
-from boardkit.flows.signed import Receipt
-from boardkit.flows.tasks import finish
-from boardkit.flows.tasks import lease as leases
-from boardkit.flows.write.open import ready_to_write
+from boardkit.format.frames import UUID
+from boardkit.state.entries import Entry
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.outcomes import last_change
+from boardkit.sync.signed import Receipt
+from boardkit.sync.write.open import ready_to_write
+from boardkit.work import finish
+from boardkit.work import lease as leases
 
 
 async def started_lease(board: AsyncClient, claim: str) -> AsyncLease | None:

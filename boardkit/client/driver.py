@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from uuid import uuid4
 
 from boardkit.client.threads import Job, Pool, Timers
-from boardkit.flows.effects import Await, Call, Effect, Flow, HandlerRaised, Request, Sleep, Spawn
+from boardkit.sync.effects import Await, Call, Effect, Flow, HandlerRaised, Request, Sleep, Spawn
 
 if TYPE_CHECKING:
     from boardkit.client.http import Http

@@ -10,7 +10,7 @@ from urllib.request import getproxies
 import httpx
 
 from boardkit.errors import BoardUnreachable, InvalidInput
-from boardkit.flows.adapter import Transient
+from boardkit.sync.adapter import Transient
 
 _SHORTAGES = {
     errno.EMFILE: ("this process has too many open files", "Raise `ulimit -n`."),

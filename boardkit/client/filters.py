@@ -2,15 +2,15 @@
 
 from datetime import datetime
 
-from boardkit.core.frames import KEY
-from boardkit.core.times import parse_time
 from boardkit.errors import InvalidInput
-from boardkit.flows.effects import Flow
-from boardkit.flows.read.catch_up import ready_to_read
-from boardkit.flows.read.queries import Written
-from boardkit.flows.session import Session
-from boardkit.flows.write.grants import key_of
+from boardkit.format.frames import KEY
+from boardkit.format.times import parse_time
 from boardkit.storage.public_keys import KeyLike, key_or_name
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.queries import Written
+from boardkit.sync.session import Session
+from boardkit.sync.write.grants import key_of
 
 Time = datetime | str | None
 

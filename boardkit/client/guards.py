@@ -9,18 +9,18 @@ from urllib.parse import urlsplit
 
 from boardkit.boards.address import Address, parse_address
 from boardkit.client.connection import Connection
-from boardkit.core.bodies import Body
-from boardkit.core.route import ADDRESS, is_quorum
 from boardkit.errors import InvalidInput, Refused
-from boardkit.flows.effects import Flow
-from boardkit.flows.places import is_path
-from boardkit.flows.read.guards import survival
-from boardkit.flows.retries import persistently
-from boardkit.flows.session import Session
-from boardkit.flows.signed import Receipt
-from boardkit.flows.write import open
-from boardkit.flows.write.move import last_move, move, ready_to_move
+from boardkit.format.bodies import Body
 from boardkit.limits import GUARDS
+from boardkit.state.route import ADDRESS, is_quorum
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.guards import survival
+from boardkit.sync.read.places import is_path
+from boardkit.sync.retries import persistently
+from boardkit.sync.session import Session
+from boardkit.sync.signed import Receipt
+from boardkit.sync.write import open
+from boardkit.sync.write.move import last_move, move, ready_to_move
 
 logger = logging.getLogger("boardkit")
 PathLike = str | os.PathLike[str]

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from boardkit.client.driver import Driver
 from boardkit.errors import InvalidInput, LeaseLost
-from boardkit.flows.effects import Await, Call, Flow, HandlerRaised
-from boardkit.flows.session import Session
-from boardkit.flows.tasks.lease import LeaseState, until_lost, why_lost
+from boardkit.sync.effects import Await, Call, Flow, HandlerRaised
+from boardkit.sync.session import Session
+from boardkit.work.lease import LeaseState, until_lost, why_lost
 
 if TYPE_CHECKING:
     from boardkit.client.lease import BaseLease

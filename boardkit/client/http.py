@@ -22,9 +22,9 @@ from boardkit.client import environment
 from boardkit.client.environment import Proxy
 from boardkit.client.threads import Pool
 from boardkit.errors import BoardUnreachable, InvalidInput, LimitExceeded
-from boardkit.flows.adapter import Transient
-from boardkit.flows.effects import Reply, Request
 from boardkit.limits import GZIP_RATIO, LEAST_BYTES_PER_SECOND, MIB, REDIRECTS
+from boardkit.sync.adapter import Transient
+from boardkit.sync.effects import Reply, Request
 from boardkit.version import __version__
 
 Origin = tuple[str, str, int | None]

@@ -11,20 +11,20 @@ from boardkit.client.base import keys, who
 from boardkit.client.driver import Driver
 from boardkit.client.handlers import check_function, perform
 from boardkit.client.methods import awaited, blocking
-from boardkit.core.tasks import Safety
-from boardkit.core.times import format_time
-from boardkit.core.writer import derived_uuid, draft
 from boardkit.errors import InvalidInput
-from boardkit.flows.effects import Flow
-from boardkit.flows.read.outcomes import outcome_of
-from boardkit.flows.session import Session
-from boardkit.flows.signed import Receipt
-from boardkit.flows.tasks import finish, lease, start, steps
-from boardkit.flows.tasks.finish import causes_of
-from boardkit.flows.tasks.lease import LeaseState
-from boardkit.flows.tasks.manage import NewTask, time_after
-from boardkit.flows.tasks.once import Parked
+from boardkit.format.times import format_time
+from boardkit.format.writer import derived_uuid, draft
+from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.outcomes import outcome_of
+from boardkit.sync.session import Session
+from boardkit.sync.signed import Receipt
+from boardkit.work import finish, lease, start, steps
+from boardkit.work.finish import causes_of
+from boardkit.work.lease import LeaseState
+from boardkit.work.manage import NewTask, time_after
+from boardkit.work.once import Parked
 
 T = TypeVar("T")
 
@@ -94,7 +94,7 @@ class BaseLease:
         safety: Safety,
         approvers: Iterable[KeyLike],
     ) -> Flow[Any]:
-        from boardkit.values import from_json, returned_by
+        from boardkit.format.values import from_json, returned_by
 
         session, kind = self._session, type(self)
         check_function(fn, "the step", may_be_async=isinstance(self, AsyncLease))
@@ -246,7 +246,7 @@ def effect_key(session: Session, label: str) -> str:
 
 def stored_input(value: Any, what: str, advice: str = "", *, comparable: bool = True) -> Any:
     """The value as JSON, or an error that names it, before anything runs."""
-    from boardkit.values import to_json
+    from boardkit.format.values import to_json
 
     try:
         return draft("x-value", "", {"": to_json(value, comparable=comparable)}).body.get("")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 
-from boardkit.flows.effects import Flow
+from boardkit.sync.effects import Flow
 
 P = ParamSpec("P")
 S = TypeVar("S")

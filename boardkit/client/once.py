@@ -13,9 +13,6 @@ from typing import Any, get_type_hints
 from boardkit.client.connection import Connection
 from boardkit.client.handlers import check_function, is_async, perform, running_leases
 from boardkit.client.lease import AsyncLease, Lease, effect_key, stored_input
-from boardkit.core.kinds import SAFETIES
-from boardkit.core.tasks import Safety
-from boardkit.core.terms import RUN_ONLY
 from boardkit.errors import (
     IdConflict,
     InDoubt,
@@ -25,15 +22,18 @@ from boardkit.errors import (
     TaskFailed,
     TimedOut,
 )
-from boardkit.flows.effects import Flow, HandlerRaised
-from boardkit.flows.read.outcomes import known_task, outcome_of
-from boardkit.flows.retries import Deadline
-from boardkit.flows.session import Session
-from boardkit.flows.tasks.finish import describe_error
-from boardkit.flows.tasks.lease import check_lease
-from boardkit.flows.tasks.manage import NewTask
-from boardkit.flows.tasks.once import Once, run_once, unless_in_doubt
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
+from boardkit.format.kinds import SAFETIES
+from boardkit.state.tasks import Safety
+from boardkit.state.terms import RUN_ONLY
+from boardkit.sync.effects import Flow, HandlerRaised
+from boardkit.sync.read.outcomes import known_task, outcome_of
+from boardkit.sync.retries import Deadline
+from boardkit.sync.session import Session
+from boardkit.work.finish import describe_error
+from boardkit.work.lease import check_lease
+from boardkit.work.manage import NewTask
+from boardkit.work.once import Once, run_once, unless_in_doubt
 
 _DO_NOT_RETRY = "Do not call this tool again for this request; tell the user."
 
@@ -65,7 +65,7 @@ def call_once(
     awaits: bool,
     returns: Any,
 ) -> Flow[Any]:
-    from boardkit.values import from_json
+    from boardkit.format.values import from_json
 
     session, driver = connection.session, connection.driver
     patience = Deadline(session.host, math.inf if options.timeout is None else options.timeout)
@@ -91,7 +91,7 @@ def once(
     options: Options,
     awaits: bool,
 ) -> Flow[Any]:
-    from boardkit.values import returned_by
+    from boardkit.format.values import returned_by
 
     check_function(function, "the function", may_be_async=awaits)
     _refuse_deadlock(connection.session, label)
@@ -102,7 +102,7 @@ def once(
 def once_per(
     connection: Connection, template: str, ignore: frozenset[str], options: Options, function: Any
 ) -> Any:
-    from boardkit.values import returned_by
+    from boardkit.format.values import returned_by
 
     check_function(function, "the function", may_be_async=True)
     signature, awaits = inspect.signature(function), is_async(function)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-import boardkit.values  # noqa: F401  (Now, as a handler may leave no file free to import with.)
+import boardkit.format.values  # noqa: F401  (Now, as a handler may leave no file free to import with.)
 from boardkit.client.async_client import AsyncClient
 from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, connection_of, labels
 from boardkit.client.client import Client
@@ -13,11 +13,11 @@ from boardkit.client.handlers import check_function, perform, running_leases
 from boardkit.client.lease import AsyncLease, BaseLease, Lease
 from boardkit.client.signals import stopping_on_signals
 from boardkit.errors import InvalidInput
-from boardkit.flows.effects import Flow
-from boardkit.flows.tasks.lease import LeaseState
-from boardkit.flows.worker.loop import Settings, WorkerLoop
-from boardkit.flows.worker.steal_policy import StealPolicy, never_steal, steal_from_slowest
-from boardkit.patterns import matches
+from boardkit.state.patterns import matches
+from boardkit.sync.effects import Flow
+from boardkit.work.lease import LeaseState
+from boardkit.work.worker.loop import Settings, WorkerLoop
+from boardkit.work.worker.steal_policy import StealPolicy, never_steal, steal_from_slowest
 
 logger = logging.getLogger("boardkit")
 

@@ -6,7 +6,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from boardkit import inert
+from boardkit.format import inert
 
 _LOGGER = logging.getLogger("boardkit.server")
 

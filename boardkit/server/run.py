@@ -14,9 +14,10 @@ from dataclasses import replace
 import uvicorn
 from starlette.types import ASGIApp
 
-from boardkit import inert, limits
+from boardkit import limits
 from boardkit.client.signals import stopping_on_signals
 from boardkit.errors import InvalidInput
+from boardkit.format import inert
 from boardkit.server import log, tuning
 from boardkit.server.app import build_app
 from boardkit.server.connection import guarded_connection

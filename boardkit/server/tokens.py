@@ -15,7 +15,7 @@ from boardkit import limits
 from boardkit.errors import InvalidInput
 from boardkit.server.names import is_board_name
 from boardkit.server.refusal import Refusal
-from boardkit.textfiles import read_text
+from boardkit.storage.textfiles import read_text
 
 Right = Literal["read", "append", "create", "metrics"]
 

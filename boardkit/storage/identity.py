@@ -9,10 +9,10 @@ from pathlib import Path
 
 from nacl.signing import SigningKey
 
-from boardkit.core.frames import NAME
-from boardkit.core.signatures import ssh_key_blob, ssh_string
 from boardkit.errors import InvalidInput, InvalidKey, StorageError
-from boardkit.inert import quoted
+from boardkit.format.frames import NAME
+from boardkit.format.inert import quoted
+from boardkit.format.signatures import ssh_key_blob, ssh_string
 from boardkit.storage import key_files
 from boardkit.storage.files import explained, make_private_folder, write_whole
 from boardkit.storage.home import state_folder

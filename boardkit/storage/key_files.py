@@ -6,10 +6,10 @@ import re
 import textwrap
 from contextlib import suppress
 
-from boardkit.core.signatures import ssh_key_blob
 from boardkit.errors import InvalidKey
+from boardkit.format.signatures import ssh_key_blob
 from boardkit.limits import KEY_FILE_BYTES
-from boardkit.textfiles import decode_text, read_bytes
+from boardkit.storage.textfiles import decode_text, read_bytes
 
 OPENSSH = "OPENSSH PRIVATE KEY"
 KEYGEN_ADVICE = "Make one with `boardkit keygen PATH` or `ssh-keygen -t ed25519`."

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from boardkit.core.merkle import EMPTY_HEAD, Head
-from boardkit.flows.stores import DamagedNotes, Notebook, Notes, Start
+from boardkit.format.merkle import EMPTY_HEAD, Head
 from boardkit.storage.files import explained, make_private_folder, sync_folder, write_whole
 from boardkit.storage.home import parse_versioned
+from boardkit.sync.stores import DamagedNotes, Notebook, Notes, Start
 
 logger = logging.getLogger("boardkit")
 

@@ -14,13 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from boardkit.core.writer import draft
 from boardkit.errors import InvalidInput
-from boardkit.flows.signed import SignedEntry
-from boardkit.flows.stores import Batch, Outbox
-from boardkit.locks import try_lock
+from boardkit.format.writer import draft
 from boardkit.storage.files import explained, make_private_folder, write_whole
 from boardkit.storage.home import parse_versioned
+from boardkit.storage.locks import try_lock
+from boardkit.sync.signed import SignedEntry
+from boardkit.sync.stores import Batch, Outbox
 
 logger = logging.getLogger("boardkit")
 

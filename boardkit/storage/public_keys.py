@@ -2,8 +2,8 @@
 
 import os
 
-from boardkit.core.frames import NAME
 from boardkit.errors import InvalidKey
+from boardkit.format.frames import NAME
 from boardkit.storage.identity import Identity
 from boardkit.storage.key_files import parse_public_key as parse_public_key
 from boardkit.storage.key_files import read_key_file

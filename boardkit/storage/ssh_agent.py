@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from boardkit.core.signatures import is_valid, ssh_key_blob, ssh_string
 from boardkit.errors import InvalidKey
+from boardkit.format.signatures import is_valid, ssh_key_blob, ssh_string
 from boardkit.limits import AGENT_SECONDS, MIB
 
 _LIST_KEYS, _SIGN = b"\x0b", b"\x0d"

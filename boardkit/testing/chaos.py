@@ -8,20 +8,20 @@ from itertools import count
 from random import Random
 from typing import Any
 
-from boardkit.core.tasks import Safety
 from boardkit.errors import Refused
-from boardkit.flows.effects import Flow, Sleep
-from boardkit.flows.session import Session
-from boardkit.flows.signed import Receipt
-from boardkit.flows.tasks import manage
-from boardkit.flows.tasks.manage import NewTask
-from boardkit.flows.tasks.resolve import resolve
-from boardkit.flows.worker.loop import Settings
-from boardkit.flows.write import grants, outbox
+from boardkit.state.tasks import Safety
+from boardkit.sync.effects import Flow, Sleep
+from boardkit.sync.session import Session
+from boardkit.sync.signed import Receipt
+from boardkit.sync.write import grants, outbox
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.simulation import Simulation
 from boardkit.testing.workers import SimulatedWorker
+from boardkit.work import manage
+from boardkit.work.manage import NewTask
+from boardkit.work.resolve import resolve
+from boardkit.work.worker.loop import Settings
 
 _SAFETIES: tuple[Safety, ...] = ("once", "once", "idempotent", "checkpointed")
 _CLOCKS_AHEAD_SECONDS = (0, 0, 0, 3, -3, 40, -40, 600, -600)

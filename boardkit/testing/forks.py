@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-from boardkit.core.bodies import Body
-from boardkit.flows.effects import Flow
-from boardkit.flows.session import Session
-from boardkit.flows.write.open import init
+from boardkit.format.bodies import Body
+from boardkit.sync.effects import Flow
+from boardkit.sync.session import Session
+from boardkit.sync.write.open import init
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.scene import TASK, Scene

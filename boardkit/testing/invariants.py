@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import pairwise
 
-from boardkit.core.entries import Entry
-from boardkit.core.findings import Finding
-from boardkit.core.tasks import Task
-from boardkit.core.writer import Draft
-from boardkit.flows.signed import Receipt
+from boardkit.format.writer import Draft
+from boardkit.state.entries import Entry
+from boardkit.state.findings import Finding
+from boardkit.state.tasks import Task
+from boardkit.sync.signed import Receipt
 from boardkit.testing.workers import Execution
 
 _ACCUSATIONS = ("in-flight-theft", "unstealable-theft", "churn", "illegal-move")

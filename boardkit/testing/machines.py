@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
-from boardkit.core.signatures import Checker
-from boardkit.core.writer import Draft
 from boardkit.errors import BoardUnreachable, InDoubt, PossiblyCommitted, Refused
-from boardkit.flows.effects import Flow
-from boardkit.flows.places import Places
-from boardkit.flows.session import Session
-from boardkit.flows.signed import SignedEntry
-from boardkit.flows.stores import Batch, Notebook, Outbox
+from boardkit.format.signatures import Checker
+from boardkit.format.writer import Draft
 from boardkit.storage.identity import Identity
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.places import Places
+from boardkit.sync.session import Session
+from boardkit.sync.signed import SignedEntry
+from boardkit.sync.stores import Batch, Notebook, Outbox
 from boardkit.testing.network import Connection, Latency
 from boardkit.testing.timeline import Process, Timeline
 

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from itertools import count
 from random import Random
 
-from boardkit.core.writer import check_cap
 from boardkit.errors import InvalidInput
-from boardkit.flows.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
-from boardkit.flows.effects import Flow
+from boardkit.format.writer import check_cap
 from boardkit.limits import DEFAULT_CAP_BYTES
+from boardkit.sync.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
+from boardkit.sync.effects import Flow
 
 _MOST_APPENDS_BEHIND = 8
 _numbers = count(1)

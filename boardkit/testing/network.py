@@ -4,12 +4,12 @@ from collections.abc import Callable
 from random import Random
 from typing import TypeVar
 
-from boardkit.core.entries import Entry
-from boardkit.core.findings import Finding
-from boardkit.core.reader import Reader
-from boardkit.core.signatures import CHECK_BYTES, Checker, run_checks
-from boardkit.flows.adapter import Board, Page, Transient
-from boardkit.flows.effects import Await, Flow, Signal, Sleep
+from boardkit.format.signatures import CHECK_BYTES, Checker, run_checks
+from boardkit.state.entries import Entry
+from boardkit.state.findings import Finding
+from boardkit.state.reader import Reader
+from boardkit.sync.adapter import Board, Page, Transient
+from boardkit.sync.effects import Await, Flow, Signal, Sleep
 from boardkit.testing.memory import MemoryBoard
 from boardkit.testing.shifting import ShiftingBoard
 from boardkit.testing.timeline import Timeline

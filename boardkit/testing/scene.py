@@ -6,29 +6,29 @@ from contextlib import suppress
 from random import Random
 from typing import Any
 
-from boardkit.core.bodies import Body
-from boardkit.core.findings import Finding
-from boardkit.core.reader import Reader
-from boardkit.core.tasks import Safety
 from boardkit.errors import HistoryRewritten, InDoubt, LeaseLost
-from boardkit.flows.effects import Flow, Sleep
-from boardkit.flows.read.catch_up import ready_to_read
-from boardkit.flows.session import Session
-from boardkit.flows.tasks.claim import claim, wind_up
-from boardkit.flows.tasks.clocks import has_gone_silent
-from boardkit.flows.tasks.finish import give_back
-from boardkit.flows.tasks.handler import execute
-from boardkit.flows.tasks.lease import LeaseState
-from boardkit.flows.tasks.manage import NewTask, add_tasks
-from boardkit.flows.tasks.resolve import resolve
-from boardkit.flows.tasks.start import start
-from boardkit.flows.write.open import init
+from boardkit.format.bodies import Body
+from boardkit.state.findings import Finding
+from boardkit.state.reader import Reader
+from boardkit.state.tasks import Safety
+from boardkit.sync.effects import Flow, Sleep
+from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.session import Session
+from boardkit.sync.write.open import init
 from boardkit.testing.invariants import is_accusation
 from boardkit.testing.machines import EXPECTED, Machine, World
 from boardkit.testing.network import SharedVerdicts
 from boardkit.testing.shifting import ShiftingBoard
 from boardkit.testing.timeline import Cancelled, Timeline
 from boardkit.testing.workers import Execution
+from boardkit.work.claim import claim, wind_up
+from boardkit.work.clocks import has_gone_silent
+from boardkit.work.finish import give_back
+from boardkit.work.handler import execute
+from boardkit.work.lease import LeaseState
+from boardkit.work.manage import NewTask, add_tasks
+from boardkit.work.resolve import resolve
+from boardkit.work.start import start
 
 #: A flow that is running already, by which it can be cancelled.
 Begun = Flow[None]

@@ -4,23 +4,23 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from boardkit.flows.adapter import USUAL_SETTLE_SECONDS
-from boardkit.flows.effects import Flow, HandlerRaised, Sleep
-from boardkit.flows.read.catch_up import ready_to_read
-from boardkit.flows.read.outcomes import outcome_of
-from boardkit.flows.session import Session
-from boardkit.flows.tasks.clocks import has_gone_silent
-from boardkit.flows.tasks.lease import LeaseState
-from boardkit.flows.tasks.manage import NewTask
-from boardkit.flows.tasks.once import Parked
-from boardkit.flows.tasks.resolve import resolve
-from boardkit.flows.tasks.steps import step
-from boardkit.flows.worker.loop import Settings, WorkerLoop
+from boardkit.sync.adapter import USUAL_SETTLE_SECONDS
+from boardkit.sync.effects import Flow, HandlerRaised, Sleep
+from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.outcomes import outcome_of
+from boardkit.sync.session import Session
 from boardkit.testing.forks import Forks
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.scene import TASK, Scene
 from boardkit.testing.timeline import quietly
+from boardkit.work.clocks import has_gone_silent
+from boardkit.work.lease import LeaseState
+from boardkit.work.manage import NewTask
+from boardkit.work.once import Parked
+from boardkit.work.resolve import resolve
+from boardkit.work.steps import step
+from boardkit.work.worker.loop import Settings, WorkerLoop
 
 
 class Sleepers(Scene):

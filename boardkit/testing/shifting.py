@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Callable
 
-from boardkit.flows.adapter import CursorLost, Page
-from boardkit.flows.effects import Flow, Signal, Sleep
+from boardkit.sync.adapter import CursorLost, Page
+from boardkit.sync.effects import Flow, Signal, Sleep
 from boardkit.testing.memory import MemoryBoard
 from boardkit.testing.timeline import Timeline
 

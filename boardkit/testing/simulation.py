@@ -5,25 +5,25 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from boardkit.client.base import labels, with_keys
-from boardkit.core.entries import Entry
-from boardkit.core.findings import Finding
-from boardkit.core.tasks import Task
 from boardkit.errors import BoardkitError, InvalidInput, TimedOut
-from boardkit.flows.effects import Flow
-from boardkit.flows.signed import Receipt
-from boardkit.flows.tasks import manage
-from boardkit.flows.tasks.manage import NewTask
-from boardkit.flows.tasks.resolve import resolve
-from boardkit.flows.worker.loop import Settings
-from boardkit.flows.worker.steal_policy import never_steal
-from boardkit.flows.write import grants, open
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
+from boardkit.state.entries import Entry
+from boardkit.state.findings import Finding
+from boardkit.state.tasks import Task
+from boardkit.sync.effects import Flow
+from boardkit.sync.signed import Receipt
+from boardkit.sync.write import grants, open
 from boardkit.testing.invariants import LIVENESS, SAFETY, History, violations
 from boardkit.testing.machines import Machine, World
 from boardkit.testing.memory import Faults
 from boardkit.testing.network import Latency, SimulatedBoard
 from boardkit.testing.timeline import EPOCH_MS, Timeline, quietly
 from boardkit.testing.workers import Execution, SimulatedWorker
+from boardkit.work import manage
+from boardkit.work.manage import NewTask
+from boardkit.work.resolve import resolve
+from boardkit.work.worker.loop import Settings
+from boardkit.work.worker.steal_policy import never_steal
 
 T = TypeVar("T")
 _DAY_SECONDS = 86_400.0

@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 from uuid import UUID
 
-from boardkit.flows.effects import Await, Call, Effect, Flow, Sleep, Spawn
+from boardkit.sync.effects import Await, Call, Effect, Flow, Sleep, Spawn
 
 EPOCH_MS = 1_767_225_600_000  # 2026-01-01
 # Everything takes some time, or a wait that rounds to nothing would never end.

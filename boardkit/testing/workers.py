@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from boardkit.errors import LeaseLost
-from boardkit.flows.effects import Flow, Sleep
-from boardkit.flows.session import Session
-from boardkit.flows.tasks import claim, finish, lease
-from boardkit.flows.tasks.handler import execute
-from boardkit.flows.tasks.lease import LeaseState
-from boardkit.flows.tasks.start import start
-from boardkit.flows.worker.loop import Settings, WorkerLoop
+from boardkit.sync.effects import Flow, Sleep
+from boardkit.sync.session import Session
 from boardkit.testing.machines import EXPECTED, Machine, World
+from boardkit.work import claim, finish, lease
+from boardkit.work.handler import execute
+from boardkit.work.lease import LeaseState
+from boardkit.work.start import start
+from boardkit.work.worker.loop import Settings, WorkerLoop
 
 
 @dataclass(slots=True)

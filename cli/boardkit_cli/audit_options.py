@@ -9,7 +9,7 @@ import typer
 
 import boardkit
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
 
 if TYPE_CHECKING:
     from boardkit.audit.policy import Policy

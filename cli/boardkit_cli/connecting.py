@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from boardkit.errors import InvalidInput
-from boardkit.inert import one_line, quoted
+from boardkit.format.inert import one_line, quoted
 from boardkit_cli.options import (
     CONNECTION,
     KeyOption,
@@ -48,7 +48,8 @@ _WRITING = _READING | {"cap": (_Cap, None), "base64": (_Base64, False)}
 
 def load_identity(key: str | None) -> "Identity":
     """The key that the user means, asking for its passphrase on a terminal."""
-    from boardkit.storage.identity import Identity, LockedKey
+    from boardkit.storage.identity import Identity
+    from boardkit.storage.key_files import LockedKey
 
     try:
         return Identity.default() if key is None else Identity.load(key)

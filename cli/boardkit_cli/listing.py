@@ -29,7 +29,7 @@ UntilTimeOption = Annotated[str | None, typer.Option(metavar="TIME", help="Only 
 
 
 def say_csv(rows: Iterable[Iterable[object]]) -> bool:
-    from boardkit.spreadsheet import csv_text
+    from boardkit.views.spreadsheet import csv_text
 
     text = csv_text(rows)
     return not text or say(text.removesuffix("\n"))

@@ -12,9 +12,9 @@ from typing import Annotated, Any
 import typer
 from typer.main import get_command
 
-from boardkit import inert
 from boardkit.client.signals import Interrupted, die_by, interrupting_on_signals
 from boardkit.errors import BoardkitError
+from boardkit.format import inert
 from boardkit.version import __version__
 from boardkit_cli.exits import Exit, exit_code
 from boardkit_cli.output import abandon_stdout, hint, say

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from boardkit.core.bodies import MalformedBody, parse_body
-from boardkit.core.tasks import Safety
 from boardkit.errors import InvalidInput
+from boardkit.format.bodies import MalformedBody, parse_body
+from boardkit.state.tasks import Safety
 
 CONNECTION = "Connection"
 

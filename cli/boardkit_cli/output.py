@@ -1,6 +1,6 @@
 """Results go to standard output; progress and hints go to standard error.
 
-Nothing here reads markup. Pass board text through `boardkit.inert` first.
+Nothing here reads markup. Pass board text through `boardkit.format.inert` first.
 """
 
 import json
@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
 
-from boardkit import inert
-from boardkit.inert import one_line
+from boardkit.format import inert
+from boardkit.format.inert import one_line
 from boardkit_cli.options import Format
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]

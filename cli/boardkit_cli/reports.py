@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from boardkit.client.signals import Interrupted
 from boardkit.errors import BoardkitError, InvalidInput, StorageError, TimedOut
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit_cli.output import hint, say, styled
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ _BY_ENDING = {
 
 
 def _module(form: ReportFormat) -> Any:
-    return import_module(f"boardkit.audit.formats.{'as_json' if form == 'json' else form}")
+    return import_module(f"boardkit.views.{'as_json' if form == 'json' else form}")
 
 
 def _destination(given: str, otherwise: ReportFormat) -> tuple[ReportFormat, str]:
@@ -142,8 +142,8 @@ def _summarise(markdown: str) -> None:
 def follow(auditor: "Auditor", as_json: bool) -> "Report":
     """Until it is told to stop, or nobody is reading. Returns the latest verdict."""
     from boardkit.audit.follow import Follower
-    from boardkit.audit.formats.as_json import finding_object, inert_json
-    from boardkit.audit.formats.text import finding_lines
+    from boardkit.views.as_json import finding_object, inert_json
+    from boardkit.views.text import finding_lines
 
     def show(finding: "Finding") -> None:
         if as_json:
@@ -169,8 +169,8 @@ def write_waivers(
     until: str | None,
 ) -> "Report":
     from boardkit.audit.findings import UNWAIVABLE
-    from boardkit.audit.formats.wording import counted
     from boardkit.audit.waivers import waive_findings
+    from boardkit.views.wording import counted
 
     report, added = waive_findings(audit, policy, file, reason, until)
     hint(f"boardkit: added {counted(added, 'waiver')} to {one_line(file)}, for the next run")

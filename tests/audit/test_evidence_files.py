@@ -6,7 +6,7 @@ import pytest
 
 from audit.scenes import key_file, save, team_wall
 from boardkit import Identity
-from boardkit.audit.sshsig import signers_line
+from boardkit.audit.proofs.sshsig import signers_line
 
 
 @pytest.mark.parametrize("command", ["snapshot", "checkpoint"])

@@ -13,14 +13,14 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from audit.scenes import finish, pinned, save, serving, team_wall
-from boardkit.audit.findings import RULES
+from boardkit.views.rules import RULES
 from boardkit_cli.reports import ReportFormat
 from support.programs import ROOT, vector_file
 from support.walls import Wall
 
 FORMS = list(ReportFormat)
 ALL_FILES = [f"--output={form}=out/{form}" for form in FORMS]
-SCHEMA = json.loads(files("boardkit.audit.formats").joinpath("report.schema.json").read_text())
+SCHEMA = json.loads(files("boardkit.views").joinpath("report.schema.json").read_text())
 NASTY = [
     "<script>alert(1)</script>]]>",
     "\x1b[2J\x9b31m\x07\x7f",
@@ -200,7 +200,7 @@ def test_the_step_summary_has_what_ten_annotations_cannot(run, monkeypatch):
     assert summary.startswith("Earlier.\n")
     assert all(f"'task-{number}'" in summary for number in range(25))
 
-    monkeypatch.setattr("boardkit.audit.formats.github.STEP_SUMMARY_BYTES", len(summary) + 900)
+    monkeypatch.setattr("boardkit.views.github.STEP_SUMMARY_BYTES", len(summary) + 900)
     run("verify", "wall.txt", "--format=github", exits=1)
     assert "does not fit" in Path("summary").read_text()[len(summary) :][:1000]
 

@@ -20,9 +20,9 @@ from audit.scenes import (
     signers_file,
     team_wall,
 )
+from boardkit.audit.provenance import describe_artifacts
 from boardkit.audit.trust import load_signers
-from boardkit.core.notes import to_base64
-from boardkit.provenance import describe_artifacts
+from boardkit.format.notes import to_base64
 from support.programs import program
 from support.walls import Wall, key_of
 

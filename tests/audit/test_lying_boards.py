@@ -9,7 +9,7 @@ import pytest
 from nacl.signing import VerifyKey
 
 from audit.scenes import finish, key_file, pinned, save, serving, team_wall
-from boardkit.core.notes import parse_checkpoint
+from boardkit.format.notes import parse_checkpoint
 from support.walls import Wall, key_of, signed_data
 
 

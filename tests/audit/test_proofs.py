@@ -10,9 +10,9 @@ import pytest
 
 from audit.scenes import save
 from boardkit import Identity
-from boardkit.core.merkle import Tree, leaf_hash
-from boardkit.core.notes import Note, parse_head, parse_note
-from boardkit.core.proofs import Prover, is_consistent, is_included
+from boardkit.format.merkle import Tree, leaf_hash
+from boardkit.format.notes import Note, parse_head, parse_note
+from boardkit.format.proofs import Prover, is_consistent, is_included
 from support.programs import program, unavailable, vector_file
 from support.walls import Wall
 

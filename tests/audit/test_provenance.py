@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from boardkit import InvalidInput
-from boardkit.provenance import command_digest, describe_artifacts
+from boardkit.audit.provenance import command_digest, describe_artifacts
 
 
 def test_a_commands_digest_is_that_of_its_compact_json():

@@ -7,10 +7,10 @@ import pytest
 
 from audit.scenes import identity, key_file, pinned, save, signers_file, team_wall
 from boardkit import Head
-from boardkit.core.frames import parse_frame
-from boardkit.core.inclusions import write_receipt
-from boardkit.core.notes import make_checkpoint
-from boardkit.core.proofs import Prover
+from boardkit.format.frames import parse_frame
+from boardkit.format.inclusions import write_receipt
+from boardkit.format.notes import make_checkpoint
+from boardkit.format.proofs import Prover
 from support.programs import ROOT, program
 from support.walls import Wall, key_of
 

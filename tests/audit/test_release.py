@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from audit.scenes import finish, identity, pinned, save, serving, signer_line
 from boardkit import InvalidInput, Policy, Requirement, load_policy, verify
-from boardkit.provenance import command_digest, describe_artifacts
+from boardkit.audit.provenance import command_digest, describe_artifacts
 from boardkit_cli.reports import ReportFormat
 from support.walls import Wall, key_of
 

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from boardkit.spreadsheet import csv_text
+from boardkit.views.spreadsheet import csv_text
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 from audit.scenes import identity, key_file, pinned, save, serving, signers_file, team_wall
 from boardkit import Client, Head, HistoryRewritten, verify
-from boardkit.audit.witnesses import sign_head
+from boardkit.audit.proofs.witnesses import sign_head
 from boardkit.client.base import connection_of
-from boardkit.core.notes import make_checkpoint
+from boardkit.format.notes import make_checkpoint
 from support.walls import Wall
 
 

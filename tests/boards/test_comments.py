@@ -2,9 +2,9 @@ import pytest
 
 from boardkit import BoardMissing, BoardUnreachable, HistoryRewritten, Refused, verify
 from boardkit.boards.issues import GitHubBoard
-from boardkit.flows.read import queries
-from boardkit.flows.read.queries import Query
-from boardkit.flows.write import posts
+from boardkit.sync.read import queries
+from boardkit.sync.read.queries import Query
+from boardkit.sync.write import posts
 from support.stand_ins import Answer, GitHubStandIn, Site, served
 from support.virtual_time import World
 from support.walls import Wall

@@ -17,7 +17,7 @@ from boardkit import Client, Identity, verify
 from boardkit.adapter import Transient
 from boardkit.boards.address import parse_address
 from boardkit.boards.registry import BoardOptions, open_board
-from boardkit.flows.adapter import USUAL_SETTLE_SECONDS
+from boardkit.sync.adapter import USUAL_SETTLE_SECONDS
 from boardkit.testing.proxy import FaultProxy
 from support import forges
 from support.doctor import examine

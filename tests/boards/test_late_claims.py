@@ -3,14 +3,14 @@
 import pytest
 
 from boardkit import BoardkitError
-from boardkit.core.writer import draft
-from boardkit.flows.adapter import Board, CursorLost, Page, Transient
-from boardkit.flows.effects import Sleep
-from boardkit.flows.read.catch_up import catch_up
-from boardkit.flows.tasks.claim import claim
-from boardkit.flows.write import posts
-from boardkit.flows.write.delivery import Delivery
-from boardkit.flows.write.signing import sign
+from boardkit.format.writer import draft
+from boardkit.sync.adapter import Board, CursorLost, Page, Transient
+from boardkit.sync.effects import Sleep
+from boardkit.sync.read.catch_up import catch_up
+from boardkit.sync.write import posts
+from boardkit.sync.write.delivery import Delivery
+from boardkit.sync.write.signing import sign
+from boardkit.work.claim import claim
 from support.virtual_time import World
 from support.walls import Wall
 

@@ -11,12 +11,12 @@ from boardkit.boards.bboard import Bboard
 from boardkit.boards.issues import GitHubBoard
 from boardkit.boards.ntfy import NtfyBoard
 from boardkit.boards.page import TextBoard
-from boardkit.core.signatures import CHECK_BYTES, Checker
 from boardkit.errors import BoardUnreachable
-from boardkit.flows.effects import Sleep
-from boardkit.flows.read import queries
-from boardkit.flows.read.queries import Query
-from boardkit.flows.write import open, posts
+from boardkit.format.signatures import CHECK_BYTES, Checker
+from boardkit.sync.effects import Sleep
+from boardkit.sync.read import queries
+from boardkit.sync.read.queries import Query
+from boardkit.sync.write import open, posts
 from support.stand_ins import Answer, BboardStandIn, GitHubStandIn, Service, served
 from support.virtual_time import World
 from support.walls import Wall

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from boardkit import BoardUnreachable, verify
-from boardkit.audit.formats.as_json import finding_object
-from boardkit.core.times import format_time
+from boardkit.format.times import format_time
+from boardkit.views.as_json import finding_object
 from core.reading import Reading
 
 NO_VERDICT = {"ok": None}

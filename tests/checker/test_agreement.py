@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from boardkit.audit.formats.html import HtmlReport
-from boardkit.audit.formats.html.standing import TONES
-from boardkit.core.catalogue import RULES
-from boardkit.core.times import parse_time
+from boardkit.format.times import parse_time
+from boardkit.state.catalogue import RULES
+from boardkit.views.html import HtmlReport
+from boardkit.views.html.standing import TONES
 from checker.comparing import NO_VERDICT, both_conclusions, javascript, python_report
 from checker.differing_boards import differing_board
 from pages.scenes import busy_wall

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from boardkit import verify
-from boardkit.audit.formats.as_json import report_object
+from boardkit.views.as_json import report_object
 from support.cli import boardkit, boardkit_json
 from support.programs import ROOT
 

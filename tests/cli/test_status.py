@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from boardkit import Identity, NewTask, Worker
-from boardkit.core.terms import RUN_ONLY
-from boardkit.core.why import Explainer, age
+from boardkit.state.terms import RUN_ONLY
+from boardkit.state.why import Explainer, age
 from support.cli import boardkit, boardkit_json, eventually, start_boardkit
 from support.programs import program
 
@@ -113,7 +113,7 @@ def test_every_task_says_why_it_is_as_it_is(lead, bo):
 
 
 def stand_down(client, lease):
-    from boardkit.flows.tasks.finish import end
+    from boardkit.work.finish import end
 
     rival = "11111111-1111-4111-8111-111111111111"
     client._driver.run(end(client._session, lease._hold, "fail", elsewhere=[rival]))

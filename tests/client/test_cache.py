@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from boardkit import NoSuchTask, WrongBoard, verify
-from boardkit.core import signatures
+from boardkit.format import signatures
 from support.programs import ROOT
 from support.verdicts import findings
 

@@ -52,6 +52,6 @@ def test_no_yield_from_is_forgotten():
 
 
 def test_a_forgotten_one_would_be_found():
-    path = ROOT / "boardkit" / "flows" / "write" / "open.py"
+    path = ROOT / "boardkit" / "sync" / "write" / "open.py"
     careless = path.read_text().replace("yield from catch_up(", "catch_up(", 1)
     assert len(list(forgotten(path, ast.parse(careless)))) == 1

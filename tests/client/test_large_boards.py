@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from boardkit.core import reader
-from boardkit.flows import progress, session
+from boardkit.state import reader
 from boardkit.storage.cache import database, rows
+from boardkit.sync import session
+from boardkit.sync.read import progress
 from support.walls import Wall
 
 

@@ -21,7 +21,7 @@ from boardkit import (
     WrongBoard,
     verify,
 )
-from boardkit.locks import locked
+from boardkit.storage.locks import locked
 from support.verdicts import entries, findings, texts
 from support.walls import Wall
 

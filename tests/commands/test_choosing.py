@@ -72,7 +72,7 @@ def test_run_says_that_a_task_waits_for_approval_or_a_time(board):
 
 @pytest.mark.slow
 def test_a_task_that_another_claim_may_have_started_is_in_doubt_not_failed(board, connect):
-    from boardkit.flows.tasks.finish import end
+    from boardkit.work.finish import end
 
     board.add_task("t")
     lease = connect(board.url, Identity.default()).claim("t")

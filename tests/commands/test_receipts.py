@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from boardkit.provenance import command_digest
+from boardkit.audit.provenance import command_digest
 from support.cli import boardkit
 
 pytestmark = pytest.mark.slow

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from boardkit.core.reader import Reader
-from boardkit.core.threads import reply_trees
+from boardkit.state.reader import Reader
+from boardkit.state.threads import reply_trees
 from core.model import Model
 from support.walls import key_of
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from boardkit.core.times import to_ms
+from boardkit.format.times import to_ms
 from core.model import Model
 from core.reading import Reading, assert_agrees, in_random_pieces
 from support.programs import ROOT

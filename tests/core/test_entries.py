@@ -111,7 +111,7 @@ def test_the_open_is_an_accepted_entry_too():
 
 
 def test_a_body_past_the_limit_is_malformed_even_if_its_start_would_do(monkeypatch):
-    monkeypatch.setattr("boardkit.core.sendings.BODY_BYTES", 2)
+    monkeypatch.setattr("boardkit.state.sendings.BODY_BYTES", 2)
     wall = Wall()
     wall.append(*wall.sign_parts("ada", "witness", "{}{}", 2))
     assert Reading([wall.data], wall.now_ms).codes == ["malformed-entry"]

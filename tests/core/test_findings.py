@@ -2,8 +2,8 @@
 
 import re
 
-from boardkit.core.catalogue import RULES
-from boardkit.core.findings import Finding
+from boardkit.state.catalogue import RULES
+from boardkit.state.findings import Finding
 from core.reading import read
 from support.programs import ROOT
 from support.walls import Wall, key_of

@@ -2,8 +2,8 @@
 
 import pytest
 
-from boardkit.core.frames import BOARD_ID, KEY, START, parse_frame
-from boardkit.core.scanner import Damage, Scanner
+from boardkit.format.frames import BOARD_ID, KEY, START, parse_frame
+from boardkit.format.scanner import Damage, Scanner
 from core.reading import Reading, read
 from support.walls import Wall, key_of
 

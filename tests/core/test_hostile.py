@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from boardkit.core.entries import entry_tag
-from boardkit.core.threads import reply_trees
+from boardkit.state.entries import entry_tag
+from boardkit.state.threads import reply_trees
 from core.hostile_boards import HOSTILE
 from core.reading import Reading, read
 from support.walls import Wall, key_of

@@ -2,7 +2,7 @@
 
 import pytest
 
-from boardkit.core.members import Member
+from boardkit.state.members import Member
 from core.reading import read
 from support.walls import Wall, key_of
 

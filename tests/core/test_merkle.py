@@ -1,6 +1,6 @@
 import json
 
-from boardkit.core.merkle import EMPTY_HEAD, Head, Tree, leaf_hash
+from boardkit.format.merkle import EMPTY_HEAD, Head, Tree, leaf_hash
 from core.model import merkle_root
 from support.programs import vector_file
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from boardkit.core.reader import Reader
-from boardkit.core.store import Store
+from boardkit.state.reader import Reader
+from boardkit.state.store import Store
 from core.model import Model
 from core.nasty_boards import nasty_board
 from core.reading import Reading, assert_agrees, in_random_pieces

@@ -1,7 +1,7 @@
 import random
 
-from boardkit.core import packed
-from boardkit.core.packed import PackedTable
+from boardkit.state import packed
+from boardkit.state.packed import PackedTable
 
 
 def test_a_packed_table_answers_as_a_dict_does(monkeypatch):

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from boardkit import parallel
-from boardkit.core.signatures import CHECK_BYTES, pack_check
-from boardkit.parallel import ParallelChecker
+from boardkit.client import parallel
+from boardkit.client.parallel import ParallelChecker
+from boardkit.format.signatures import CHECK_BYTES, pack_check
 from core.reading import Reading
 from support.walls import Wall
 

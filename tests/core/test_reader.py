@@ -2,9 +2,9 @@
 
 import pytest
 
-from boardkit.core.reader import Reader
-from boardkit.core.signatures import Checker
-from boardkit.core.store import Store
+from boardkit.format.signatures import Checker
+from boardkit.state.reader import Reader
+from boardkit.state.store import Store
 from support.walls import Wall
 
 

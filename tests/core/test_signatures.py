@@ -5,8 +5,8 @@ import subprocess
 import pytest
 from nacl import bindings
 
-from boardkit.core.frames import START, parse_frame
-from boardkit.core.signatures import NAMESPACE, is_valid, signed_data, ssh_key_blob, ssh_string
+from boardkit.format.frames import START, parse_frame
+from boardkit.format.signatures import NAMESPACE, is_valid, signed_data, ssh_key_blob, ssh_string
 from core.reading import read
 from core.writing import write
 from support.programs import program, vector_file

@@ -1,6 +1,6 @@
 """Section 4."""
 
-from boardkit.core.threads import reply_trees
+from boardkit.state.threads import reply_trees
 from core.reading import read
 from support.walls import Wall
 

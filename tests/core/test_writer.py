@@ -10,8 +10,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from boardkit.core.writer import derived_uuid, draft, escape, pack_appends
 from boardkit.errors import InvalidInput
+from boardkit.format.writer import derived_uuid, draft, escape, pack_appends
 from core.reading import Reading
 from core.writing import broken_writing_rules, write
 from support.walls import Wall
@@ -162,7 +162,7 @@ def test_a_body_over_16_mib_is_refused_as_a_draft():
 
 
 def test_a_body_that_grows_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("boardkit.core.writer.BODY_BYTES", 3000)
+    monkeypatch.setattr("boardkit.format.writer.BODY_BYTES", 3000)
     assert write(Wall(), {"a": "x" * 2992}, "x-note", cap=1000)
     for text, in_base64 in [("é" * 1497, False), ("<" * 499, False), ("x" * 2243, True)]:
         with pytest.raises(InvalidInput, match="once encoded"):

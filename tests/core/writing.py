@@ -2,8 +2,8 @@
 
 import unicodedata
 
-from boardkit.core.merkle import Head
-from boardkit.core.writer import Stamp, draft, sign_frames
+from boardkit.format.merkle import Head
+from boardkit.format.writer import Stamp, draft, sign_frames
 from support.walls import key_of, signing_key_of
 
 

@@ -219,7 +219,7 @@ def test_five_machines_with_skewed_clocks_run_each_slot_once(board_url, connect,
     code = """
         import sys, time, boardkit
         from boardkit.client.driver import SystemHost
-        from boardkit.flows.worker import schedules
+        from boardkit.work.worker import schedules
         url, home, began, skew = *sys.argv[1:3], float(sys.argv[3]), int(sys.argv[4])
         SystemHost.now_ms = lambda _: int((began + 20 * (time.time() - began) + skew) * 1000)
         schedules._LONGEST_NAP_SECONDS = 0.02

@@ -19,7 +19,7 @@ from boardkit import (
     current_lease,
     verify,
 )
-from boardkit.flows.tasks.finish import end
+from boardkit.work.finish import end
 from support.cli import eventually
 from support.verdicts import entries, findings
 from support.workers import got

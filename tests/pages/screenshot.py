@@ -11,7 +11,7 @@ from pathlib import Path
 from browsing import chromium
 
 from boardkit import verify
-from boardkit.audit.formats.html import HtmlReport
+from boardkit.views.html import HtmlReport
 
 PICTURE = Path(__file__).resolve().parents[2] / "docs" / "report.png"
 WIDTH = 1100

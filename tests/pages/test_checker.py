@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 from boardkit import limits
-from boardkit.audit.formats.as_json import report_object
-from boardkit.core.times import parse_time
+from boardkit.format.times import parse_time
+from boardkit.views.as_json import report_object
 from checker.comparing import conclusions, python_report
 from pages import hostile, scenes
 from pages.browsing import tab_through

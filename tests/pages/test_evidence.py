@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from boardkit import verify
-from boardkit.audit import evidence
+from boardkit.audit.proofs import evidence
 from pages import hostile, scenes
 from pages.test_checker import text, verdict
 from support.cli import boardkit

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from boardkit import verify
-from boardkit.audit.formats.html import HtmlReport
-from boardkit.audit.report import Check, Waived
-from boardkit.core.entries import Entry
+from boardkit.state.entries import Entry
+from boardkit.views.html import HtmlReport
+from boardkit.views.report import Check, Waived
 from pages import hostile
 from pages.scenes import moved_wall
 from support.walls import Wall, key_of

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from boardkit import verify
-from boardkit.audit.formats.html import HtmlReport
+from boardkit.views.html import HtmlReport
 from pages import scenes
 from pages.publishing import publish
 from support.walls import key_of

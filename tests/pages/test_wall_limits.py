@@ -7,7 +7,6 @@ import httpx
 import pytest
 
 from boardkit import limits
-from boardkit.core.reader import Reader
 from boardkit.server.app import build_app
 from boardkit.server.metrics import Metrics
 from boardkit.server.service import BoardService
@@ -15,6 +14,7 @@ from boardkit.server.settings import Settings
 from boardkit.server.stores import open_database
 from boardkit.server.stores.store import Store
 from boardkit.server.wall import serving
+from boardkit.state.reader import Reader
 from support.walls import Wall
 
 WALL = Wall()

@@ -133,7 +133,7 @@ def values(item, path=""):
 
 def test_the_report_fits_the_schema_and_todays_says_the_same(audit):
     stored, today = json.loads(Path("report.json").read_text()), boardkit_json(*audit)
-    schema = ROOT / "boardkit" / "audit" / "formats" / "report.schema.json"
+    schema = ROOT / "boardkit" / "views" / "report.schema.json"
     jsonschema.validate(stored, json.loads(schema.read_text()))
     assert stored.keys() <= today.keys()
     assert set(values(stored)) - set(values(today)) == set()

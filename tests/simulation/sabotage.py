@@ -4,15 +4,15 @@ from contextlib import contextmanager
 from copy import copy
 from unittest.mock import patch
 
-from boardkit.flows.read import guards
-from boardkit.flows.stores import Notebook
-from boardkit.flows.tasks import claim, clocks, keeper, start
-from boardkit.flows.tasks.lease import LeaseState, adopt, check
-from boardkit.flows.tasks.rivals import Race
-from boardkit.flows.worker import loop
-from boardkit.flows.worker.backlog import Backlog
-from boardkit.flows.write.delivery import Delivery
+from boardkit.sync.read import guards
+from boardkit.sync.stores import Notebook
+from boardkit.sync.write.delivery import Delivery
 from boardkit.testing import forks, scenes
+from boardkit.work import claim, clocks, keeper, start
+from boardkit.work.lease import LeaseState, adopt, check
+from boardkit.work.rivals import Race
+from boardkit.work.worker import loop
+from boardkit.work.worker.backlog import Backlog
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Faults that seeded runs have found in the flows, each cut down to a scenario."""
 
-from boardkit.flows.write import grants
+from boardkit.sync.write import grants
 from boardkit.testing import Simulation
 from simulation.scenarios import entries, runs, task, until_started
 

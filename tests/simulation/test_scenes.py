@@ -2,7 +2,7 @@ from unittest.mock import patch
 
 import pytest
 
-from boardkit.flows.read import guards
+from boardkit.sync.read import guards
 from boardkit.testing.scenes import SCENES, play
 from simulation.sabotage import SCENE_RULES
 

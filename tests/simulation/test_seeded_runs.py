@@ -7,8 +7,8 @@ from dataclasses import fields, replace
 import pytest
 
 from boardkit import InvalidInput, NoSuchTask, verify
-from boardkit.core.reader import Reader
-from boardkit.flows.signed import Receipt
+from boardkit.state.reader import Reader
+from boardkit.sync.signed import Receipt
 from boardkit.testing import Faults, MemoryBoard, Simulation, invariants, simulate
 from boardkit.testing.network import SharedVerdicts
 from simulation.sabotage import RULES

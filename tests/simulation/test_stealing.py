@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from boardkit import NewTask
-from boardkit.flows.worker.steal_policy import Queue, Situation, steal_from_slowest
 from boardkit.testing import Simulation
+from boardkit.work.worker.steal_policy import Queue, Situation, steal_from_slowest
 from simulation.scenarios import entries, makespan, moves, runs, task, until_started
 
 

@@ -5,11 +5,11 @@ from itertools import pairwise
 import pytest
 
 from boardkit import NewTask
-from boardkit.flows.tasks import claim
-from boardkit.flows.worker import steal
-from boardkit.flows.worker.backlog import Backlog
-from boardkit.flows.worker.steal_policy import steal_from_slowest
 from boardkit.testing import Simulation
+from boardkit.work import claim
+from boardkit.work.worker import steal
+from boardkit.work.worker.backlog import Backlog
+from boardkit.work.worker.steal_policy import steal_from_slowest
 from simulation.scenarios import entries, makespan, moves, runs, task, until_started
 
 

@@ -1,5 +1,5 @@
 from boardkit.client.base import connection_of
-from boardkit.flows import doctor
+from boardkit.sync import doctor
 
 
 def examine(client, *, write=False):

@@ -11,11 +11,11 @@ import uuid
 from functools import cache
 
 from boardkit import Identity
-from boardkit.flows.adapter import Transient
-from boardkit.flows.effects import Await, Call, Reply, Request, Sleep
-from boardkit.flows.places import Places
-from boardkit.flows.session import Session
-from boardkit.flows.stores import Outbox
+from boardkit.sync.adapter import Transient
+from boardkit.sync.effects import Await, Call, Reply, Request, Sleep
+from boardkit.sync.read.places import Places
+from boardkit.sync.session import Session
+from boardkit.sync.stores import Outbox
 from support.stand_ins import Answer, Asked
 
 

@@ -13,10 +13,10 @@ from boardkit.boards.extract.json import as_shown
 from boardkit.boards.page import TextBoard
 from boardkit.boards.web import PLAIN_TEXT, next_in_header
 from boardkit.errors import BoardUnreachable, InvalidInput, LimitExceeded, Refused
-from boardkit.flows.adapter import Page
-from boardkit.flows.effects import Flow, Reply, exchange
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
 from boardkit.limits import REPLY_BYTES
+from boardkit.sync.adapter import Page
+from boardkit.sync.effects import Flow, Reply, exchange
 
 
 class DescribedBoard(TextBoard):

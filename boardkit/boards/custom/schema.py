@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
 from boardkit.limits import DEFAULT_CAP_BYTES, DESCRIPTION_BYTES, SMALLEST_CAP_BYTES
-from boardkit.textfiles import read_text
+from boardkit.storage.textfiles import read_text
 
 VERSION = 1
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")

@@ -7,10 +7,10 @@ from functools import partial
 from itertools import islice
 from unicodedata import normalize
 
-from boardkit.core.findings import Finding
-from boardkit.core.frames import NO_BOARD, START, Frame, parse_frame
-from boardkit.core.signatures import is_signed
 from boardkit.errors import BoardUnreachable
+from boardkit.format.frames import NO_BOARD, START, Frame, parse_frame
+from boardkit.format.signatures import is_signed
+from boardkit.state.findings import Finding
 
 ADVICE = "Get the board's raw text, or a copy that nothing has reformatted."
 _BROKEN = "lines were broken inside a signature or another field"

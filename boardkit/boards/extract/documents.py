@@ -15,7 +15,7 @@ from typing import IO, Literal
 from boardkit.boards.extract.damage import Inspection
 from boardkit.errors import BoardUnreachable, LimitExceeded
 from boardkit.limits import DOCUMENT_BYTES, MIB
-from boardkit.textfiles import marked_encoding
+from boardkit.storage.textfiles import marked_encoding
 
 Form = Literal["text", "html", "json"]
 #: How much of a document's start decides its form.

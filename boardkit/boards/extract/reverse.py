@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import IO
 
-from boardkit.core.frames import START, Frame, parse_frame
+from boardkit.format.frames import START, Frame, parse_frame
 from boardkit.limits import CANDIDATE_CHARS, MIB
 
 _START = START.encode()

@@ -1,4 +1,4 @@
-// Where each task stands, in the words of audit/formats/html/standing.py. The verdict gives a
+// Where each task stands, in the words of views/html/standing.py. The verdict gives a
 // task's state; this adds what its entries say about why it is in that state.
 
 import { isHex64 } from "../reader/bodies.js";

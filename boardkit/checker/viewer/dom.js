@@ -2,7 +2,7 @@
 
 /** @typedef {Node | string | false | null | undefined} Child What is false or absent is left out. */
 
-// The same rule as `as_written` in audit/formats/html/markup.py.
+// The same rule as `as_written` in views/html/markup.py.
 const MAY_HIDE =
   /\u{1f3f4}\u{e0067}\u{e0062}(?:\u{e0065}\u{e006e}\u{e0067}|\u{e0073}\u{e0063}\u{e0074}|\u{e0077}\u{e006c}\u{e0073})\u{e007f}|[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\ufffe\uffff]/gu;
 const ORDINARY =

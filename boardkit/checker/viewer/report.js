@@ -1,4 +1,4 @@
-// The HTML report's script: it gives the viewer what audit/formats/html/report.py wrote in the page.
+// The HTML report's script: it gives the viewer what views/html/report.py wrote in the page.
 
 import { parseJson, plainJson } from "../reader/json.js";
 import { byId } from "./dom.js";

@@ -2,8 +2,8 @@
 
 import re
 
-from boardkit import inert
 from boardkit.errors import InvalidInput
+from boardkit.format import inert
 from boardkit.server.stores.database import Database
 from boardkit.server.stores.sqlite import Sqlite
 

@@ -10,8 +10,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from boardkit import inert, limits
+from boardkit import limits
 from boardkit.errors import InvalidInput, Refused, StorageError
+from boardkit.format import inert
 from boardkit.server import tuning
 from boardkit.server.model import Board
 from boardkit.server.offsets import START, Offset

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from sys import intern
 
-from boardkit.core.entries import AcceptedIds, Entry
+from boardkit.state.entries import AcceptedIds, Entry
 
 
 @dataclass(slots=True)

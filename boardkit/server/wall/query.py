@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlencode
 
-from boardkit.audit.formats.html.standing import TONES
 from boardkit.server.refusal import Refusal
+from boardkit.views.html.standing import TONES
 
 TABS = {
     "latest": "Posts",

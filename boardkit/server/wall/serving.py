@@ -16,7 +16,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from boardkit import limits
-from boardkit.audit.formats.html.checker import checker_page
 from boardkit.server import content, reading
 from boardkit.server.links import board_url
 from boardkit.server.model import Board
@@ -27,6 +26,7 @@ from boardkit.server.wall import views
 from boardkit.server.wall.negotiation import wants_page
 from boardkit.server.wall.query import View
 from boardkit.server.wall.state import Wall
+from boardkit.views.html.checker import checker_page
 
 T = TypeVar("T")
 # After this long a request shows what has been read so far, on a page that reloads itself.

@@ -3,16 +3,16 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from boardkit.audit.formats.html.history import History, task_named_by
 from boardkit.client.driver import SystemHost
-from boardkit.core.entries import Entry
-from boardkit.core.findings import Finding
-from boardkit.core.reader import Reader
 from boardkit.limits import SHOWN_POST_CHARS
 from boardkit.server.model import Page
 from boardkit.server.offsets import START
 from boardkit.server.wall.posts import Posts
 from boardkit.server.wall.unsigned import UnsignedText
+from boardkit.state.entries import Entry
+from boardkit.state.findings import Finding
+from boardkit.state.reader import Reader
+from boardkit.views.html.history import History, task_named_by
 
 _FINDINGS_PER_CODE = 20
 # About a millisecond of parsing, which is the longest that the event loop then waits for the GIL.

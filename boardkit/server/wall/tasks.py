@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from boardkit.audit.formats.html.standing import TONES, Standing, standing_of
-from boardkit.core.entries import Entry
-from boardkit.core.tasks import Task
-from boardkit.core.times import format_time
-from boardkit.core.why import Explainer
+from boardkit.format.times import format_time
 from boardkit.server.wall.state import Wall
+from boardkit.state.entries import Entry
+from boardkit.state.tasks import Task
+from boardkit.state.why import Explainer
+from boardkit.views.html.standing import TONES, Standing, standing_of
 
 _RANKS = {status: rank for rank, status in enumerate(TONES)}
 

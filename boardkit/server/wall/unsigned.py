@@ -3,8 +3,8 @@
 import codecs
 from dataclasses import dataclass, replace
 
-from boardkit.core.frames import START, TRAILER, parse_frame
-from boardkit.core.scanner import Scanner
+from boardkit.format.frames import START, TRAILER, parse_frame
+from boardkit.format.scanner import Scanner
 from boardkit.limits import SHOWN_POST_CHARS
 
 

@@ -6,12 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from boardkit.audit.formats.html import markup
-from boardkit.audit.formats.html.standing import TONES, troubles
 from boardkit.client.driver import SystemHost
-from boardkit.core.kinds import EVERYONE
-from boardkit.core.members import in_order
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
+from boardkit.format.kinds import EVERYONE
 from boardkit.limits import MIB, SHOWN_POST_CHARS, WALL_BYTES
 from boardkit.server.refusal import Refusal
 from boardkit.server.wall import values
@@ -19,6 +16,9 @@ from boardkit.server.wall.posts import Post
 from boardkit.server.wall.query import TABS, View
 from boardkit.server.wall.state import Wall
 from boardkit.server.wall.tasks import Tasks
+from boardkit.state.members import in_order
+from boardkit.views.html import markup
+from boardkit.views.html.standing import TONES, troubles
 
 _STYLE = markup.style("page.css", "wall.css")
 POLICY = markup.security_policy(_STYLE, forms="'self'") + "; frame-ancestors 'none'"

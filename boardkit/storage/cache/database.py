@@ -17,20 +17,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from boardkit.core.merkle import EMPTY_HEAD, Head, Tree
-from boardkit.core.store import Store
 from boardkit.errors import StorageError
-from boardkit.flows.effects import Flow, call
-from boardkit.flows.stores import Bookmark, Cache
+from boardkit.format.merkle import EMPTY_HEAD, Head, Tree
+from boardkit.state.store import Store
 from boardkit.storage.cache.frozen import freeze, thaw
 from boardkit.storage.cache.rows import LazyStore, Refill, Row
 from boardkit.storage.files import make_private_folder
+from boardkit.sync.effects import Flow, call
+from boardkit.sync.stores import Bookmark, Cache
 from boardkit.version import __version__
 
 logger = logging.getLogger("boardkit")
 
 # Values are pickled classes of this very program, so each version has a cache of its own.
-VERSION = f"9-{__version__}-py{sys.version_info[0]}.{sys.version_info[1]}"
+VERSION = f"10-{__version__}-py{sys.version_info[0]}.{sys.version_info[1]}"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS identity (only INTEGER PRIMARY KEY, token BLOB);
 CREATE TABLE IF NOT EXISTS heads (size INTEGER PRIMARY KEY, root TEXT, bookmark BLOB);

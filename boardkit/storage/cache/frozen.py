@@ -8,8 +8,8 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from boardkit.core.entries import Entry
-from boardkit.core.tasks import Task
+from boardkit.state.entries import Entry
+from boardkit.state.tasks import Task
 
 # Most values are bytes, which are stored as they are, after this. No pickle begins with it.
 _RAW = b"="
@@ -29,7 +29,10 @@ class _DataOnly(pickle.Unpickler):
     """A cache may be restored from elsewhere, as in CI, so it may name only our data classes."""
 
     def find_class(self, module: str, name: str) -> Any:
-        ours = module.startswith("boardkit.core.") or module == "boardkit.flows.stores"
+        ours = (
+            module.startswith(("boardkit.format.", "boardkit.state."))
+            or module == "boardkit.sync.stores"
+        )
         if ours and "." not in name:
             found = super().find_class(module, name)
             if isinstance(found, type) and hasattr(found, "__dataclass_fields__"):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, MutableMapping
 from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
-from boardkit.core.merkle import EMPTY_HEAD, Head
-from boardkit.core.store import Store
 from boardkit.errors import StorageError
+from boardkit.format.merkle import EMPTY_HEAD, Head
+from boardkit.state.store import Store
 from boardkit.storage.cache.frozen import freeze
 
 T = TypeVar("T")

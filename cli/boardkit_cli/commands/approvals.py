@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boardkit.core.findings import who
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
+from boardkit.state.findings import who
 from boardkit_cli.connecting import writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption, TaskArgument

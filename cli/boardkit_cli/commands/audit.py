@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Annotated
 import typer
 
 from boardkit.errors import InvalidInput
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit_cli.audit_options import (
     AllowNoiseOption,
     BoardOption,
@@ -54,7 +54,7 @@ def snapshot(
     kind: KindOption = None,
 ) -> None:
     """Save a board's text, which then verifies offline to the same verdict."""
-    from boardkit.audit.snapshot import save_text
+    from boardkit.audit.proofs.snapshot import save_text
     from boardkit.audit.source import open_source
     from boardkit.boards.registry import BoardOptions
 
@@ -82,9 +82,9 @@ def checkpoint(
     settle: SettleOption = None,
 ) -> None:
     """Verify a board, and print its head as a signed C2SP checkpoint."""
-    from boardkit.audit.checkpoints import refuse_replacing_evidence, sign_checkpoint
-    from boardkit.audit.formats.as_json import inert_json
-    from boardkit.core.notes import verifier_key
+    from boardkit.audit.proofs.checkpoints import refuse_replacing_evidence, sign_checkpoint
+    from boardkit.format.notes import verifier_key
+    from boardkit.views.as_json import inert_json
 
     identity = load_identity(key)
     with _writing(output, "checkpoint", url, key) as file:
@@ -116,7 +116,7 @@ def witness(
 ) -> None:
     """Verify a board, and if it is ok, sign the head that was verified."""
     from boardkit import Client
-    from boardkit.audit.witnesses import post_checkpoint, sign_head
+    from boardkit.audit.proofs.witnesses import post_checkpoint, sign_head
     from boardkit.client.base import connection_of
 
     show_notices()
@@ -149,7 +149,7 @@ def prove(
     settle: SettleOption = None,
 ) -> None:
     """Write a receipt file for one entry, which `boardkit verify` checks offline."""
-    from boardkit.audit import receipt_files
+    from boardkit.audit.proofs import receipt_files
 
     identity = load_identity(key)
     with _writing(output, "receipt", url, key) as file:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
@@ -44,7 +44,7 @@ def init(
     """Open a board, and print its pinned URL: the one thing to share."""
     url = board.init(members=members, title=title, guards=guard or (), quorum=quorum)
     if guard:
-        from boardkit.flows.read.guards import survival
+        from boardkit.sync.read.guards import survival
 
         hint(survival(len(guard), quorum or len(guard) // 2 + 1))
     say_either(
@@ -167,7 +167,7 @@ def flush(
 @reads
 def forget(board: "Client") -> None:
     """Accept a board that was rewritten, as it is now. The outbox is kept."""
-    from boardkit.flows.read.losses import in_words
+    from boardkit.sync.read.losses import in_words
 
     forgotten = board.forget()
     head = forgotten.head

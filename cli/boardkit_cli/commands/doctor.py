@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit_cli.connecting import writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
@@ -14,7 +14,7 @@ from boardkit_cli.output import say, say_json, styled
 
 if TYPE_CHECKING:
     from boardkit import Client
-    from boardkit.flows.doctor import Diagnosis, Probes
+    from boardkit.sync.doctor import Diagnosis, Probes
 
 
 @writes
@@ -30,7 +30,7 @@ def doctor(
 ) -> None:
     """Say what kind of board this is, whether it works, and what your key may do."""
     from boardkit.client.base import connection_of
-    from boardkit.flows.doctor import examine
+    from boardkit.sync.doctor import examine
 
     connection = connection_of(board)
     found, probes = connection.run(examine(connection.session, write))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit_cli.audit_options import BoardOption, only, option
 from boardkit_cli.connecting import load_identity
 from boardkit_cli.options import (
@@ -25,9 +25,9 @@ def page(
     ] = None,
 ) -> None:
     """Write one web page that checks a board in any browser, with no network."""
-    from boardkit.audit.formats.html.checker import checker_page
     from boardkit.errors import InvalidInput
     from boardkit.storage.files import replacing
+    from boardkit.views.html.checker import checker_page
 
     if output is None:
         if sys.stdout.isatty():
@@ -54,9 +54,9 @@ def evidence(
     kind: KindOption = None,
 ) -> None:
     """Write a folder that a third party can check with only a browser and ssh-keygen."""
-    from boardkit.audit.evidence import write_evidence
-    from boardkit.audit.formats.wording import summary, verdict
+    from boardkit.audit.proofs.evidence import write_evidence
     from boardkit.boards.registry import BoardOptions
+    from boardkit.views.wording import summary, verdict
 
     options = BoardOptions(kind, None, reverse, settle=settle)
     pinned, identity = only("board", board), load_identity(key)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from boardkit import inert
 from boardkit.errors import InvalidInput, TimedOut
+from boardkit.format import inert
 from boardkit.limits import BODY_BYTES
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.listing import (
@@ -71,7 +71,7 @@ def post(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Sign a post, append it, and read it back."""
-    from boardkit.textfiles import read_bytes
+    from boardkit.storage.textfiles import read_bytes
 
     if text is None and data is None and file is None:
         raise InvalidInput("there is nothing to post", "Give TEXT, -, --data or --file.")
@@ -88,7 +88,7 @@ def post(
 
 
 def _standard_input() -> str:
-    from boardkit.textfiles import marked_encoding
+    from boardkit.storage.textfiles import marked_encoding
 
     data = sys.stdin.buffer.read(BODY_BYTES + 1)
     if len(data) > BODY_BYTES:
@@ -173,7 +173,7 @@ def _row(entry: "Entry") -> list[Any]:
 
 
 def _thread_lines(posts: "list[Entry]", full: bool) -> Iterator[str]:
-    from boardkit.core.threads import reply_trees
+    from boardkit.state.threads import reply_trees
 
     threads: dict[str, list[Entry]] = {}
     for each in posts:

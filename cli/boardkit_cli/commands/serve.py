@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from boardkit import inert, limits
+from boardkit import limits
 from boardkit.errors import InvalidInput
+from boardkit.format import inert
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
 from boardkit_cli.output import hint, say, say_json

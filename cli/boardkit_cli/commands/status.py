@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from boardkit.errors import BoardMissing, BoardUnreachable
-from boardkit.inert import as_json, one_line, quoted
+from boardkit.format.inert import as_json, one_line, quoted
 from boardkit_cli.commands.task.views import age_of, remedy_lines, task_object
 from boardkit_cli.connecting import reads
 from boardkit_cli.options import Format, FormatOption
@@ -17,8 +17,8 @@ from boardkit_cli.output import hint, say, styled
 
 if TYPE_CHECKING:
     from boardkit import Client
-    from boardkit.flows.read.status import Status
-    from boardkit.flows.read.surroundings import Surroundings
+    from boardkit.sync.read.standings import Status
+    from boardkit.sync.read.surroundings import Surroundings
 
 _STUCK_SHOWN = 5
 # A lease runs out with no news from the board, so a watch also looks this often.

@@ -194,7 +194,7 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
     is_new = reason is not None and file and not (os.path.exists(file) and os.path.getsize(file))
     policy = policy_from(None if is_new else file, given)
     if source != "-" and reason is None and not given["follow"] and is_receipt_file(source):
-        from boardkit.audit.receipt_files import verify_receipt
+        from boardkit.audit.proofs.receipt_files import verify_receipt
 
         return verify_receipt(
             source,
@@ -253,7 +253,8 @@ def explain(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Say what a finding means, and what to do about it."""
-    from boardkit.audit.findings import RULES, rule_for
+    from boardkit.audit.findings import rule_for
+    from boardkit.views.rules import RULES
 
     if code is not None:
         rule_for(code)

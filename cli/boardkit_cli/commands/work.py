@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from boardkit.errors import BoardkitError, InvalidInput, LeaseLost
-from boardkit.inert import one_line, quoted
+from boardkit.format.inert import one_line, quoted
 from boardkit_cli.connecting import writes
 from boardkit_cli.options import CanOption, SafetyOption, TaskArgument, json_option, parse_json
 from boardkit_cli.output import hint

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from boardkit import Client, Identity, InDoubt, verify
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit_cli.output import say
 
 _INVOICE = "invoice-7"

@@ -5,8 +5,8 @@ from uuid import uuid4
 
 from boardkit import Identity, Report
 from boardkit.client.driver import SystemHost
-from boardkit.core.bodies import Body
-from boardkit.core.writer import Stamp, draft, sign_frames
+from boardkit.format.bodies import Body
+from boardkit.format.writer import Stamp, draft, sign_frames
 from boardkit.limits import DEFAULT_CAP_BYTES
 
 _direct = build_opener(ProxyHandler({}))

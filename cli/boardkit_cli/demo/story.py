@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from boardkit import BoardkitError, Client, Identity, Report, verify
-from boardkit.audit.formats.text import report_lines
 from boardkit.testing.proxy import FaultProxy
+from boardkit.views.text import report_lines
 from boardkit_cli.demo import agents, restore, rogue
 from boardkit_cli.execution.family import Family, Streams
 from boardkit_cli.output import say, styled

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from boardkit import FinalFailure, InvalidInput, Lease, LeaseLost
+from boardkit.audit.provenance import describe_artifacts
 from boardkit.client.command_run import Stopped, hand_back, report_stop, terms_of
 from boardkit.client.signals import named
-from boardkit.flows.tasks.finish import EndedOtherwise
-from boardkit.flows.tasks.lease import check_lease
-from boardkit.inert import quoted
-from boardkit.provenance import describe_artifacts
+from boardkit.format.inert import quoted
+from boardkit.work.finish import EndedOtherwise
+from boardkit.work.lease import check_lease
 from boardkit_cli.execution.family import Family, find_program, get_ready
 from boardkit_cli.execution.record import Recording, ResultFile
 from boardkit_cli.execution.relay import check_output, check_reader, hand_over_all

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.inert import quoted
 from boardkit_cli.execution import inherited
 
 GRACE_SECONDS = 5.0

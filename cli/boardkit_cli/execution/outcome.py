@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from boardkit import inert
+from boardkit.audit.provenance import command_digest
 from boardkit.client.command_run import Outcome
 from boardkit.errors import LeaseLost, PossiblyCommitted
-from boardkit.inert import one_line, quoted
+from boardkit.format import inert
+from boardkit.format.inert import one_line, quoted
 from boardkit.limits import KEPT_OUTPUT_BYTES
-from boardkit.provenance import command_digest
 from boardkit_cli.commands.task.views import remedy_lines, sentence
 from boardkit_cli.exits import Exit
 from boardkit_cli.output import hint, say

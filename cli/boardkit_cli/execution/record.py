@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from boardkit.core.bodies import MalformedBody
+from boardkit.audit.provenance import command_digest
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.bodies import MalformedBody
+from boardkit.format.inert import quoted
 from boardkit.limits import RESULT_FILE_BYTES
-from boardkit.provenance import command_digest
-from boardkit.textfiles import read_text
+from boardkit.storage.textfiles import read_text
 from boardkit_cli.options import strict_json
 from boardkit_cli.output import hint
 

@@ -9,7 +9,7 @@ from boardkit.client.signals import (
     stopping_on_signals,
     was_ignored,
 )
-from boardkit.inert import one_line, quoted
+from boardkit.format.inert import one_line, quoted
 from boardkit_cli.execution.command import Command, Execution
 from boardkit_cli.execution.outcome import tell
 from boardkit_cli.exits import Exit

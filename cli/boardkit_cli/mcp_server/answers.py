@@ -10,11 +10,11 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from boardkit.core.entries import Entry
-from boardkit.core.findings import Finding
 from boardkit.errors import InvalidInput, LeaseLost, Refused
-from boardkit.flows.read.status import Standing
 from boardkit.limits import MCP_ANSWER_CHARS, MCP_FIELD_CHARS
+from boardkit.state.entries import Entry
+from boardkit.state.findings import Finding
+from boardkit.sync.read.standings import Standing
 
 Answer = dict[str, Any]
 

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, TypeVar
 from boardkit import AsyncClient
 from boardkit.client import delegation
 from boardkit.client.lease import AsyncLease
-from boardkit.core.bodies import is_equal
-from boardkit.core.entries import Entry
 from boardkit.errors import BoardkitError, InvalidInput, LeaseLost, PossiblyCommitted, Refused
-from boardkit.flows.signed import Receipt
-from boardkit.inert import one_line, quoted
+from boardkit.format.bodies import is_equal
+from boardkit.format.inert import one_line, quoted
 from boardkit.limits import MCP_LEASES
+from boardkit.state.entries import Entry
+from boardkit.sync.signed import Receipt
 from boardkit_cli.mcp_server.answers import Misuse, NotAllowed, NotHeld
 from boardkit_cli.output import hint
 

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from boardkit import AsyncClient, errors
 from boardkit.client.signals import stopping_on_signals
 from boardkit.errors import BoardkitError, InvalidKey, LeaseLost, PossiblyCommitted, StorageError
-from boardkit.inert import one_line
+from boardkit.format.inert import one_line
 from boardkit.version import __version__
 from boardkit_cli.exits import Exit
 from boardkit_cli.mcp_server.answers import NOTICE, Answer, Misuse, OwnWords, clip, encode, plain

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from boardkit import AsyncClient
-from boardkit.audit.report import Report
 from boardkit.client.delegation import is_movable
-from boardkit.core.entries import Entry
-from boardkit.core.frames import KEY
-from boardkit.core.tasks import Safety
 from boardkit.errors import BoardBehind, HistoryRewritten, TimedOut, WrongBoard
-from boardkit.flows.read.queries import TaskFilter
+from boardkit.format.frames import KEY
 from boardkit.limits import DURATION_SECONDS, MCP_FIELD_CHARS, MCP_WAIT_SECONDS
+from boardkit.state.entries import Entry
+from boardkit.state.tasks import Safety
+from boardkit.sync.read.queries import TaskFilter
+from boardkit.views.report import Report
 from boardkit_cli.mcp_server import answers
 from boardkit_cli.mcp_server.answers import Answer, Misuse, fitting, shown_entry, shown_result
 from boardkit_cli.mcp_server.leases import Leases

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from boardkit.client.signals import finish_uninterrupted
-from boardkit.core.bodies import is_equal
 from boardkit.errors import BoardkitError, BoardUnreachable, InvalidInput
-from boardkit.inert import as_json, quoted
+from boardkit.format.bodies import is_equal
+from boardkit.format.inert import as_json, quoted
 from boardkit_cli.commands.task import views
 from boardkit_cli.connecting import writes
 from boardkit_cli.exits import Exit

@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from boardkit.audit.policy import parse_duration
-from boardkit.core.bodies import MalformedBody
-from boardkit.core.kinds import check_fields
-from boardkit.core.times import parse_time
 from boardkit.errors import InvalidInput
-from boardkit.flows.tasks.manage import NewTask
-from boardkit.inert import quoted
+from boardkit.format.bodies import MalformedBody
+from boardkit.format.inert import quoted
+from boardkit.format.kinds import check_fields
+from boardkit.format.times import parse_time
 from boardkit.limits import TYPED_FILE_BYTES
-from boardkit.textfiles import decode_text, read_text
+from boardkit.storage.textfiles import decode_text, read_text
+from boardkit.work.manage import NewTask
 from boardkit_cli.commands.task.task_table import FIELDS, SEPARATORS, Item, table_items, typed_label
 from boardkit_cli.options import strict_json
 

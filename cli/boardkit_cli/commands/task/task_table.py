@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from boardkit.core.bodies import MalformedBody
-from boardkit.core.kinds import KINDS
 from boardkit.errors import InvalidInput
-from boardkit.inert import quoted
+from boardkit.format.bodies import MalformedBody
+from boardkit.format.inert import quoted
+from boardkit.format.kinds import KINDS
 from boardkit.limits import TYPED_FILE_BYTES
 from boardkit_cli.options import strict_json
 

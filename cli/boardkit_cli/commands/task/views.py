@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from boardkit.core.tasks import State
-from boardkit.core.times import format_time
 from boardkit.errors import InvalidInput
-from boardkit.inert import one_line, quoted
+from boardkit.format.inert import one_line, quoted
+from boardkit.format.times import format_time
+from boardkit.state.tasks import State
 from boardkit_cli.connecting import reads
 from boardkit_cli.listing import (
     ByOption,
@@ -23,7 +23,7 @@ from boardkit_cli.output import brief, entry_line, entry_object, hint, say, say_
 
 if TYPE_CHECKING:
     from boardkit import Client
-    from boardkit.flows.read.status import Standing
+    from boardkit.sync.read.standings import Standing
 
 _ROWS_SHOWN = 100
 _VALUE_CHARS = 2000
@@ -92,7 +92,7 @@ def _row(standing: "Standing") -> list[Any]:
 
 
 def age_of(standing: "Standing") -> str:
-    from boardkit.core.why import age
+    from boardkit.state.why import age
 
     return age(standing.age_ms)
 

@@ -1,1 +1,0 @@
-"""One module for each way of writing a report. Board text stays inert in all of them."""

@@ -1,0 +1,1 @@
+"""Files that somebody keeps as proof."""

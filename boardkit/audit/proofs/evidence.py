@@ -1,0 +1,198 @@
+"""A folder for a third party, who can check it with only a browser and ssh-keygen."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+
+from boardkit.audit.findings import UNSOUND
+from boardkit.audit.policy import Policy
+from boardkit.audit.proofs.receipt_files import EntryFinder
+from boardkit.audit.proofs.snapshot import save_text
+from boardkit.audit.proofs.sshsig import sign_file, signature_file, signers_line
+from boardkit.audit.source import open_source
+from boardkit.audit.verify import Auditor, clock_at
+from boardkit.boards.registry import BoardOptions
+from boardkit.errors import InvalidInput, Refused
+from boardkit.format.frames import Frame
+from boardkit.format.inert import one_line, quoted
+from boardkit.format.notes import make_checkpoint
+from boardkit.limits import EVIDENCE_FRAMES
+from boardkit.state.entries import Entry
+from boardkit.state.why import Explainer
+from boardkit.storage.files import explained
+from boardkit.storage.identity import Identity
+from boardkit.sync.read.outcomes import no_such_task
+from boardkit.views.html.checker import checker_page
+from boardkit.views.html.history import task_named_by
+from boardkit.views.report import Report
+from boardkit.views.spreadsheet import csv_text
+from boardkit.views.wording import summary, verdict
+
+# Not the frames' namespace, so that signing a board's text can never be signing a frame.
+_NAMESPACE = "boardkit-evidence"
+_COLUMNS = ("index", "line", "time", "task", "kind", "took effect", "calls itself", "key", "id")
+
+
+class _Signed(NamedTuple):
+    task: str
+    entry: Entry
+    #: Its frames, each with its index.
+    frames: list[tuple[int, Frame]]
+
+
+class _TaskEntries(EntryFinder):
+    """Keeps each entry whose task's label begins with `start`."""
+
+    def __init__(self, start: str, key: str) -> None:
+        super().__init__("", key)
+        self._start = start
+        self.signed: list[_Signed] = []
+
+    def on_entry(self, entry: Entry) -> None:
+        if (label := task_named_by(entry)) is not None and label.startswith(self._start):
+            self.signed.append(_Signed(label, entry, self._latest))
+
+
+def write_evidence(
+    source: str,
+    folder: str,
+    identity: Identity,
+    *,
+    task: str | None,
+    board: str | None,
+    options: BoardOptions,
+    timeout: float,
+) -> Report:
+    """Returns the verdict on the text that it saved. It never replaces a file."""
+    if "" in (folder, task):
+        raise InvalidInput("the folder or the task has an empty name", "Is a variable unset?")
+    target = Path(os.path.expanduser(folder))
+    _refuse_used(target)
+    places, pinned = open_source(source, board, options)
+    with TemporaryFile() as text:
+        # All else is made from this one copy, since the board may grow meanwhile.
+        save_text(places, pinned, timeout, text)
+        text.seek(0)
+        kept = _TaskEntries(task or "", identity.key)
+        auditor = Auditor(text, Policy(board=pinned), BoardOptions(), timeout, clock_at(None))
+        auditor.on_frame, auditor.on_entry = kept.on_frame, kept.on_entry
+        report = auditor.verdict()
+        if report.board is None:
+            why = next(each.message for each in report.findings if each.code == "no-board")
+            raise Refused(f"no evidence was written: {why}")
+        history = kept.signed if task is None else _of_one_task(task, kept.signed, auditor)
+        text.seek(0)
+        signature = sign_file(hashlib.file_digest(text, "sha512").digest(), identity, _NAMESPACE)
+        contents = dict(_contents(report, history, task, identity)) | {"board.txt.sig": signature}
+        text.seek(0)
+        _write_new(target, text, contents)
+    return report
+
+
+def _refuse_used(folder: Path) -> None:
+    with explained(f"write {folder}"):
+        if os.path.lexists(folder) and not (folder.is_dir() and not os.listdir(folder)):
+            raise InvalidInput(
+                f"{folder} exists, and is not an empty folder", "Evidence is never overwritten."
+            )
+
+
+def _write_new(folder: Path, text: IO[bytes], contents: dict[str, str]) -> None:
+    _refuse_used(folder)
+    with explained(f"write {folder}"):
+        (folder / "frames").mkdir(parents=True)
+        with open(folder / "board.txt", "xb") as file:
+            shutil.copyfileobj(text, file)
+        for name, content in contents.items():
+            with open(folder / name, "xb") as file:
+                file.write(content.encode())
+
+
+def _of_one_task(label: str, signed: list[_Signed], auditor: Auditor) -> list[_Signed]:
+    """Its entries and its steps'. A receipt is evidence even if nobody added its task."""
+    reader = auditor.scan.reader
+    explainer = Explainer(reader, {each.entry.index: each.entry for each in signed}.__getitem__, 0)
+    labels = {label}
+    for task in reader.ledger.tasks.values():
+        if (parent := explainer.step_of(task)) and parent.label in labels:
+            labels.add(task.label)
+    if history := [each for each in signed if each.task in labels]:
+        return history
+    raise no_such_task(label)
+
+
+def _exported(report: Report, history: list[_Signed], task: str | None) -> list[_Signed]:
+    """A large board would be too many files, so then only the tasks at fault get theirs."""
+    if task is not None or sum(len(each.frames) for each in history) <= EVIDENCE_FRAMES:
+        return history
+    at_fault = {each.task for each in report.findings if each.severity == "error"}
+    return [each for each in history if each.task in at_fault]
+
+
+def _contents(
+    report: Report, history: list[_Signed], task: str | None, identity: Identity
+) -> Iterator[tuple[str, str]]:
+    exported = {each.entry.index: each for each in _exported(report, history, task)}
+    for index, frame in (placed for each in exported.values() for placed in each.frames):
+        yield f"frames/{index}.txt", frame.message.decode()
+        yield f"frames/{index}.txt.sig", signature_file(frame.key, bytes.fromhex(frame.signature))
+    # ssh-keygen says "Good signature for" the principal, so no key may choose its own.
+    keys = dict.fromkeys([identity.key, *(each.entry.key for each in exported.values())])
+    yield "allowed_signers", "".join(signers_line(key, key) for key in keys)
+    rows = (
+        (
+            *(entry.index, entry.line, entry.at, label, entry.kind, entry.effective),
+            *(entry.name, entry.key, entry.id, entry.body),
+            " ".join(f"frames/{at}.txt" for at, _ in frames) if entry.index in exported else None,
+        )
+        for label, entry, frames in history
+    )
+    yield "history.csv", csv_text([(*_COLUMNS, "body", "frames"), *rows])
+    is_sound = not any(each.code in UNSOUND for each in report.findings)
+    signer = identity if is_sound else None
+    yield "board.checkpoint", make_checkpoint(str(report.board), report.head, signer).text
+    yield "verify.html", checker_page()
+    note = Template((files("boardkit.audit.proofs") / "evidence.txt").read_text(encoding="utf-8"))
+    yield (
+        "README.txt",
+        note.substitute(
+            board=report.board,
+            head=report.head,
+            key=identity.key,
+            now=report.now,
+            verdict=f"{verdict(report)}: {summary(report)}",
+            subject="every task" if task is None else f"the task {quoted(task, 200)} and its steps",
+            signed="signed by the sender" if is_sound else "not signed: the history is in dispute",
+            exported="each entry" if len(exported) == len(history) else "each task with an error",
+            findings="".join(_findings(report, history if task else None)),
+            commands="\n".join(_commands(report, list(exported.values()))),
+            namespace=_NAMESPACE,
+        ),
+    )
+
+
+def _findings(report: Report, history: list[_Signed] | None) -> Iterator[str]:
+    labels = {each.task for each in history or ()}
+    serious = [each for each in report.findings if each.severity != "note"]
+    for each in [each for each in serious if not labels or each.task in labels][:10]:
+        yield f"  {each.severity} {each.code}, line {each.line}: {one_line(each.message, 300)}\n"
+
+
+def _commands(report: Report, exported: list[_Signed]) -> Iterator[str]:
+    """For the receipts of a task at fault if there is one, since those are what is disputed."""
+    at_fault = {each.task for each in report.findings if each.code.endswith("-execution")}
+    receipts = [each for each in exported if each.entry.kind in ("done", "fail")]
+    chosen = [each for each in receipts if each.task in at_fault] or receipts or exported
+    for index, frame in [placed for each in chosen for placed in each.frames][:10]:
+        yield (
+            f"    ssh-keygen -Y verify -f allowed_signers -n boardkit-v1 -I {frame.key}"
+            f" -s frames/{index}.txt.sig < frames/{index}.txt"
+        )
+    if not chosen:
+        yield "    (This folder has no such frames.)"

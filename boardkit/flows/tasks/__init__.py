@@ -1,1 +1,0 @@
-"""The life of a task: add, claim, start, renew and finish."""

@@ -1,0 +1,31 @@
+"""The format's TIME, and the milliseconds since 1970 that the rules compare."""
+
+from datetime import UTC, datetime, timedelta
+
+from boardkit.errors import InvalidInput
+from boardkit.format.inert import quoted
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_LAST_MS = 253_402_300_799_999
+
+
+def to_ms(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+def format_time(ms: int) -> str:
+    # A lease that starts late in 9999 ends past what a date can say.
+    moment = _EPOCH + min(ms, _LAST_MS) * _MILLISECOND
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_time(given: datetime | str) -> int:
+    """A time with no zone is taken as UTC, as the board's times are."""
+    try:
+        moment = given if isinstance(given, datetime) else datetime.fromisoformat(given.strip())
+    except (ValueError, AttributeError):
+        raise InvalidInput(
+            f"{quoted(str(given))} is not a time", "Write it as 2026-12-25T07:45:12Z."
+        ) from None
+    return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -1,0 +1,107 @@
+"""Was each execution claimed, and did it happen once? (format, section 5, "Receipts")"""
+
+import struct
+from collections.abc import MutableMapping
+from uuid import UUID
+
+from boardkit.format.frames import Frame
+from boardkit.format.inert import quoted
+from boardkit.format.times import format_time
+from boardkit.state.entries import TAG_BYTES, Entry, entry_tag
+from boardkit.state.findings import Evidence, Report, cite, finding, who
+from boardkit.state.log import INDEX_BYTES, Author
+from boardkit.state.store import Store
+from boardkit.state.tasks import Task
+
+# Every finished task keeps its first `done` as evidence, so it is packed:
+# line, time, frame hash, key and UUID, followed by the author's name.
+_FIRST_DONE = struct.Struct("<QQ32s32s16s")
+
+
+def _pack(frame: Frame) -> bytes:
+    key, uuid = bytes.fromhex(frame.key), bytes.fromhex(frame.id.replace("-", ""))
+    return _FIRST_DONE.pack(frame.line, frame.at_ms, frame.hash, key, uuid) + frame.name.encode()
+
+
+def _unpack(packed: bytes) -> Evidence:
+    line, at_ms, frame_hash, key, uuid = _FIRST_DONE.unpack_from(packed)
+    name = packed[_FIRST_DONE.size :].decode()
+    return Evidence(
+        "first receipt",
+        line,
+        frame_hash.hex(),
+        "done",
+        name,
+        key.hex(),
+        str(UUID(bytes=uuid)),
+        format_time(at_ms),
+    )
+
+
+class Receipts:
+    def __init__(self, store: Store, report: Report) -> None:
+        #: The task's index for each claim that won and was not released, by the claim's tag.
+        #: A `done` moves its claim from the first table to the second.
+        self._won: MutableMapping[bytes, bytes] = store.table("claims-won")
+        self._with_done = store.packed_table("claims-with-done", TAG_BYTES, INDEX_BYTES)
+        self._first_done: MutableMapping[str, bytes] = store.table("first-done")
+        #: Labels with a `done` that had no claim of its own.
+        self._tainted: MutableMapping[str, None] = store.table("tainted")
+        #: The claims that won a task which had approvers, and was not approved.
+        self._unapproved: MutableMapping[bytes, None] = store.table("claims-unapproved")
+        self._report = report
+
+    def claim_won(self, claim: bytes, task: Task) -> None:
+        self._won[claim] = task.index.to_bytes(INDEX_BYTES)
+        if task.lacks_approval:
+            self._unapproved[claim] = None
+
+    def claim_released(self, claim: bytes) -> None:
+        del self._won[claim]
+
+    def _has_won(self, claim: bytes, task: Task) -> bool:
+        won = self._won.get(claim) or self._with_done.get(claim)
+        return won == task.index.to_bytes(INDEX_BYTES)
+
+    def judge(self, entry: Entry, frame: Frame, author: Author, task: Task | None) -> bool:
+        """Report what is wrong with a receipt, before it acts. Returns whether it is claimed."""
+        label, claim = task.label if task else entry.body["task"], entry.body.get("claim")
+        tag = b"" if claim is None else entry_tag(author, claim)
+        claimed = task is not None and self._has_won(tag, task)
+        if not claimed:
+            why = "with no claim" if claim is None else "under a claim that did not hold it"
+            self._flag("unclaimed-execution", frame, label, why if task else "that nobody added")
+        elif task and task.terms and tag in self._unapproved:
+            self._flag("unapproved-execution", frame, label, "under a claim that had no approval")
+
+        again = entry.kind == "done" and self._record_done(frame, label, tag, claimed)
+        if claimed and not again and task and not task.is_held_by(entry.key, claim):
+            self._flag("late-receipt", frame, label, f"when it was already {_moved_on(task)}")
+        return claimed
+
+    def _record_done(self, frame: Frame, label: str, claim: bytes, claimed: bool) -> bool:
+        """Returns whether the label had a `done` before."""
+        if claimed and claim in self._won:
+            self._with_done[claim] = self._won.pop(claim)
+        else:
+            self._tainted[label] = None
+        packed = self._first_done.get(label)
+        if packed is None:
+            self._first_done[label] = _pack(frame)
+            return False
+        first = _unpack(packed)
+        code = "duplicate-execution" if label in self._tainted else "repeated-execution"
+        message = (
+            f"{quoted(label)} was done by {who(first.name, first.key)} at line {first.line},"
+            f" and again by {who(frame.name, frame.key)}"
+        )
+        self._report(finding(code, message, first, cite(frame, "later receipt"), task=label))
+        return True
+
+    def _flag(self, code: str, frame: Frame, label: str, why: str) -> None:
+        message = f"{who(frame.name, frame.key)} reported {frame.kind} for {quoted(label)} {why}"
+        self._report(finding(code, message, cite(frame, "receipt"), task=label))
+
+
+def _moved_on(task: Task) -> str:
+    return f"at attempt {task.attempt}" if task.state == "running" else task.state

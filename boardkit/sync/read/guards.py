@@ -1,0 +1,150 @@
+"""A board's guards as other sessions, and the starts that they show (format, section 8)."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from boardkit.errors import BoardkitError
+from boardkit.state.entries import Entry
+from boardkit.state.terms import claims_in
+from boardkit.sync.effects import Await, Flow, Signal, Spawn
+from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.outcomes import name_of
+from boardkit.sync.retries import Deadline
+from boardkit.sync.session import Session
+
+# Once a quorum has answered, the others get this much longer, and time to settle.
+_STRAGGLER_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class SeenStart:
+    guard: Session
+    entry: Entry
+
+    @property
+    def claim(self) -> str:
+        return str(self.entry.body["claim"])
+
+    def __str__(self) -> str:
+        starter = name_of(self.guard, self.entry.key)
+        return (
+            f"{starter} started it at {self.entry.at}, as the guard {self.guard.home.shown} shows"
+        )
+
+
+@dataclass(slots=True)
+class Answers:
+    """What has come of asking the guards, so far."""
+
+    waiting: int = 0
+    worked: list[Session] = field(default_factory=list)
+    #: Why each of the others failed, by its address. The text names the guard.
+    troubles: dict[str, str] = field(default_factory=dict)
+    changed: Signal = field(default_factory=Signal)
+
+
+def guard_at(session: Session, address: str) -> Session:
+    if address not in session.guards:
+        session.places.check_named(address, session.places.at(session.replica.reader.route.first))
+        session.guards[address] = session.connect(address)
+    return session.guards[address]
+
+
+def ask_guards(session: Session, ask: Callable[[Session], Flow[Any]]) -> Flow[Answers]:
+    """Side by side. It returns at once, and the answers come in as they come."""
+    addresses = session.replica.reader.opening.guards
+    answers = Answers(len(addresses))
+
+    def one(address: str) -> Flow[None]:
+        shown = f"board {address[-32:]}"
+        try:
+            guard = guard_at(session, address)
+            shown = guard.home.shown
+            yield from ask(guard)
+            answers.worked.append(guard)
+        except BoardkitError as trouble:
+            answers.troubles[address] = f"{shown} ({trouble.message})"
+        finally:
+            answers.waiting -= 1
+            answers.changed.fire()
+
+    for address in addresses:
+        yield Spawn(one(address))
+    return answers
+
+
+def ask_every_guard(session: Session, ask: Callable[[Session], Flow[Any]]) -> Flow[Answers]:
+    answers = yield from ask_guards(session, ask)
+    while answers.waiting:
+        yield Await(answers.changed, math.inf)
+    return answers
+
+
+def read_guards(session: Session) -> Flow[Answers]:
+    """A guard that hangs is not waited for, once a quorum has been read."""
+    answers = yield from ask_guards(session, lambda guard: ready_to_read(guard, guard.deadline()))
+    while answers.waiting and len(answers.worked) < session.replica.reader.opening.quorum:
+        yield Await(answers.changed, math.inf)
+    settle = max((guard.board.settle for guard in session.guards.values()), default=0)
+    patience = Deadline(session.host, _STRAGGLER_SECONDS + settle)
+    while answers.waiting and patience.left:
+        yield Await(answers.changed, patience.left)
+    return answers
+
+
+def starts_on(session: Session, guard: Session, label: str) -> Iterator[SeenStart]:
+    for entry in guard.replica.newest_first(f"start {session.board_id} {label}"):
+        yield SeenStart(guard, entry)
+
+
+def unanswered_starts(
+    session: Session, guard: Session, label: str, own: str | None = None
+) -> Iterator[SeenStart]:
+    """Those that have been read on one guard, apart from that of our `own` claim."""
+    history = None
+    for start in starts_on(session, guard, label):
+        if (start.entry.key, start.claim) == (session.key, own):
+            continue
+        history = history or list(session.replica.newest_first(f"task {label}"))
+        if not is_answered(start.entry.key, start.claim, history):
+            yield start
+
+
+def is_answered(key: str, claim: str, history: list[Entry]) -> bool:
+    """The three rules, on the entries about the start's task."""
+    won_at = index_of_win(key, claim, history)
+    for entry in history:
+        if entry.kind == "release" and (entry.key, entry.body["claim"]) == (key, claim):
+            return True
+        if is_requeue(entry) and (saw_it_win(entry, won_at) or is_despite(entry, claim)):
+            return True
+    return False
+
+
+def is_requeue(entry: Entry) -> bool:
+    return entry.kind == "resolve" and entry.effective and entry.body["outcome"] == "requeue"
+
+
+def is_despite(resolve: Entry, claim: str) -> bool:
+    return claim in claims_in(resolve.body, "despite")
+
+
+def saw_it_win(requeue: Entry, won_at: int | None) -> bool:
+    """An operator can splice in a requeue that was meant for another claim. Its `seen` tells."""
+    return won_at is not None and requeue.agrees and requeue.seen > won_at
+
+
+def index_of_win(key: str, claim: str, history: list[Entry]) -> int | None:
+    claims = (each for each in history if each.kind == "claim" and each.effective)
+    return next((each.index for each in claims if (each.key, each.id) == (key, claim)), None)
+
+
+def survival(guards: int, quorum: int) -> str:
+    lies = 2 * quorum - guards
+    return (
+        f"With a quorum of {quorum} of {guards}, work goes on while at most {guards - quorum} of"
+        f" the guards are down. A `once` task can run twice only if the board and {lies} of the"
+        " guards lie or lose text."
+    )

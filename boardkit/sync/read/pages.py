@@ -1,0 +1,128 @@
+"""Get a board's text, a page at a time. Everything that reads a board does it through here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, count
+
+from boardkit.format.frames import START, Frame
+from boardkit.format.scanner import Scanner
+from boardkit.limits import DOCUMENT_BYTES
+from boardkit.state.reader import batches
+from boardkit.sync.adapter import Board, Page
+from boardkit.sync.effects import Flow, Sleep, call
+from boardkit.sync.retries import Deadline, persistently
+
+# After this many changes of order in one read, the waiting counts against the timeout.
+_FREE_WAITS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    """All that a board showed after a cursor, settled or not."""
+
+    text: bytes
+    #: The last page of it.
+    page: Page
+    #: Of the frames in it, unchecked.
+    ids: list[str]
+
+    @classmethod
+    def of(cls, pieces: list[bytes], page: Page) -> "Look":
+        text = b"".join(pieces)
+        found = chain.from_iterable(map(Scanner().feed, batches(text)))
+        return cls(text, page, [each.id for each in found if isinstance(each, Frame)])
+
+
+OnLook = Callable[[Look], object]
+
+
+def read_page(
+    board: Board,
+    cursor: str | None,
+    deadline: Deadline,
+    *,
+    wait: float = 0,
+    on_look: OnLook | None = None,
+) -> Flow[Page]:
+    """On a board that settles late, only text that has kept its place for `settle` seconds."""
+    if not board.settle:
+        return (yield from persistently(board, partial(board.read, cursor, wait), deadline))
+    earlier: Look | None = None
+    for waits in count():
+        now = yield from look(board, cursor, deadline, wait=0 if earlier else wait)
+        if on_look:
+            on_look(now)
+        if earlier and _begins_with(now, earlier):
+            return replace(earlier.page, chunks=[earlier.text])
+        if old := now.page.settled:
+            text = b"".join(old.chunks)
+            return Page([text], old.cursor, now.page.at_tail and text == now.text)
+        # A whole page has the old frames too, and its cursor begins with their number.
+        if not now.text or (now.page.whole and f"{cursor}".startswith(f"whole:{len(now.ids)}:")):
+            return replace(now.page, chunks=[now.text])
+        earlier = now
+        yield from deadline.not_counting(_pause(board)) if waits < _FREE_WAITS else _pause(board)
+    raise AssertionError
+
+
+def look(board: Board, cursor: str | None, deadline: Deadline, *, wait: float = 0) -> Flow[Look]:
+    """Read to the tail, unless the first page has text that the board dates as settled."""
+    pieces: list[bytes] = []
+    while True:
+        page = yield from persistently(board, partial(board.read, cursor, wait), deadline)
+        old = page.settled and replace(page.settled, chunks=list(page.settled.chunks))
+        page.settled = old if old and any(old.chunks) and not pieces else None
+        pieces.append((yield from call(partial(b"".join, page.chunks))))
+        if page.at_tail or page.settled:
+            return (yield from call(partial(Look.of, pieces, page)))
+        if START.encode() in pieces[-1] and sum(map(len, pieces)) < DOCUMENT_BYTES:
+            deadline.restart()
+        cursor, wait = page.cursor, 0
+
+
+def _begins_with(later: Look, earlier: Look) -> bool:
+    if later.page.whole:  # The page around the frames may change on every read.
+        return later.ids[: len(ids := earlier.ids)] == ids
+    return later.text.startswith(earlier.text)
+
+
+def _pause(board: Board) -> Flow[None]:
+    yield Sleep(board.settle)
+
+
+def read_to_tail(
+    place: Callable[[], Board],
+    cursor: str | None,
+    deadline: Deadline,
+    take: Callable[[Page], Flow[object]],
+    *,
+    wait: float = 0,
+    on_look: OnLook | None = None,
+) -> Flow[None]:
+    """Give each page after the cursor to `take`, which returns whether that was progress.
+
+    If the board moves, `take` changes the page's cursor, and `place` gives the new adapter.
+    """
+    while True:
+        page = yield from read_page(place(), cursor, deadline, wait=wait, on_look=on_look)
+        if (yield from deadline.not_counting(take(page))):
+            deadline.restart()
+        cursor, wait = page.cursor, 0
+        if page.at_tail:
+            return
+
+
+def text_after(board: Board, cursor: str | None, deadline: Deadline, most: int) -> Flow[bytes]:
+    """The last `most` bytes of the text that follows the cursor."""
+    text = b""
+
+    def keep_the_end(page: Page) -> None:
+        nonlocal text
+        for chunk in page.chunks:
+            text = (text + chunk)[-most:]
+
+    yield from read_to_tail(
+        lambda: board, cursor, deadline, lambda page: call(partial(keep_the_end, page))
+    )
+    return text

@@ -1,0 +1,85 @@
+"""A board's places and guards, for `doctor` and `status`."""
+
+from dataclasses import dataclass, field
+
+from boardkit.errors import InvalidInput
+from boardkit.format.kinds import EVERYONE
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.guards import Answers, read_guards
+from boardkit.sync.read.outcomes import name_of
+from boardkit.sync.session import Session
+
+_NEARLY_FULL = 0.8
+
+
+@dataclass(slots=True)
+class Surroundings:
+    """No address in it holds a secret."""
+
+    #: Empty unless the board has moved. The present place is the last.
+    places: list[str] = field(default_factory=list)
+    guards: list[str] = field(default_factory=list)
+    quorum: int = 0
+    warnings: list[str] = field(default_factory=list)
+    #: What keeps `once` tasks from starting.
+    problems: list[str] = field(default_factory=list)
+
+
+def surroundings(session: Session) -> Flow[Surroundings]:
+    """For a board that has just been read."""
+    route, opening = session.replica.reader.route, session.replica.reader.opening
+    found = Surroundings(quorum=opening.quorum)
+    if route.moves:
+        earlier = [route.first, *(move.to for move in route.moves[:-1])]
+        found.places = [*(_shown(session, each) for each in earlier), session.board.shown]
+    answers = yield from read_guards(session)
+    found.guards = [_described(session, address, answers) for address in opening.guards]
+    if not opening.guards and opening.quorum:
+        found.problems.append(
+            "the board names its guards in a wrong form, so no `once` task starts."
+        )
+    elif len(answers.worked) < opening.quorum:
+        found.problems.append(
+            f"{len(answers.worked)} of the guards answer, and a `once` task needs {opening.quorum}."
+        )
+    elif down := len(opening.guards) - len(answers.worked):
+        found.warnings.append(f"{down} of the {len(opening.guards)} guards cannot be read.")
+    for guard in answers.worked:
+        found.warnings += _missed_grants(session, guard)
+    for board in (session.board, *(guard.board for guard in answers.worked)):
+        if (board.fullness or 0) >= _NEARLY_FULL:
+            found.warnings.append(
+                f"{board.shown} is {board.fullness:.0%} full. Run `boardkit move` in time."
+            )
+    return found
+
+
+def _described(session: Session, address: str, answers: Answers) -> str:
+    if address in answers.troubles:
+        return answers.troubles[address]
+    guard = session.guards.get(address)
+    return _shown(session, address) + ("" if guard in answers.worked else " (no answer yet)")
+
+
+def _missed_grants(session: Session, guard: Session) -> list[str]:
+    here, there = session.replica.reader.members, guard.replica.reader.members
+    keys = [
+        key
+        for key in here.grants
+        if key != EVERYONE and "work" in here.scopes(key) and "work" not in there.scopes(key)
+    ]
+    if not keys:
+        return []
+    others = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
+    return [
+        f"the guard {guard.home.shown} does not let {name_of(session, keys[0])}{others} work."
+        " Run `boardkit grant` again."
+    ]
+
+
+def _shown(session: Session, address: str | None) -> str:
+    """An archive may name places that cannot be reached from it."""
+    try:
+        return session.places.at(address).shown
+    except InvalidInput:
+        return "an address that cannot be followed"

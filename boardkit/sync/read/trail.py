@@ -1,0 +1,29 @@
+"""On a board that settles late, reads overlap. A page that was overtaken need not wait again."""
+
+from dataclasses import replace
+from hashlib import sha256
+
+from boardkit.sync.adapter import Page
+
+
+class Trail:
+    """The length and the digest of the text that has been taken."""
+
+    def __init__(self) -> None:
+        self._size, self._digest = 0, sha256()
+
+    def copy(self) -> "Trail":
+        twin = Trail()
+        twin._size, twin._digest = self._size, self._digest.copy()
+        return twin
+
+    def add(self, text: bytes) -> None:
+        self._size += len(text)
+        self._digest.update(text)
+
+    def rest_of(self, page: Page, asked_at: "Trail") -> Page | None:
+        """What is left of a page, if it begins with all that was taken since it was asked for."""
+        text, taken, ours = b"".join(page.chunks), self._size - asked_at._size, asked_at.copy()
+        ours.add(text[:taken])
+        is_same = ours._digest.digest() == self._digest.digest()
+        return replace(page, chunks=[text[taken:]]) if is_same else None

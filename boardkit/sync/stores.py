@@ -1,0 +1,158 @@
+"""What a client keeps between runs. These classes keep it in memory; `boardkit.storage` on disk."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from boardkit.errors import StorageError
+from boardkit.format.merkle import EMPTY_HEAD, Head, Tree
+from boardkit.format.scanner import Scanner
+from boardkit.state.route import Route
+from boardkit.state.store import Store
+from boardkit.sync.effects import Flow
+from boardkit.sync.signed import SignedEntry
+
+
+@dataclass(slots=True)
+class Notes:
+    """What is known about an address. Unlike the cache, it cannot be rebuilt from the board."""
+
+    board: str | None = None
+    #: The largest head that was verified there.
+    head: Head = EMPTY_HEAD
+    #: Whether it has ever held a board. If so, it is never opened as a side effect.
+    held: bool = False
+    #: Whether it changes text, so that bodies go in base64.
+    mangles: bool = False
+
+
+class Start(NamedTuple):
+    """A claim on a `once` task that won on this machine, and the head that showed that."""
+
+    board: str
+    size: int
+    root: str
+    task: str
+    key: str
+    claim: str
+    #: Whether the work is known to have begun. A shell that claims a task never says so.
+    begun: bool
+
+
+class DamagedNotes(StorageError):
+    pass
+
+
+class Notebook:
+    def __init__(self) -> None:
+        self._notes = Notes()
+        self._starts: list[Start] = []
+
+    def load(self) -> Notes:
+        return replace(self._notes)
+
+    def save(self, notes: Notes) -> None:
+        further = self._notes.board == notes.board and self._notes.head.size > notes.head.size
+        self._notes = replace(notes, head=self._notes.head if further else notes.head)
+
+    def note_start(self, start: Start) -> None:
+        """Durably, and so that `load` gives a head of at least the start's."""
+        self._starts.append(start)
+        if self._notes.board == start.board and self._notes.head.size < start.size:
+            self._notes.head = Head(start.size, start.root)
+
+    def starts(self) -> list[Start]:
+        return list(self._starts)
+
+    def forget(self, notes: Notes, lost: dict[str, str]) -> str | None:
+        """Drop the board, the head and the starts. Returns where a record of them is kept."""
+        self._notes, self._starts = replace(notes, board=None, head=EMPTY_HEAD), []
+        return None
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """Parcels that were saved together."""
+
+    board: str
+    parcels: list[SignedEntry]
+
+
+class Outbox:
+    """Signed entries that have not been read back. One flow at a time holds each batch."""
+
+    def __init__(self) -> None:
+        self._held: dict[Batch, bool] = {}
+
+    def put(self, board: str, parcels: list[SignedEntry]) -> Batch:
+        """Save a batch durably. The caller holds it."""
+        batch = Batch(board, list(parcels))
+        self._held[batch] = True
+        return batch
+
+    def adopt(self) -> list[Batch]:
+        """Take hold of every batch that nobody holds, oldest first."""
+        orphans = [batch for batch, held in list(self._held.items()) if not held]
+        self._held.update(dict.fromkeys(orphans, True))
+        return orphans
+
+    def has_orphans(self) -> bool:
+        orphans = self.adopt()
+        for batch in orphans:
+            self.let_go(batch)
+        return bool(orphans)
+
+    def contents(self) -> list[Batch]:
+        """Every batch, held or not, to look at."""
+        return list(self._held)
+
+    def holds(self, uuid: str) -> bool:
+        """Whether any batch has an entry with this id."""
+        return any(each.draft.id == uuid for batch in self.contents() for each in batch.parcels)
+
+    def let_go(self, batch: Batch) -> None:
+        """Leave it for whoever comes next. Does nothing if it is gone."""
+        if batch in self._held:
+            self._held[batch] = False
+
+    def remove(self, batch: Batch) -> None:
+        self._held.pop(batch, None)
+
+    def set_aside(self, batch: Batch) -> str:
+        """Stop trying to send it. Returns where its text can still be found."""
+        self.remove(batch)
+        return "nowhere, as this outbox is in memory"
+
+
+@dataclass(slots=True)
+class Bookmark:
+    """How far a store's state has read."""
+
+    cursor: str | None
+    scanner: Scanner
+    #: A frame hinted at a rewrite, and the text has not been read again since.
+    suspect: bool
+    route: Route
+
+
+class Cache:
+    """Verified state, so that the next client reads only what is new. This one keeps nothing."""
+
+    def load(self, board: str) -> tuple[Store, Bookmark] | None:
+        return None
+
+    def blank(self) -> Store:
+        return Store()
+
+    def is_intact(self, store: Store) -> bool:
+        """Whether a store from this cache can still be used."""
+        return True
+
+    def save(self, store: Store, board: str, tree: Tree, bookmark: Bookmark) -> Flow[None]:
+        """Best effort: a cache that cannot be written only costs time."""
+        yield from ()
+
+    def discard(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

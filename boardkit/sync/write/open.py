@@ -1,0 +1,107 @@
+"""Get ready to write: read the board, and open it if that is what the caller means."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+from boardkit.errors import BoardkitError, BoardMissing, Refused
+from boardkit.format.bodies import Body
+from boardkit.format.merkle import EMPTY_HEAD
+from boardkit.format.writer import Draft, draft, without_absent
+from boardkit.sync.effects import Flow, call
+from boardkit.sync.read.catch_up import catch_up, no_board, ready_to_read
+from boardkit.sync.read.losses import forget
+from boardkit.sync.retries import Deadline, persistently
+from boardkit.sync.session import Session
+from boardkit.sync.write.delivery import Delivery, send_unsaved
+from boardkit.sync.write.outbox import flush_first
+from boardkit.sync.write.signing import sign
+
+logger = logging.getLogger("boardkit")
+
+
+def ready_to_write(
+    session: Session, deadline: Deadline, *, opens_for: Sequence[Draft] = ()
+) -> Flow[None]:
+    """Read before writing, and send what the outbox holds first.
+
+    For the entries in `opens_for`, a board that nobody has opened is opened as public.
+    """
+    session.signer()
+    if opens_for and session.pinned is None and not session.notes.held:
+        try:
+            yield from catch_up(session, deadline)
+        except BoardMissing:
+            if session.board is not session.home:
+                raise  # The address holds a board that has moved, and another place is missing.
+        if session.replica.board is None:
+            yield from _open_in_passing(session, opens_for)
+    else:
+        yield from ready_to_read(session, deadline)
+    yield from flush_first(session, deadline)
+
+
+def resume(session: Session) -> Flow[None]:
+    """Send what an earlier client of this key left behind. Failing to is no reason to stop."""
+    if session.notes.board is None:
+        return
+    try:
+        if (yield from call(session.outbox().has_orphans)):
+            yield from ready_to_write(session, session.deadline())
+    except BoardkitError as trouble:
+        logger.warning("the outbox has entries that could not be sent yet: %s", trouble.message)
+
+
+def allocate(session: Session) -> Flow[str]:
+    """Have the service make a board. Returns its address."""
+    attempt = partial(session.board.allocate, session.host.uuid())
+    return (yield from persistently(session.board, attempt, session.deadline()))
+
+
+def look_for_board(session: Session) -> Flow[None]:
+    """Read the address. Unless it is pinned, it may well hold no board."""
+    try:
+        yield from catch_up(session, session.deadline())
+    except BoardMissing:
+        if session.pinned or session.board is not session.home:
+            raise
+        yield from forget(session)
+    if session.replica.board is None and session.pinned:
+        raise no_board(session)
+
+
+def init(
+    session: Session, members: bool, title: str | None, guarding: Flow[Body] | None = None
+) -> Flow[None]:
+    """Open the board, or find it open just as asked. `guarding` gives its guards and quorum."""
+    access = "members" if members else "public"
+    yield from look_for_board(session)
+    if session.replica.board is None:
+        guards = (yield from guarding) if guarding else {}
+        yield from _open(session, {"access": access} | without_absent(title=title or None) | guards)
+
+    opening = session.replica.reader.opening
+    if opening.access != access or (access == "members" and opening.key != session.key):
+        raise Refused(
+            f"{session.board.shown} is already open, as a {opening.access} board of key"
+            f" {str(opening.key)[:8]}",
+            "Choose another address.",
+        )
+
+
+def _open_in_passing(session: Session, entries: Sequence[Draft]) -> Flow[None]:
+    for entry in entries:
+        sign(session, entry)  # One that is too large to send must not even open the board.
+    if (yield from _open(session, {"access": "public"})):
+        shown = session.board.shown
+        logger.warning("opened %s as a public board, with id %s", shown, session.board_id)
+
+
+def _open(session: Session, body: Body) -> Flow[bool]:
+    """Returns whether ours was the first opening. If not, the first is adopted."""
+    board, deadline = session.board, session.deadline()
+    opening = draft("open", session.host.uuid(), body)
+    parcel = sign(session, opening, seen=EMPTY_HEAD)
+    yield from persistently(board, board.create, deadline)
+    yield from send_unsaved(Delivery(session, [parcel], deadline))
+    return session.replica.reader.accepted.find(session.key, opening.id) is not None

@@ -1,0 +1,120 @@
+"""Sign drafts as this client, and tell from the log what became of them."""
+
+from contextlib import suppress
+
+from boardkit.errors import (
+    IdConflict,
+    NotPermitted,
+    Refused,
+    StorageError,
+)
+from boardkit.format.frames import NO_BOARD
+from boardkit.format.kinds import scope_needed
+from boardkit.format.merkle import Head
+from boardkit.format.writer import (
+    Draft,
+    Stamp,
+    sign_frames,
+)
+from boardkit.state.entries import Entry
+from boardkit.state.tasks import TRANSITIONS, Move
+from boardkit.sync.session import Session
+from boardkit.sync.signed import Receipt, SignedEntry
+
+RECEIPT_KINDS = ("done", "fail")
+ENDING_KINDS = (*RECEIPT_KINDS, "release")
+Outcome = Receipt | Refused
+
+
+def sign(
+    session: Session, draft: Draft, *, seen: Head | None = None, at_ms: int | None = None
+) -> SignedEntry:
+    """Sign at the replica's head. So a caller must not yield between deciding and sealing."""
+    stamp = Stamp(
+        _name(session),
+        NO_BOARD if draft.kind == "open" else session.board_id or NO_BOARD,
+        seen or session.replica.tree.head(),
+        session.host.now_ms() if at_ms is None else at_ms,
+    )
+    in_base64 = session.base64 or session.notes.mangles
+    frames = sign_frames(draft, session.signer(), stamp, session.board.cap, in_base64)
+    return SignedEntry.of(draft, frames)
+
+
+def sign_anew(session: Session, parcel: SignedEntry) -> SignedEntry:
+    """Cut and encode it anew: the same id and `seen`, and a later time."""
+    at_ms = max(session.host.now_ms(), parcel.frames[0].at_ms + 1)
+    return sign(session, parcel.draft, seen=parcel.seen, at_ms=at_ms)
+
+
+def _name(session: Session) -> str:
+    """Our name, told apart by our key if it is somebody else's on this board."""
+    signer = session.signer()
+    owner = None
+    with suppress(StorageError):  # A receipt has to be signed even if the cache is lost.
+        owner = session.replica.reader.members.owner_of(signer.name)
+    if owner is None or owner.key == signer.key:
+        return signer.name
+    return f"{signer.name[:23]}-{signer.key[:8]}"
+
+
+def receipt_for(session: Session, entry: Entry) -> Receipt:
+    return Receipt(str(session.board_id), entry.index, entry.kind, entry.id, entry.key)
+
+
+def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
+    """What the log already holds under the draft's id."""
+    accepted = session.replica.reader.accepted.find(session.key, draft.id)
+    entry = session.replica.entry(accepted.position) if accepted else None
+    if accepted is None or entry is None:
+        return None
+    # A claim has one ending, so repeating it gives the first receipt, whatever it says this time.
+    same_ending = entry.kind == draft.kind and draft.kind in ENDING_KINDS
+    if accepted.digest == draft.digest or same_ending:
+        return receipt_for(session, entry)
+    return IdConflict(
+        f"this key has used that id already, for a different {entry.kind} (entry {entry.index})",
+        "Use a new id for new content.",
+    )
+
+
+def missing_scope(session: Session, draft: Draft, since: int | None = None) -> NotPermitted | None:
+    """Why the log would refuse the draft, if it was signed at size `since` (or is signed now)."""
+    reader = session.replica.reader
+    size = session.replica.tree.size if since is None else since
+    scopes = reader.members.scopes_since(session.key, size)
+    if reader.permits(scopes, session.key, draft.kind, draft.body):
+        return None
+    scope = scope_needed(draft.kind) or "post"
+    return NotPermitted(
+        f"key {session.key[:8]} {'lacks' if since is None else 'has lost'} the scope `{scope}`"
+        f" on this board, so its {draft.kind} cannot count",
+        f"An admin can run `boardkit grant URL {session.key} --scope {scope}`.",
+    )
+
+
+def outcome(session: Session, parcel: SignedEntry) -> Outcome | None:
+    """None while sending it can still help."""
+    replica, draft = session.replica, parcel.draft
+    if draft.kind == "open":
+        first = replica.entry(0)
+        return Receipt(str(replica.board), 0, "open", first.id, first.key) if first else None
+    settled = earlier_outcome(session, draft) or missing_scope(session, draft, parcel.seen.size)
+    if settled is None and all(frame.hash in replica.reader.log.hashes for frame in parcel.frames):
+        return Refused(
+            f"the {draft.kind} is on the board, but was not accepted", "`boardkit verify` says why."
+        )
+    return settled
+
+
+def would_take_effect(session: Session, entry: Draft, at_ms: int) -> bool:
+    """Ask the reader's own rules, so that we never sign a move that we knew to be void."""
+    replica = session.replica
+    task = replica.tasks.get(entry.body["task"])
+    move = Move(session.key, entry.id, at_ms, replica.tree.size, entry.body)
+    return task is not None and TRANSITIONS[entry.kind].takes_effect(task, move, replica.tasks)
+
+
+def took_effect(session: Session, receipt: Receipt) -> bool:
+    entry = None if receipt.index is None else session.replica.entry(receipt.index)
+    return entry is not None and entry.effective

@@ -1,0 +1,1 @@
+"""What a person is shown. Board text stays inert in every form of it."""

@@ -1,0 +1,1 @@
+"""All that depends on what this process holds: claims, leases, steps and the worker."""

@@ -1,0 +1,66 @@
+"""What a key leaves behind when it is revoked."""
+
+from collections.abc import Callable
+
+from boardkit.format.kinds import EVERYONE
+from boardkit.format.writer import draft, without_absent
+from boardkit.state.tasks import Task
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.standings import Standing, explainer, standing_of
+from boardkit.sync.session import Session
+from boardkit.sync.write.grants import key_of
+from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.outbox import send
+from boardkit.sync.write.signing import took_effect
+
+# A cancel is void if a claim lands just before it, so it is tried again.
+_ROUNDS = 5
+
+
+def unfinished(session: Session, who: str) -> Flow[list[Standing]]:
+    """The queued and running tasks that the key made, holds or has in its queue."""
+    yield from ready_to_read(session, session.deadline())
+    is_meant, explain = _meaning(session, who), explainer(session)
+    return [
+        standing_of(session, explain, task)
+        for task in _unfinished(session)
+        if is_meant(task.maker)
+        or is_meant(task.holder if task.state == "running" else task.assignee)
+    ]
+
+
+def cancel(session: Session, who: str, reason: str | None) -> Flow[list[str]]:
+    """Cancel the queued and running tasks that the key made. Returns their labels."""
+    yield from ready_to_write(session, session.deadline())
+    is_meant, cancelled = _meaning(session, who), list[str]()
+    fields = without_absent(outcome="cancel", reason=reason)
+    for _ in range(_ROUNDS):
+        drafts = [
+            draft("resolve", session.host.uuid(), {"task": t.label, "attempt": t.attempt} | fields)
+            for t in _unfinished(session)
+            if is_meant(t.maker)
+        ]
+        if not drafts:
+            break
+        receipts = yield from send(session, drafts, session.deadline())
+        cancelled += (
+            entry.body["task"]
+            for entry, receipt in zip(drafts, receipts, strict=True)
+            if took_effect(session, receipt)
+        )
+    return cancelled
+
+
+def _unfinished(session: Session) -> list[Task]:
+    replica = session.replica
+    labels = [label for label, state in replica.unsettled.items() if state != "failed"]
+    return sorted((replica.tasks[label] for label in labels), key=lambda task: task.index)
+
+
+def _meaning(session: Session, who: str) -> Callable[[str | None], bool]:
+    """`*` stands for every key that has no grant of its own."""
+    if who == EVERYONE:
+        return lambda key: key is not None and key not in session.replica.reader.members.grants
+    meant = key_of(session, who)
+    return lambda key: key == meant

@@ -1,0 +1,302 @@
+"""What a worker can claim, kept up from the new entries alone."""
+
+import heapq
+import math
+from collections import Counter, deque
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import filterfalse, islice
+
+from boardkit.state.entries import Entry
+from boardkit.state.ledger import TASK_KINDS
+from boardkit.state.patterns import matches
+from boardkit.state.tasks import Task
+from boardkit.state.terms import NEEDS_SECTION_7, RUN_ONLY
+from boardkit.sync.read.replica import is_about_a_task
+from boardkit.sync.session import Session
+from boardkit.work.claim import LONGEST_WATCH_SECONDS, takeover_in
+from boardkit.work.once import seconds_until_due
+
+_HISTORY_ENTRIES = 2000
+_RECENT_CLAIMS = 200
+_RECENT_TASKS = 32
+_LONGEST_BACKOFF_SECONDS = 60.0
+# A worker that runs until it is idle stays for a timer that is this near.
+_IN_SIGHT_SECONDS = 15.0
+
+#: Labels in the order of their arrival, by priority.
+Line = dict[int, dict[str, None]]
+
+LONGEST_NAP_SECONDS = 60.0
+
+
+@dataclass(slots=True)
+class Pace:
+    """How one key has been getting on."""
+
+    #: The seconds that its latest tasks took.
+    durations: deque[float] = field(default_factory=lambda: deque(maxlen=_RECENT_TASKS))
+    #: On our monotonic clock: its last task entry, or when its queue last filled.
+    heard_at: float = 0.0
+    #: The tasks that it holds, each with its claim's TIME and when we saw that claim.
+    running: dict[str, tuple[int, float]] = field(default_factory=dict)
+
+
+class Backlog:
+    def __init__(
+        self,
+        session: Session,
+        can: frozenset[str],
+        backoff_seconds: float,
+        patterns: Sequence[str] = ("*",),
+    ) -> None:
+        self._session = session
+        self._can, self._patterns = can | {NEEDS_SECTION_7}, patterns
+        self._backoff_seconds = backoff_seconds
+        #: Queued tasks with nothing to wait for, by assignee. None is the shared pool.
+        self.lines: dict[str | None, Line] = {}
+        #: Running tasks, with their holders.
+        self.running: dict[str, str] = {}
+        #: Those of them that we may take over now.
+        self._overdue: dict[str, None] = {}
+        #: Tasks that wait for a time: when it comes, and from how far off it is in sight.
+        self._resting: dict[str, tuple[float, float]] = {}
+        self._timers: list[tuple[float, str]] = []
+        self.paces: dict[str, Pace] = {}
+        #: For each task, those that come after it or are parked on it.
+        self._waiting: dict[str, dict[str, None]] = {}
+        self._places: dict[str, tuple[str | None, int]] = {}
+        self._claims: deque[tuple[str, str, int]] = deque(maxlen=_RECENT_CLAIMS)
+        #: How many claims in a row were ours, and won.
+        self._uncontested = 0
+
+        replica = session.replica
+        for entry in reversed(list(islice(replica.newest_first(), _HISTORY_ENTRIES))):
+            self._learn(entry)
+        self._size = replica.tree.size
+        unsettled = [replica.tasks[label] for label in list(replica.unsettled)]
+        for pace in self.paces.values():
+            pace.running = {
+                label: times
+                for label, times in pace.running.items()
+                if replica.tasks[label].state == "running"
+            }
+        for task in sorted(unsettled, key=lambda task: task.changed_index):
+            self._place(task)
+
+    def update(self) -> None:
+        replica = self._session.replica
+        entries = list(replica.entries(self._size - 1))
+        # First, since placing a task goes by its latest state, and forgets a claim that is over.
+        for entry in entries:
+            self._learn(entry)
+        for entry in entries:
+            if entry.effective and is_about_a_task(entry):
+                task = replica.tasks[entry.body["task"]]
+                self._place(task)
+                if task.news_index >= entry.index:
+                    for waiter in self._waiting.pop(task.label, ()):
+                        self._place(replica.tasks[waiter])
+        self._size = replica.tree.size
+        now = self._session.host.monotonic()
+        while self._timers and self._timers[0][0] <= now:
+            due, label = heapq.heappop(self._timers)
+            if self._resting.get(label, (None,))[0] == due:
+                self._place(replica.tasks[label], has_rested=self._resting[label][1] == math.inf)
+
+    def can_run(self, task: Task) -> bool:
+        opening = self._session.replica.reader.opening
+        if opening.quorum > len(opening.guards) and not task.movable:
+            return False
+        return self._can.issuperset(task.needs) and any(
+            matches(pattern, task.label) for pattern in self._patterns
+        )
+
+    def next_timer(self) -> float:
+        """Seconds until a task can be claimed with no news from the board."""
+        timers = self._timers
+        while timers and self._resting.get(timers[0][1], (None,))[0] != timers[0][0]:
+            heapq.heappop(timers)
+        wait = timers[0][0] - self._session.host.monotonic() if timers else math.inf
+        return max(0.001, min(wait, LONGEST_NAP_SECONDS))
+
+    def is_awaited(self, label: str) -> bool:
+        return label in self._waiting
+
+    def in_order(self, assignee: str | None) -> Iterator[str]:
+        line = self.lines.get(assignee, {})
+        for priority in sorted(line, reverse=True):
+            yield from line[priority]
+
+    def best(self, busy: Container[str], most: int) -> list[str]:
+        """Up to `most` tasks that we could claim now and like equally well."""
+        overdue: Line = {}
+        for label in self._overdue:
+            overdue.setdefault(self._session.replica.tasks[label].priority, {})[label] = None
+        sources = (overdue, self.lines.get(self._session.key, {}), self.lines.get(None, {}))
+        for priority in sorted({each for line in sources for each in line}, reverse=True):
+            for line in sources:
+                free = filterfalse(busy.__contains__, line.get(priority, ()))
+                if found := list(islice(free, most)):
+                    return found
+        return []
+
+    def has_timer_in_sight(self) -> bool:
+        now, tasks = self._session.host.monotonic(), self._session.replica.tasks
+        return bool(self._overdue) or any(
+            due - now <= sight and self.can_run(tasks[label])
+            for label, (due, sight) in self._resting.items()
+        )
+
+    def awaits_work_under_way(self) -> bool:
+        """Whether a task that we could run waits for another, which nothing holds up for good."""
+        session = self._session
+        tasks, now_ms = session.replica.tasks, session.host.now_ms()
+
+        def is_moving(label: str) -> bool:
+            task = tasks.get(label)
+            if task is None or task.state != "queued":
+                return task is not None and task.state == "running" and not task.is_in_doubt(now_ms)
+            return (
+                task.is_due(tasks, now_ms) and session.replica.reader.ledger.obstacle(task) is None
+            )
+
+        if not any(map(is_moving, self.running)):
+            return False
+        ahead = [
+            label
+            for label in self._waiting
+            if is_moving(label) and tasks[label].waits_for(tasks) is None
+        ]
+        seen = set(ahead)
+        while ahead:
+            for label in self._waiting.get(ahead.pop(), {}).keys() - seen:
+                task = tasks[label]
+                if task.state == "queued" and (task.parking or is_moving(label)):
+                    if self.can_run(task) and task.assignee in (None, session.key):
+                        return True
+                    seen.add(label)
+                    ahead.append(label)
+        return False
+
+    def rivals(self, key: str | None = None) -> int:
+        """How many other workers seem to want work, among all keys or sharing the given one."""
+        if self._uncontested >= len(self._claims):
+            return 0
+        claims = [claim for claim in self._claims if key in (None, claim[0])]
+        contest = max(Counter(claim[1:] for claim in claims).values(), default=1)
+        if key is not None:
+            return contest - 1
+        others = {claim[0] for claim in claims} - {self._session.key, *self.running.values()}
+        return max(len(others), contest - 1 - len(self.running))
+
+    def _learn(self, entry: Entry) -> None:
+        if entry.kind not in TASK_KINDS or entry.kind in ("task", "resolve"):
+            return
+        label, now = entry.body["task"], self._session.host.monotonic()
+        pace = self.paces.setdefault(entry.key, Pace())
+        pace.heard_at = now
+        if entry.kind == "claim":
+            self._claims.append((entry.key, label, entry.body["attempt"]))
+            is_ours = entry.effective and entry.key == self._session.key
+            self._uncontested = self._uncontested + 1 if is_ours else 0
+            if entry.effective:
+                pace.running[label] = (entry.at_ms, now)
+        elif entry.kind == "release":
+            pace.running.pop(label, None)
+        elif entry.kind in ("done", "fail") and label in pace.running:
+            # Both times are from that worker's own clock, so its offset does not matter.
+            pace.durations.append(max(0, entry.at_ms - pace.running.pop(label)[0]) / 1000)
+
+    def look_again(self, label: str) -> None:
+        """A claim was not even tried, so a clock must have been set since the task was placed."""
+        self._place(self._session.replica.tasks[label])
+
+    def _place(self, task: Task, has_rested: bool = False) -> None:
+        self._remove(task)
+        session = self._session
+        if task.state == "running":
+            holder = self.running[task.label] = str(task.holder)
+            times = (task.until_ms - task.lease * 1000, session.host.monotonic())
+            self.paces.setdefault(holder, Pace()).running.setdefault(task.label, times)
+            wait = takeover_in(session, task)
+            if task.may_run_again and self.can_run(task) and not task.lacks_approval:
+                if wait > 0:
+                    self._rest(task, wait, sight=LONGEST_WATCH_SECONDS)
+                else:
+                    self._overdue[task.label] = None
+        elif task.state != "queued":
+            return
+        elif (earlier := task.waits_for(session.replica.tasks)) is not None:
+            self._waiting.setdefault(earlier, {})[task.label] = None
+        elif not task.is_due(session.replica.tasks, session.host.now_ms()) or self._is_moot(task):
+            self._wait_until_due(task)
+        elif not has_rested and (rest := self._rest_seconds(task)) > 0:
+            self._rest(task, rest, sight=math.inf)
+        else:
+            self._enqueue(task)
+
+    def _wait_until_due(self, task: Task) -> None:
+        for label in task.parking.wakes_on if task.parking else ():
+            self._waiting.setdefault(label, {})[task.label] = None
+        if (seconds := seconds_until_due(self._session, task)) < math.inf:
+            self._rest(task, seconds, sight=_IN_SIGHT_SECONDS)
+
+    def _is_moot(self, task: Task) -> bool:
+        """Its timer was for a lease that might run out, but that task has parked itself since.
+
+        Two tasks that wait for each other would otherwise wake in turn for ever.
+        """
+        parking, tasks = task.parking, self._session.replica.tasks
+        if not (parking and parking.wakes_on):
+            return False
+        return all(
+            awaited
+            and RUN_ONLY not in awaited.needs
+            and awaited.parking
+            and awaited.parking.wakes_on
+            and awaited.news_index < parking.seen <= awaited.changed_index
+            for awaited in map(tasks.get, parking.wakes_on)
+        )
+
+    def _rest(self, task: Task, seconds: float, sight: float) -> None:
+        due = self._session.host.monotonic() + seconds
+        self._resting[task.label] = (due, sight)
+        heapq.heappush(self._timers, (due, task.label))
+
+    def _remove(self, task: Task) -> None:
+        label = task.label
+        self._resting.pop(label, None)
+        self._overdue.pop(label, None)
+        holder = self.running.pop(label, None)
+        if holder and (task.state != "running" or task.holder != holder):
+            self.paces[holder].running.pop(label, None)
+        if task.state != "running":
+            self._session.claims.watched.pop(label, None)
+        if place := self._places.pop(label, None):
+            assignee, priority = place
+            line = self.lines[assignee]
+            del line[priority][label]
+            if not line[priority]:
+                del line[priority]
+            if not line:
+                del self.lines[assignee]
+
+    def _enqueue(self, task: Task) -> None:
+        assignee = task.assignee
+        if assignee in (None, self._session.key) and not self.can_run(task):
+            return
+        if assignee is not None and assignee not in self.lines:
+            self.paces.setdefault(assignee, Pace()).heard_at = self._session.host.monotonic()
+        self.lines.setdefault(assignee, {}).setdefault(task.priority, {})[task.label] = None
+        self._places[task.label] = (assignee, task.priority)
+
+    def _rest_seconds(self, task: Task) -> float:
+        last = self._session.replica.entry(task.changed_index) if task.tries else None
+        if last is None or last.kind != "fail":
+            return 0
+        backoff = min(
+            self._backoff_seconds * 2 ** min(task.tries - 1, 20), _LONGEST_BACKOFF_SECONDS
+        )
+        elapsed = (self._session.host.now_ms() - last.at_ms) / 1000
+        return float(backoff - max(elapsed, 0))

@@ -1,0 +1,74 @@
+"""Which task to claim next, and when, so that idle workers do not all go for the same one."""
+
+import logging
+import math
+
+from boardkit.errors import InDoubt
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.catch_up import wait_for_change
+from boardkit.sync.retries import Deadline
+from boardkit.sync.session import Session
+from boardkit.sync.write.open import ready_to_write
+from boardkit.work.claim import try_claim
+from boardkit.work.lease import LeaseState
+from boardkit.work.worker.backlog import Backlog
+
+logger = logging.getLogger("boardkit")
+
+DEFAULT_BACKOFF_SECONDS = 1.0
+# Choosing at random among this many makes two workers unlikely to pick the same task.
+CHOICES = 512
+_CHOICES_PER_TWIN = 8
+_LEAST_CROWDING = 0.1
+_AFFORDABLE_WAIT_SECONDS = 0.25
+
+
+def choose(session: Session, backlog: Backlog, choices: list[str]) -> str:
+    """One of equally good tasks, such that rivals are likely to pick others."""
+    among = len(choices)
+    if session.replica.tasks[choices[0]].assignee is not None:
+        # Our own queue goes in order, twins aside, since thieves take from its other end.
+        among = min(among, 1 + _CHOICES_PER_TWIN * backlog.rivals(session.key))
+    return choices[int(session.host.random() * among)]
+
+
+def hang_back_seconds(
+    session: Session, backlog: Backlog, choices: list[str], trip_seconds: float
+) -> float:
+    """How long to wait before a claim, going by how many rivals there are for each task.
+
+    Waits are rare near zero and grow ever more common, so one worker tends to go first and be
+    seen by the rest, even if there are far more rivals than it seems.
+    """
+    crowding = backlog.rivals(session.replica.tasks[choices[0]].assignee) / len(choices)
+    if crowding < _LEAST_CROWDING:
+        return 0.0
+    step = max(2 * trip_seconds, min(10 * trip_seconds, _AFFORDABLE_WAIT_SECONDS))
+    return step * math.log1p(session.host.random() * crowding * 4)
+
+
+def claim_next(
+    session: Session, can: frozenset[str], seconds: int, wait: float
+) -> Flow[LeaseState | None]:
+    """Claim whichever task a worker would, waiting up to `wait` seconds for one."""
+    yield from ready_to_write(session, session.deadline())
+    patience = Deadline(session.host, wait)
+    if can not in session.claims.backlogs:
+        session.claims.backlogs[can] = Backlog(session, can, DEFAULT_BACKOFF_SECONDS)
+    backlog = session.claims.backlogs[can]
+    while True:
+        backlog.update()
+        choices = backlog.best((), CHOICES)
+        label = next(iter(session.claims.open_claims), None)
+        if label is not None or choices:
+            label = label or choose(session, backlog, choices)
+            try:
+                if hold := (yield from try_claim(session, label, seconds)):
+                    return hold
+            except InDoubt as doubt:
+                logger.warning("%s", doubt)
+            backlog.look_again(label)
+        elif patience.left:
+            yield from wait_for_change(session, min(patience.left, backlog.next_timer()))
+        else:
+            return None

@@ -1,0 +1,66 @@
+"""Show a stealing policy the situation, and carry out what it decides."""
+
+from collections.abc import Sequence
+
+from boardkit.format.writer import Draft, draft
+from boardkit.sync.effects import Flow
+from boardkit.sync.session import Session
+from boardkit.sync.write.delivery import Delivery, send_unsaved
+from boardkit.sync.write.outbox import receipts
+from boardkit.sync.write.signing import missing_scope, sign, would_take_effect
+from boardkit.work.claim import watch_left
+from boardkit.work.worker.backlog import Backlog
+from boardkit.work.worker.steal_policy import Queue, Situation
+
+
+def situation(
+    session: Session, backlog: Backlog, *, trip: float, cold_start: float, idle: float
+) -> Situation:
+    others = [key for key in backlog.lines if key is not None and key != session.key]
+    return Situation(
+        key=session.key,
+        queues=[_queue(session, backlog, key) for key in others],
+        durations={
+            key: (*pace.durations,) for key, pace in backlog.paces.items() if pace.durations
+        },
+        trip_seconds=trip,
+        cold_start_seconds=cold_start,
+        idle_seconds=idle,
+        idle_peers=backlog.rivals(),
+        draw=session.host.random(),
+    )
+
+
+def _queue(session: Session, backlog: Backlog, key: str) -> Queue:
+    now, now_ms, tasks = session.host.monotonic(), session.host.now_ms(), session.replica.tasks
+    labels, pace = list(backlog.in_order(key)), backlog.paces[key]
+    stealable = frozenset(
+        task.label
+        for task in map(tasks.__getitem__, labels)
+        if task.movable and backlog.can_run(task) and not task.is_cooling_down(now_ms)
+    )
+    # A lease that nobody renews is no sign of life.
+    running = [
+        now - seen_at
+        for label, (_, seen_at) in pace.running.items()
+        if backlog.running.get(label) == key and watch_left(session, tasks[label])
+    ]
+    return Queue(key, labels, stealable, running, 0 if running else now - pace.heard_at)
+
+
+def steal(session: Session, backlog: Backlog, labels: Sequence[str]) -> Flow[bool]:
+    """Steal those of `labels` that the rules allow. Returns whether any steal was sent."""
+    now_ms = session.host.now_ms()
+    drafts: list[Draft] = []
+    for label in dict.fromkeys(labels):
+        task = session.replica.tasks.get(label)
+        if task and task.assignee and backlog.can_run(task):
+            entry = draft("steal", session.host.uuid(), {"task": label, "from": task.assignee})
+            if would_take_effect(session, entry, now_ms):
+                drafts.append(entry)
+    if not drafts:
+        return False
+    receipts([missing_scope(session, drafts[0])])
+    parcels = [sign(session, entry, at_ms=now_ms) for entry in drafts]
+    receipts((yield from send_unsaved(Delivery(session, parcels, session.deadline()))))
+    return True
