@@ -12,9 +12,9 @@ import httpx
 from measuring import MB, print_table
 from sample_boards import board_file, swarm
 
-from boardkit import verify
-from boardkit.views.html import HtmlReport
+from boardkit.views.html.report import render
 from pages.browsing import chromium
+from support.pages import full_report
 from support.server import Server
 
 PLAIN = {"content-type": "text/plain"}
@@ -28,9 +28,9 @@ def timed(call):
 
 
 def report_rows(board, folder):
-    html, path = HtmlReport(), folder / "report.html"
-    verifying, report = timed(lambda: verify(board, on_entry=html.observe))
-    rendering, text = timed(lambda: html.render(report))
+    path = folder / "report.html"
+    verifying, report = timed(lambda: full_report(board))
+    rendering, text = timed(lambda: render(report))
     path.write_text(text, encoding="utf-8")
     yield "report: render / verify", f"{rendering:.1f} s / {verifying:.1f} s"
     sizes = (path.stat().st_size / MB, board.stat().st_size / MB)

@@ -51,6 +51,8 @@ MCP_LEASES = 10
 CHECKPOINT_SIGNATURES = 100
 # Enough for that many post-quantum signatures, of 5 kB each.
 CHECKPOINT_BYTES = MIB
+# A page or a gate needs a board's entries. Past this much, they go to a temporary file.
+HISTORY_MEMORY_BYTES = 128 * MIB
 # How much of the receipts of double runs one report quotes in full.
 QUOTED_RECEIPT_CHARS = 64 * MIB
 # Enough for the largest body, cut at the usual cap, with a proof for each frame.

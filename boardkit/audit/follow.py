@@ -77,9 +77,7 @@ class Follower:
             self._told.add(mark)
         elif (finding.line or 0) < self._line_reached:
             return
-        frame = self._auditor.scan.last_frame
-        if frame and finding.evidence and finding.evidence[-1].hash == frame.hash.hex():
-            finding.index = self._auditor.scan.reader.log.tree.size - 1
+        self._auditor.scan.reader.locate([finding])
         self._on_finding(finding)
 
 

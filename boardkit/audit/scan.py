@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from boardkit.audit.citations import Citations
 from boardkit.audit.source import BoardText
@@ -15,7 +16,9 @@ from boardkit.format.kinds import EVERYONE
 from boardkit.format.times import format_time
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
-from boardkit.state.reader import Reader
+from boardkit.state.state import State
+from boardkit.state.status import REASONS, reasons_of
+from boardkit.storage.spool import SpooledStore
 from boardkit.sync.read.places import Places, is_path
 from boardkit.views.report import Moved, Report
 
@@ -37,18 +40,21 @@ class Scan:
         on_entry: Callable[[Entry], None] = ignore,
         on_frame: Callable[[Frame, int], None] | None = None,
         progress: Progress | None = None,
+        history: bool = False,
     ) -> None:
         self.last_frame: Frame | None = None
         self._on_frame, self._progress = on_frame, progress
         self._checker = ParallelChecker()
         self._citations = Citations()
-        self.reader = Reader(
+        self.reader = State(
             pinned,
             on_finding=on_finding,
             on_entry=on_entry,
             on_frame=self._joined,
             checker=self._checker,
+            store=SpooledStore(),
         )
+        self.reader.keeps_history = history
         self.text = BoardText(places, self.reader, timeout)
 
     def read_on(self, wait: float = 0) -> None:
@@ -63,6 +69,7 @@ class Scan:
         reader, board = self.reader, self.text.places.home
         opened = bool(reader.opening.board or reader.other_board)
         self.cite(findings)
+        reasons = reasons_of(reader, now_ms)
         return Report(
             source=board.shown,
             board=reader.opening.board,
@@ -70,12 +77,16 @@ class Scan:
             access=reader.opening.access,
             title=reader.opening.title,
             head=reader.head,
-            witnessed=reader.log.witnessing.witnessed,
+            witnessed=reader.witnessing.witnessed,
             now=format_time(now_ms),
             findings=findings,
-            tasks=list(reader.ledger.tasks.values()),
+            tasks=list(reader.tasks.values()),
             threads=list(reader.threads.by_label.values()),
-            authors=list(reader.log.authors.values()),
+            authors=[
+                replace(each, name=str(reader.name(key))) for key, each in reader.authors.items()
+            ],
+            statuses={label: REASONS[code].status for label, code in reasons.items()},
+            state=reader if reader.keeps_history else None,
             members=list(reader.members),
             strict=strict,
             unproven=list(_unproven(reader, held)),
@@ -86,7 +97,8 @@ class Scan:
         )
 
     def cite(self, findings: list[Finding]) -> None:
-        self._citations.complete(findings, self.reader.log)
+        self.reader.locate(findings)
+        self._citations.quote(findings)
 
     def _joined(self, frame: Frame, index: int) -> None:
         self.last_frame = frame
@@ -96,7 +108,7 @@ class Scan:
 
     def _tell_progress(self, _: bytes) -> None:
         if self._progress:
-            self._progress(self.text.size, self.reader.log.tree.size)
+            self._progress(self.text.size, self.reader.tree.size)
 
 
 def _without_secrets(address: str) -> str:
@@ -108,7 +120,7 @@ def _without_secrets(address: str) -> str:
     return address.partition("#")[0] if is_path(address) else "an address that cannot be read"
 
 
-def _unproven(reader: Reader, held: int) -> Iterator[str]:
+def _unproven(reader: State, held: int) -> Iterator[str]:
     board = reader.opening.board
     if board is None:
         return
@@ -125,7 +137,7 @@ def _unproven(reader: Reader, held: int) -> Iterator[str]:
     if held:
         yield f"That nothing was cut off after frame {held:,}, the latest that a checkpoint holds."
         return
-    tail = reader.log.tree.size - reader.log.witnessing.witnessed
+    tail = reader.tree.size - reader.witnessing.witnessed
     frames = "frame has" if tail == 1 else f"{tail:,} frames have"
     yield (
         f"That no entries were removed from the end: the last {frames} no witness, and with no"

@@ -11,8 +11,9 @@ from boardkit.boards.extract import documents
 from boardkit.boards.registry import BoardOptions, open_board, places_of
 from boardkit.client.driver import Driver, SystemHost
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput
+from boardkit.format.scanner import batches
 from boardkit.limits import RECEIPT_FILE_BYTES
-from boardkit.state.reader import Reader, batches
+from boardkit.state.state import State
 from boardkit.storage.textfiles import sniff_encoding
 from boardkit.sync.adapter import Board, CursorLost, Page
 from boardkit.sync.effects import Flow, call
@@ -68,7 +69,7 @@ def open_source(
 class BoardText:
     """Feeds a reader. `timeout` counts only the time in which the board makes no progress."""
 
-    def __init__(self, places: Places, reader: Reader, timeout: float) -> None:
+    def __init__(self, places: Places, reader: State, timeout: float) -> None:
         check_timeout(timeout)
         self.places, self._reader, self._timeout = places, reader, timeout
         #: How many bytes have been read.
@@ -88,7 +89,7 @@ class BoardText:
     ) -> None:
         """Read what is new. After the first time, it may raise `CursorLost`."""
         reader, driver = self._reader, Driver()
-        deadline, known = Deadline(SystemHost(), self._timeout + wait), reader.log.tree.size
+        deadline, known = Deadline(SystemHost(), self._timeout + wait), reader.tree.size
 
         def take(page: Page) -> Flow[bool]:
             nonlocal known
@@ -99,13 +100,13 @@ class BoardText:
                 on_text(chunk)
                 self.size += len(chunk)
                 for batch in batches(chunk):
-                    reader.feed_ahead(batch)
+                    reader.begin(reader.scanner.feed(batch))
             if is_slow:
                 reader.drain()
             if self.places.after_page(reader, page):
                 self._whole_size, self._digest = 0, sha256()
                 on_leaving()
-            self._cursor, before, known = page.cursor, known, reader.log.tree.size
+            self._cursor, before, known = page.cursor, known, reader.tree.size
             return known > before
 
         try:

@@ -15,7 +15,7 @@ from boardkit.format.kinds import EVERYONE
 from boardkit.format.signatures import NAMESPACE
 from boardkit.limits import TYPED_FILE_BYTES
 from boardkit.state.patterns import Pattern
-from boardkit.state.reader import Reader
+from boardkit.state.state import State
 from boardkit.storage.key_files import parse_public_key
 from boardkit.storage.textfiles import read_bytes, sniff_encoding
 
@@ -164,7 +164,7 @@ def _time(options: dict[str, str], name: str, default: float) -> float:
 
 
 class Membership:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: State) -> None:
         self._reader = reader
         #: Every scope that strangers have ever had.
         self.strangers_had = self._ever(EVERYONE)

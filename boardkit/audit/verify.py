@@ -88,7 +88,7 @@ def _signers_in(path: Path | None) -> "Signers | None":
 
 
 def _judge_failed_tasks(scan: Scan, outcomes: Outcomes) -> None:
-    tasks = scan.reader.ledger.tasks.values()
+    tasks = scan.reader.tasks.values()
     failed = [task for task in tasks if task.state == "failed"]
     for task in failed:
         message = f"{quoted(task.label)} failed, in attempt {task.attempt}"
@@ -112,11 +112,12 @@ class Auditor:
         progress: Progress | None = None,
         on_entry: Callable[[Entry], None] = ignore,
         guards: bool | None = None,
+        history: bool = False,
     ) -> None:
         policy.refuse_unused()
         for code in policy.fail_on:
             rule_for(code)
-        self.policy = policy
+        self.policy, self._keeps_history = policy, history
         self._places, self._pinned = open_source(source, policy.board, options)
         self.board = self._places.home
         self._guard_settings = (guards, options, timeout)
@@ -227,8 +228,8 @@ class Auditor:
         """Read from the start, which alone shows an edit to old text."""
         old, (scan, waiving, gates) = self.scan.reader, self._begin()
         self._read(scan)
-        if old.opening.board and not scan.reader.log.tree.extends(old.head):
-            if scan.text.place().may_lag and old.log.tree.extends(scan.reader.head):
+        if old.opening.board and not scan.reader.tree.extends(old.head):
+            if scan.text.place().may_lag and old.tree.extends(scan.reader.head):
                 self._behind_since = self._behind_since or time.monotonic()
                 if time.monotonic() - self._behind_since < self._timeout:
                     return
@@ -306,6 +307,7 @@ class Auditor:
             on_entry=on_entry,
             on_frame=on_frame,
             progress=self._progress,
+            history=self._keeps_history,
         )
         return scan, waiving, gates
 

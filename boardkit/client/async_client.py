@@ -56,6 +56,7 @@ class AsyncClient(BaseClient):
     cancel_tasks = awaited(Client.cancel_tasks)
     result = awaited(Client.result)
     resolve = awaited(Client.resolve)
+    retry = awaited(Client.retry)
     approve = awaited(Client.approve)
     deny = awaited(Client.deny)
     reassign = awaited(Client.reassign)

@@ -18,20 +18,22 @@ from boardkit.client.base import (
 )
 from boardkit.client.filters import Time, written
 from boardkit.client.guards import PathLike, init, move_to
-from boardkit.client.lease import Lease, stored_input
+from boardkit.client.lease import Lease
 from boardkit.client.methods import blocking
 from boardkit.client.once import Options, once
 from boardkit.format.merkle import Head
+from boardkit.format.payloads import storable
 from boardkit.format.writer import several
 from boardkit.state.entries import Entry
 from boardkit.state.members import Member
 from boardkit.state.tasks import Safety, Task
+from boardkit.state.why import Standing
 from boardkit.storage.public_keys import KeyLike, key_or_name
 from boardkit.sync.effects import Flow
 from boardkit.sync.read import outcomes, queries
 from boardkit.sync.read import standings as status
 from boardkit.sync.read.queries import Query, TaskFilter
-from boardkit.sync.read.standings import Standing, Status
+from boardkit.sync.read.standings import Status
 from boardkit.sync.signed import Receipt
 from boardkit.sync.write import grants, open, outbox
 from boardkit.sync.write.outbox import Flushed
@@ -39,7 +41,7 @@ from boardkit.sync.write.posts import Post, append, post
 from boardkit.work import approvals, claim, finish, lease, leftovers, manage
 from boardkit.work.lease import check_lease
 from boardkit.work.manage import NewTask, time_after
-from boardkit.work.resolve import reassign, resolve
+from boardkit.work.resolve import reassign, resolve, retry
 from boardkit.work.worker import choice
 
 T = TypeVar("T")
@@ -264,8 +266,13 @@ class Client(BaseClient):
         result: Any = None,
     ) -> Flow[Receipt]:
         """Settle a task by hand: "requeue", "done" or "cancel". A live lease needs `force`."""
-        value = None if result is None else stored_input(result, "the result", comparable=False)
+        value = None if result is None else storable(result, "the result", comparable=False)
         return resolve(self._session, task, outcome, who(to), reason, force, value)
+
+    @blocking
+    def retry(self, task: str, force: bool = False) -> Flow[list[Receipt]]:
+        """Free a task that has failed: requeue the steps that failed it, and then the task."""
+        return retry(self._session, task, force)
 
     @blocking
     def approve(

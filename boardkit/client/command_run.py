@@ -14,9 +14,8 @@ from boardkit.errors import BoardMissing, IdConflict, LeaseLost
 from boardkit.format.inert import quoted
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY
+from boardkit.state.why import Standing, standing_of
 from boardkit.sync.effects import Flow, HandlerRaised, Sleep
-from boardkit.sync.read.outcomes import known_task, last_change
-from boardkit.sync.read.standings import Standing, explainer, standing_of
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.sync.write.open import ready_to_write
@@ -104,11 +103,11 @@ class CommandRun:
             ran = yield from run_once(session, once, self._perform)
         finally:
             self._is_handling = False
-        task = known_task(session, wanted.task)
-        ending = last_change(session, task)
-        result = ending.body.get("result") if task.state in ("done", "failed") else None
+        standing = standing_of(session.replica, wanted.task, session.host.now_ms())
+        task, result = standing.task, standing.task.result
+        if task.state == "failed" and result is None:
+            result = session.replica.history[task.changed_index].payload.result
         fields = result if isinstance(result, dict) else {}
-        standing = standing_of(session, explainer(session), task)
         return Outcome(standing, ran.started, ran.error, fields)
 
     def _try_slot(self, wanted: NewTask) -> Flow[Outcome | None]:

@@ -8,7 +8,6 @@ from boardkit.client.lease import AsyncLease
 from boardkit.format.frames import UUID
 from boardkit.state.entries import Entry
 from boardkit.sync.effects import Flow
-from boardkit.sync.read.outcomes import last_change
 from boardkit.sync.signed import Receipt
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work import finish
@@ -24,8 +23,7 @@ async def started_lease(board: AsyncClient, claim: str) -> AsyncLease | None:
 
     def find() -> Flow[AsyncLease | None]:
         yield from ready_to_write(session, session.deadline())
-        found = UUID.fullmatch(claim) and session.replica.reader.accepted.find(session.key, claim)
-        entry = session.replica.entry(found.position) if found else None
+        entry = session.replica.find(session.key, claim) if UUID.fullmatch(claim) else None
         if not (entry and entry.kind == "claim" and entry.effective):
             return None
         hold = leases.adopt(session, entry.body["task"], claim)
@@ -54,10 +52,13 @@ def earlier_receipts(lease: AsyncLease) -> list[Entry]:
     session = lease._session
     with lease._driver.turn:
         earlier = (session.replica.tasks[label] for label in dict.fromkeys(lease._hold.task.after))
-        return [deepcopy(last_change(session, task)) for task in earlier]
+        return [
+            deepcopy(session.replica.named(session.replica.history[task.changed_index]))
+            for task in earlier
+        ]
 
 
 def written_entry(lease: AsyncLease, receipt: Receipt) -> Entry:
     """What the log holds. Ending a claim again gives the first receipt, whatever was asked."""
     with lease._driver.turn:
-        return deepcopy(lease._session.replica.known_entry(receipt.index or 0))
+        return deepcopy(lease._session.replica.history[receipt.index or 0])

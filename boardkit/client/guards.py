@@ -49,12 +49,12 @@ def init(
             "Guards are part of a board's id, so they cannot change. Choose another address.",
         )
     if addresses:
-        logger.info("%s", survival(len(addresses), session.replica.reader.opening.quorum))
+        logger.info("%s", survival(len(addresses), session.replica.opening.quorum))
 
 
 def _has_guards(session: Session, addresses: list[Address], quorum: int | None) -> bool:
     """A service's front door stands for any guard."""
-    opening = session.replica.reader.opening
+    opening = session.replica.opening
     named = {ADDRESS.sub(r"\1", each) for each in opening.guards}
     asked = [session.places.at(str(each)) for each in addresses]
     is_each_named = all(each.address in named for each in asked if each.allocated)
@@ -147,7 +147,7 @@ def _open_guards(
 
 
 def _warn_of_other_access(guard: Session, members: bool) -> None:
-    is_public = guard.replica.reader.opening.access != "members"
+    is_public = guard.replica.opening.access != "members"
     if members and is_public:
         logger.warning("the guard %s is public, so a stranger can stop tasks", guard.home.shown)
     elif not members and not is_public:

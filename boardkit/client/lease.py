@@ -12,12 +12,13 @@ from boardkit.client.driver import Driver
 from boardkit.client.handlers import check_function, perform
 from boardkit.client.methods import awaited, blocking
 from boardkit.errors import InvalidInput
+from boardkit.format.payloads import storable
 from boardkit.format.times import format_time
-from boardkit.format.writer import derived_uuid, draft
+from boardkit.format.writer import derived_uuid
+from boardkit.state.outcomes import outcome_of
 from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
 from boardkit.sync.effects import Flow
-from boardkit.sync.read.outcomes import outcome_of
 from boardkit.sync.session import Session
 from boardkit.sync.signed import Receipt
 from boardkit.work import finish, lease, start, steps
@@ -56,7 +57,9 @@ class BaseLease:
         """The results of the tasks that this one comes `after`, by label."""
         with self._driver.turn:
             session, tasks = self._session, self._session.replica.tasks
-            return {label: outcome_of(session, tasks[label]) for label in self._hold.task.after}
+            return {
+                label: outcome_of(session.replica, tasks[label]) for label in self._hold.task.after
+            }
 
     @property
     def until(self) -> str:
@@ -99,7 +102,7 @@ class BaseLease:
         session, kind = self._session, type(self)
         check_function(fn, "the step", may_be_async=isinstance(self, AsyncLease))
         wanted = NewTask(
-            name, stored_input(given, "the step's input"), safety, approvers=keys(approvers)
+            name, storable(given, "the step's input"), safety, approvers=keys(approvers)
         )
         work = partial(perform, kind, session, self._driver, lambda _: fn())
         return from_json(
@@ -242,14 +245,3 @@ class AsyncLease(BaseLease):
 
 def effect_key(session: Session, label: str) -> str:
     return derived_uuid("effect", str(session.board_id), label)
-
-
-def stored_input(value: Any, what: str, advice: str = "", *, comparable: bool = True) -> Any:
-    """The value as JSON, or an error that names it, before anything runs."""
-    from boardkit.format.values import to_json
-
-    try:
-        return draft("x-value", "", {"": to_json(value, comparable=comparable)}).body.get("")
-    except (TypeError, ValueError, RecursionError) as fault:
-        why = fault.message.rpartition("its body ")[2] if isinstance(fault, InvalidInput) else fault
-        raise InvalidInput(f"{what} cannot be stored: {why}", advice) from None

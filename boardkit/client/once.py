@@ -12,7 +12,7 @@ from typing import Any, get_type_hints
 
 from boardkit.client.connection import Connection
 from boardkit.client.handlers import check_function, is_async, perform, running_leases
-from boardkit.client.lease import AsyncLease, Lease, effect_key, stored_input
+from boardkit.client.lease import AsyncLease, Lease, effect_key
 from boardkit.errors import (
     IdConflict,
     InDoubt,
@@ -24,10 +24,12 @@ from boardkit.errors import (
 )
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import SAFETIES
+from boardkit.format.payloads import storable
+from boardkit.state.outcomes import outcome_of
 from boardkit.state.tasks import Safety
 from boardkit.state.terms import RUN_ONLY
+from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow, HandlerRaised
-from boardkit.sync.read.outcomes import known_task, outcome_of
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.work.finish import describe_error
@@ -80,7 +82,7 @@ def call_once(
     )
     if ran.error is not None:
         raise HandlerRaised(ran.error)
-    return from_json(outcome_of(session, known_task(session, label)), returns)
+    return from_json(outcome_of(session.replica, known_task(session.replica, label)), returns)
 
 
 def once(
@@ -95,7 +97,7 @@ def once(
 
     check_function(function, "the function", may_be_async=awaits)
     _refuse_deadlock(connection.session, label)
-    given, returns = stored_input(given, "the input"), returned_by(function)
+    given, returns = storable(given, "the input"), returned_by(function)
     return call_once(connection, label, function, given, options, awaits=awaits, returns=returns)
 
 
@@ -112,7 +114,7 @@ def once_per(
         bound = signature.bind(*arguments, **keywords)
         bound.apply_defaults()
         given = {
-            name: stored_input(value, f"the argument {quoted(name)}", "List it in `ignore`.")
+            name: storable(value, f"the argument {quoted(name)}", "List it in `ignore`.")
             for name, value in bound.arguments.items()
             if name not in ignore
         }

@@ -12,6 +12,9 @@ SCOPES = ("post", "task", "work", "admin")
 SAFETIES = ("once", "idempotent", "checkpointed")
 OUTCOMES = ("requeue", "done", "cancel")
 EVERYONE = "*"
+RECEIPT_KINDS = ("done", "fail")
+ENDING_KINDS = (*RECEIPT_KINDS, "release")
+TASK_KINDS = frozenset({"task", "claim", "renew", "steal", "resolve", *ENDING_KINDS})
 _LARGEST_INTEGER = 2**53 - 1
 
 

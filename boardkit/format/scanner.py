@@ -1,11 +1,19 @@
 """Finds frames in a text that arrives in any pieces (format, section 1, "Finding frames")."""
 
 import codecs
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from boardkit.format.frames import REST_CHARS, START, Frame, parse_frame
 from boardkit.limits import CANDIDATE_CHARS, LISTED_FINDINGS_PER_CODE
+
+# About 280 ordinary frames: enough to keep a core busy, and little to hold.
+_BATCH_BYTES = 128 * 1024
+
+
+def batches(text: bytes) -> Iterator[bytes]:
+    return (text[start : start + _BATCH_BYTES] for start in range(0, len(text), _BATCH_BYTES))
 
 
 @dataclass(slots=True)

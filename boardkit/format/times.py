@@ -7,6 +7,7 @@ from boardkit.format.inert import quoted
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
 _LAST_MS = 253_402_300_799_999
 
 
@@ -29,3 +30,9 @@ def parse_time(given: datetime | str) -> int:
             f"{quoted(str(given))} is not a time", "Write it as 2026-12-25T07:45:12Z."
         ) from None
     return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
+def age(ms: int) -> str:
+    """In its largest whole unit. A time that is ahead of our clock counts as now."""
+    seconds = max(0, ms // 1000)
+    return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= n), f"{seconds}s")

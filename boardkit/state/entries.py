@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from boardkit.format.bodies import DIGEST_BYTES, Body
+from boardkit.format.kinds import RECEIPT_KINDS, TASK_KINDS
+from boardkit.format.payloads import Payload, payload_of
 from boardkit.state.log import Author, Log
 from boardkit.state.store import Store
+from boardkit.state.terms import is_approval
 
 
 @dataclass(slots=True)
@@ -18,6 +21,7 @@ class Entry:
     kind: str
     id: str
     key: str
+    #: The name that was granted to the key, or else the one that it gives itself.
     name: str
     at: str
     body: Body
@@ -30,6 +34,25 @@ class Entry:
     #: False for a task entry that changed nothing, such as a claim that lost its race; and for an
     #: `approval`, a `start` or a `move` that does not count as one.
     effective: bool = True
+    #: For a `done` or a `fail`: whether a claim that won the task is behind it.
+    claimed: bool = False
+
+    @property
+    def payload(self) -> Payload:
+        return payload_of(self.kind, self.body)
+
+    @property
+    def task(self) -> str | None:
+        """The label of the task that it is about."""
+        is_about = self.kind in TASK_KINDS or (self.kind == "approval" and is_approval(self.body))
+        return self.body["task"] if is_about else None
+
+    @property
+    def remark(self) -> str | None:
+        """What a history says beside it. A receipt that changed no state still tells of a run."""
+        if self.effective:
+            return None
+        return "ran anyway" if self.kind in RECEIPT_KINDS else "no effect"
 
 
 class Accepted(NamedTuple):

@@ -49,7 +49,7 @@ class Finding:
     index: int | None = None
 
 
-Report = Callable[[Finding], None]
+OnFinding = Callable[[Finding], None]
 
 
 def fingerprint(code: str, *hashes: str) -> str:

@@ -1,13 +1,13 @@
 """The frames that count, in order, and whether their writers saw the same ones (section 2)."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 from boardkit.format.frames import Frame
 from boardkit.format.merkle import HASH_BYTES, Tree
 from boardkit.limits import CLOCK_LEAD_SECONDS
-from boardkit.state.findings import Evidence, Finding, cite, finding, fingerprint, who
+from boardkit.state.findings import Evidence, Finding, cite, finding, fingerprint
 from boardkit.state.store import Store
 
 INDEX_BYTES = 4
@@ -104,15 +104,15 @@ class Log:
             )
         author.disagrees = True
 
-    def standing_findings(self, now_ms: int) -> Iterator[Finding]:
+    def standing_findings(self, now_ms: int, who: Callable[[str], str]) -> Iterator[Finding]:
         if self.witnessing.mismatches:
-            yield self._history_mismatch()
+            yield self._history_mismatch(who)
         for author in self.authors.values():
             lead_seconds = (author.latest_ms - now_ms) / 1000
             if lead_seconds > CLOCK_LEAD_SECONDS:
                 yield finding(
                     "future-time",
-                    f"{who(author.name, author.key)} dated a frame {lead_seconds:,.0f} seconds"
+                    f"{who(author.key)} dated a frame {lead_seconds:,.0f} seconds"
                     " ahead of the reader's clock",
                     Evidence(
                         "latest frame",
@@ -123,9 +123,9 @@ class Log:
                     ),
                 )
 
-    def _history_mismatch(self) -> Finding:
+    def _history_mismatch(self, who: Callable[[str], str]) -> Finding:
         record = self.witnessing
-        names = [who(each.name, each.key) for each in self.authors.values() if each.disagrees]
+        names = [who(each.key) for each in self.authors.values() if each.disagrees]
         others = f" and {len(names) - _KEYS_NAMED} more" if len(names) > _KEYS_NAMED else ""
         found = finding(
             "history-mismatch",

@@ -8,7 +8,7 @@ from operator import attrgetter
 from boardkit.format.frames import Frame
 from boardkit.format.kinds import EVERYONE, SCOPES
 from boardkit.state.entries import Entry
-from boardkit.state.findings import Report, cite, finding, who
+from boardkit.state.findings import OnFinding, cite, finding, who
 from boardkit.state.store import Store
 
 Scopes = frozenset[str]
@@ -46,9 +46,11 @@ def in_order(scopes: Scopes) -> tuple[str, ...]:
 
 
 class Members:
-    def __init__(self, store: Store, report: Report) -> None:
+    def __init__(self, store: Store, report: OnFinding) -> None:
         self.grants: MutableMapping[str, list[Grant]] = store.table("grants")
         self._names: MutableMapping[str, NameOwner] = store.table("names")
+        #: The names that each key was granted and still has, the latest last.
+        self._granted: MutableMapping[str, list[str]] = store.table("granted-names")
         self._clashes: MutableMapping[str, None] = store.table("clashes")
         self._report = report
 
@@ -56,7 +58,7 @@ class Members:
         everyone = _PUBLIC if access == "public" else frozenset()
         for key, scopes in ((frame.key, frozenset(SCOPES)), (EVERYONE, everyone)):
             self.grants[key] = [Grant(0, scopes, dict.fromkeys(scopes, 1))]
-        self._names[frame.name.lower()] = NameOwner(frame.key, frame.name, 0)
+        self._give(frame.name, frame.key, 0)
 
     def _in_force(self, key: str) -> Grant:
         return (self.grants.get(key) or self.grants[EVERYONE])[-1]
@@ -93,7 +95,17 @@ class Members:
         since = {scope: before.since.get(scope, entry.index + 1) for scope in given}
         self.grants.setdefault(key, []).append(Grant(entry.index, given, since))
         if name is not None and key != EVERYONE:
-            self._names[name.lower()] = NameOwner(key, name, entry.index)
+            self._give(name, key, entry.index)
+
+    def _give(self, name: str, key: str, index: int) -> None:
+        if (before := self.owner_of(name)) and before.granted_at is not None:
+            self._granted[before.key].remove(before.name)
+        self._names[name.lower()] = NameOwner(key, name, index)
+        self._granted.setdefault(key, []).append(name)
+
+    def granted_name(self, key: str) -> str | None:
+        names = self._granted.get(key)
+        return names[-1] if names else None
 
     def use_name(self, frame: Frame) -> None:
         name = frame.name.lower()
@@ -110,9 +122,7 @@ class Members:
 
     def __iter__(self) -> Iterator[Member]:
         """The members, in the order of their first grant, and then `*`."""
-        granted = (owner for owner in self._names.values() if owner.granted_at is not None)
-        names = {owner.key: owner.name for owner in sorted(granted, key=attrgetter("granted_at"))}
         for key in sorted(
             self.grants, key=lambda key: (key == EVERYONE, self.grants[key][0].index)
         ):
-            yield Member(key, names.get(key), in_order(self.scopes(key)))
+            yield Member(key, self.granted_name(key), in_order(self.scopes(key)))

@@ -7,22 +7,19 @@ from hashlib import sha256
 
 from boardkit.format.bodies import Body, MalformedBody, parse_body
 from boardkit.format.frames import NO_BOARD, Frame
-from boardkit.format.kinds import check_fields, scope_needed
+from boardkit.format.kinds import TASK_KINDS, check_fields, scope_needed
 from boardkit.format.merkle import Head
-from boardkit.format.scanner import Damage, Scanner
+from boardkit.format.scanner import Damage, Scanner, batches
 from boardkit.format.signatures import Checker, pack_check
 from boardkit.state.entries import AcceptedIds, Entry, entry_tag
-from boardkit.state.findings import Evidence, Finding, Report, cite, finding, who
-from boardkit.state.ledger import TASK_KINDS, Ledger
+from boardkit.state.findings import Evidence, Finding, OnFinding, cite, finding, who
+from boardkit.state.ledger import Ledger
 from boardkit.state.log import Author, Log
 from boardkit.state.members import Members, Scopes
 from boardkit.state.route import Route, guards_in, is_start
 from boardkit.state.sendings import Sendings
 from boardkit.state.store import PackedStore, Store
 from boardkit.state.threads import Threads
-
-# About 280 ordinary frames: enough to keep a core busy, and little to hold.
-_BATCH_BYTES = 128 * 1024
 
 
 @dataclass(slots=True)
@@ -38,12 +35,8 @@ class Opening:
     quorum: int = 0
 
 
-def _ignore(*_: object) -> None:
+def ignore(*_: object) -> None:
     pass
-
-
-def batches(text: bytes) -> Iterator[bytes]:
-    return (text[start : start + _BATCH_BYTES] for start in range(0, len(text), _BATCH_BYTES))
 
 
 class Reader:
@@ -58,9 +51,9 @@ class Reader:
         self,
         pinned: str | None = None,
         *,
-        on_finding: Report = _ignore,
-        on_entry: Callable[[Entry], None] = _ignore,
-        on_frame: Callable[[Frame, int], None] = _ignore,
+        on_finding: OnFinding = ignore,
+        on_entry: Callable[[Entry], None] = ignore,
+        on_frame: Callable[[Frame, int], None] = ignore,
         checker: Checker | None = None,
         store: Store | None = None,
     ) -> None:
@@ -71,14 +64,15 @@ class Reader:
         #: Whether the text may hold a moved board's next place too, as a saved copy does.
         self.is_copy = True
         self.opening = store.record("opening", Opening)
-        self.log = Log(store)
-        self.accepted = AcceptedIds(store, self.log)
+        self._log = Log(store)
+        self._accepted = AcceptedIds(store, self._log)
         self.members = Members(store, on_finding)
-        self.threads = Threads(store, self.accepted, on_finding)
-        self.ledger = Ledger(store, on_finding)
+        self.threads = Threads(store, self._accepted, on_finding)
+        self._ledger = Ledger(store, on_finding)
+        self.tree, self.authors = self._log.tree, self._log.authors
+        self.witnessing, self.tasks = self._log.witnessing, self._ledger.tasks
         #: The id of the first board that the text would have opened, but for the pin.
         self.other_board: str | None = None
-        #: The log stops growing at this size, which gives the state as it was then.
         self.last_size: int | None = None
         self._sendings = Sendings(store, on_finding)
         self._checker = checker or Checker()
@@ -88,7 +82,7 @@ class Reader:
 
     @property
     def head(self) -> Head:
-        return self.log.tree.head()
+        return self.tree.head()
 
     def feed(self, text: bytes | str) -> None:
         self.feed_all([text.encode(errors="surrogatepass") if isinstance(text, str) else text])
@@ -101,17 +95,17 @@ class Reader:
         try:
             for piece in pieces:
                 for batch in batches(piece):
-                    self.feed_ahead(batch)
+                    self.begin(self.scanner.feed(batch))
         finally:
             self.drain()
 
-    def feed_ahead(self, batch: bytes) -> None:
-        """Start on one of `batches`. Its frames may not have acted until `drain`."""
-        self._step(batch, self._checker.lookahead)
+    def begin(self, found: list[Frame | Damage]) -> None:
+        """Start on what the scanner found in one of `batches`. It may not act until `drain`."""
+        self._step(found, self._checker.lookahead)
 
     def drain(self) -> None:
         if not self._mid_step:
-            self._step(b"", 0)
+            self._step([], 0)
 
     def standing_findings(self, now_ms: int) -> Iterator[Finding]:
         """The findings about the text as it ends now. More text can clear or change them."""
@@ -119,16 +113,25 @@ class Reader:
             yield finding("no-board", self._why_no_board())
         if (damage := self.scanner.unfinished()) and not self.route.is_skipping:
             yield _damaged(damage)
-        yield from self.log.standing_findings(now_ms)
-        yield from self._sendings.standing_findings(self.accepted, self.log.authors)
-        yield from self.ledger.standing_findings(now_ms, self.log.authors)
+        yield from self._log.standing_findings(now_ms, self.who)
+        yield from self._sendings.standing_findings(self._accepted, self.authors, self.who)
+        yield from self._ledger.standing_findings(now_ms, self.who)
+
+    def name(self, key: str | None) -> str | None:
+        """A key's one name: the one that it was granted, or else the one in its latest frame."""
+        author = self.authors.get(key or "")
+        return self.members.granted_name(key or "") or (author.name if author else None)
+
+    def who(self, key: str | None) -> str:
+        name = self.name(key)
+        return who(name, key) if name else str(key)[:8]
 
     def permits(self, scopes: Scopes, key: str, kind: str, body: Body) -> bool:
         """Whether these scopes are enough for this entry."""
         needed = scope_needed(kind)
         if needed is None or needed in scopes:
             return bool(scopes)
-        task = self.ledger.tasks.get(body["task"]) if kind == "resolve" else None
+        task = self.tasks.get(body["task"]) if kind == "resolve" else None
         return task is not None and task.maker == key and "task" in scopes
 
     def _why_no_board(self) -> str:
@@ -136,13 +139,12 @@ class Reader:
             return f"the text opens board {self.other_board}, not the pinned {self.pinned}"
         return "no frame in the text opens a board, so nothing was verified"
 
-    def _step(self, data: bytes, lookahead: int) -> None:
+    def _step(self, batch: list[Frame | Damage], lookahead: int) -> None:
         """Start the checks for more text, and take all but the last `lookahead` batches."""
         if self._mid_step:
             raise RuntimeError("this reader was interrupted, and has lost frames; make a new one")
         self._mid_step = True
-        if data:
-            batch = self.scanner.feed(data)
+        if batch:
             checks = [
                 pack_check(each.key, each.signature, each.message)
                 for each in batch
@@ -173,9 +175,9 @@ class Reader:
     # Section 2: the log.
 
     def _take_frame(self, frame: Frame) -> None:
-        if self.last_size is not None and self.log.tree.size == self.last_size:
+        if self.tree.size == self.last_size:
             return
-        if frame.hash in self.log.hashes:
+        if frame.hash in self._log.hashes:
             self._flag("replayed-frame", frame, "is in the log already")
         elif frame.kind == "open":
             self._take_open(frame)
@@ -206,8 +208,8 @@ class Reader:
         self._flag("extra-open", frame, "did not open the board")
 
     def _join(self, frame: Frame, scopes: Scopes) -> None:
-        index = self.log.tree.size
-        author, agrees = self.log.join(frame)
+        index = self.tree.size
+        author, agrees = self._log.join(frame)
         self.members.use_name(frame)
         self._on_frame(frame, index)
         try:
@@ -224,7 +226,7 @@ class Reader:
             frame.kind,
             frame.id,
             frame.key,
-            frame.name,
+            self.members.granted_name(frame.key) or frame.name,
             frame.at,
             body,
             frame.at_ms,
@@ -242,14 +244,14 @@ class Reader:
     ) -> None:
         key, kind, body = entry.key, entry.kind, entry.body
         tag = entry_tag(author, entry.id)
-        if earlier := self.accepted.get(tag):
+        if earlier := self._accepted.get(tag):
             if earlier.digest == digest:
                 self._flag("retried-entry", frame, f"repeats entry {earlier.position}")
             else:
                 self._flag("id-conflict", frame, f"has the id of entry {earlier.position}")
         elif self.permits(scopes, key, kind, body):
             thread = self._act(entry, frame, author, digest, scopes)
-            self.accepted.add(tag, entry.index, thread, digest)
+            self._accepted.add(tag, entry.index, thread, digest)
             self._on_entry(entry)
         elif self.permits(self.members.scopes_at(key, entry.seen), key, kind, body):
             self._flag("lost-scope", frame, "landed after its key lost the scope for it")
@@ -263,11 +265,11 @@ class Reader:
         if entry.kind == "post":
             return self.threads.post(entry, frame).number
         if entry.kind == "task":
-            entry.effective = self.ledger.add(entry, frame, digest)
+            entry.effective = self._ledger.add(entry, frame, digest)
         elif entry.kind in TASK_KINDS:
-            entry.effective = self.ledger.move(entry, frame, author, scopes)
+            entry.effective = self._ledger.apply(entry, frame, author, scopes)
         elif entry.kind == "approval":
-            entry.effective = self.ledger.answer(entry)
+            entry.effective = self._ledger.answer(entry)
         elif entry.kind == "move":
             entry.effective = self.route.take_move(entry, frame, scopes, self.is_copy)
         elif entry.kind == "start":
@@ -277,7 +279,8 @@ class Reader:
         return 0
 
     def _flag(self, code: str, frame: Frame, predicate: str, noise: bool = False) -> None:
-        message = f"the {frame.kind} by {who(frame.name, frame.key)} {predicate}"
+        name = self.members.granted_name(frame.key) or frame.name
+        message = f"the {frame.kind} by {who(name, frame.key)} {predicate}"
         self._report(finding(code, message, cite(frame), noise=noise))
 
 

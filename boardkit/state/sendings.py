@@ -1,7 +1,7 @@
 """Joins the parts of an entry that was sent in several frames (format, section 3)."""
 
 import struct
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from hashlib import sha256
 from uuid import UUID
@@ -11,7 +11,7 @@ from boardkit.format.frames import Frame
 from boardkit.format.times import format_time
 from boardkit.limits import BODY_BYTES
 from boardkit.state.entries import AUTHOR_BYTES, TAG_BYTES, AcceptedIds, entry_tag
-from boardkit.state.findings import Evidence, Finding, Report, cite, finding, who
+from boardkit.state.findings import Evidence, Finding, OnFinding, cite, finding, who
 from boardkit.state.log import Author
 from boardkit.state.packed import PackedTable
 from boardkit.state.store import Store
@@ -55,7 +55,7 @@ def _sending_of(frame: Frame, author: Author) -> bytes:
 class Sendings:
     """The entries that have parts still to come."""
 
-    def __init__(self, store: Store, report: Report) -> None:
+    def __init__(self, store: Store, report: OnFinding) -> None:
         self._unfinished: MutableMapping[bytes, Sending | bytes] = store.table("sendings")
         self._report = report
 
@@ -83,7 +83,7 @@ class Sendings:
         return "".join(sending.pieces[part] for part in range(1, frame.parts + 1))
 
     def standing_findings(
-        self, accepted: AcceptedIds, authors: Mapping[str, Author]
+        self, accepted: AcceptedIds, authors: Mapping[str, Author], who: Callable[[str], str]
     ) -> Iterator[Finding]:
         keys = {author.number: key for key, author in authors.items()}
         reported = PackedTable(TAG_BYTES, 0)
@@ -96,7 +96,7 @@ class Sendings:
                 first = sending.first
                 yield finding(
                     "incomplete-entry",
-                    f"a {first.kind} by {who(first.name, key)} has only {len(sending.pieces)}"
+                    f"a {first.kind} by {who(key)} has only {len(sending.pieces)}"
                     f" of its {sending.parts} parts",
                     first,
                 )

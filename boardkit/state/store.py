@@ -39,6 +39,9 @@ class Store:
     def packed_series(self, name: str, item_bytes: int) -> Series[bytes]:
         return self.series(name)
 
+    def entries(self) -> Series[Any]:
+        return self.series("entries")
+
     def record(self, name: str, make: Callable[[], T]) -> T:
         return make()
 

@@ -4,17 +4,20 @@ The reader applies these rules, and a worker asks the same ones before it writes
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from sys import intern
 from typing import Any, Literal, NamedTuple
 
 from boardkit.format.bodies import Body
+from boardkit.format.payloads import payload_of
 from boardkit.format.times import format_time
 from boardkit.state.terms import Parking, Terms, parking_of, terms_of
 
-State = Literal["queued", "running", "done", "failed", "cancelled"]
+TaskState = Literal["queued", "running", "done", "failed", "cancelled"]
 Safety = Literal["once", "idempotent", "checkpointed"]
-STATES: tuple[State, ...] = ("queued", "running", "done", "failed", "cancelled")
+#: How a claim ended. Its holder "stood down" if it never started, since another claim may have.
+Ending = Literal["done", "result-lost", "fail", "unsure", "stood-down", "release"]
+STATES: tuple[TaskState, ...] = ("queued", "running", "done", "failed", "cancelled")
 DEFAULTS: Body = {"safety": "once", "priority": 0, "max_attempts": 3, "cooldown": 30}
 
 
@@ -33,7 +36,8 @@ class Task:
     max_attempts: int
     cooldown: int
     assignee: str | None
-    state: State = "queued"
+    #: "missing" only in the stand-in for a label that has receipts, and that nobody added.
+    state: TaskState | Literal["missing"] = "queued"
     #: Only grows, so it is the fencing token.
     attempt: int = 0
     tries: int = 0
@@ -43,17 +47,27 @@ class Task:
     claim: str | None = None
     lease: int = 0
     until_ms: int = 0
-    #: The last entry that took effect on it: index, line, and until it is done, frame hash.
+    #: The indexes at which that claim won and stopped holding the task, and how it ended.
+    won_index: int = 0
+    left_index: int = 0
+    ending: Ending | None = None
+    #: The last entry that took effect on it: kind, index, line, and until it is done, frame hash.
+    changed_kind: str = "task"
     changed_index: int = 0
     changed_line: int = 0
     changed_hash: bytes = b""
     stolen_ms: int | None = None
     #: How many of `after`, from the front, are known to be done. A done task stays done.
-    after_done: int = 0
+    after_done: int = field(default=0, compare=False)
     terms: Terms | None = None
     parking: Parking | None = None
     #: The index of the last entry that was news of it.
     news_index: int = 0
+    #: The labels of the task of which it is a step, of that task's step before it, and of its own
+    #: latest step.
+    step_of: str | None = None
+    step_before: str | None = None
+    last_step: str | None = None
     #: The reader keeps no bodies. A client fills these in on the copies that it hands out.
     input: Any = None
     result: Any = None
@@ -93,6 +107,12 @@ class Task:
     def is_denied(self) -> bool:
         return self.state == "queued" and self.approved is False
 
+    @property
+    def may_have_run(self) -> bool:
+        """Whether it is a `once` task, and nobody has said what came of its latest claim."""
+        is_unknown = self.ending in (None, "unsure", "stood-down")
+        return is_unknown and self.attempt > 0 and not self.movable
+
     def is_parked(self, tasks: Mapping[str, "Task"], now_ms: int) -> bool:
         parking = self.parking
         if parking is None or (
@@ -102,13 +122,12 @@ class Task:
         awaited = filter(None, map(tasks.get, parking.wakes_on))
         return all(each.news_index < parking.seen for each in awaited)
 
-    def is_due(self, tasks: Mapping[str, "Task"], now_ms: int) -> bool:
-        """Whether section 7 lets an honest agent claim it."""
-        is_early = self.terms is not None and (self.terms.not_before_ms or 0) > now_ms
-        return not (is_early or self.lacks_approval or self.is_parked(tasks, now_ms))
-
     def is_held_by(self, key: str, claim: str | None) -> bool:
         return self.state == "running" and self.holder == key and self.claim == claim
+
+    def is_at_work(self, now_ms: int) -> bool:
+        """Whether its latest claim has a live lease and no ending, even if it was cancelled."""
+        return self.ending is None and self.until_ms > now_ms
 
     def is_in_doubt(self, now_ms: int) -> bool:
         return self.state == "running" and self.until_ms <= now_ms and not self.may_run_again
@@ -146,7 +165,7 @@ def new_task(index: int, maker: str, body: Body) -> Task:
     )
 
 
-class Move(NamedTuple):
+class Change(NamedTuple):
     """What the rules look at in an entry, written or only planned."""
 
     key: str
@@ -161,96 +180,96 @@ class Move(NamedTuple):
 Tasks = Mapping[str, Task]
 
 
-def _is_holders(task: Task, move: Move, _: Tasks) -> bool:
-    return task.is_held_by(move.key, move.body.get("claim"))
+def _is_holders(task: Task, change: Change, _: Tasks) -> bool:
+    return task.is_held_by(change.key, change.body.get("claim"))
 
 
-def _save_checkpoint(task: Task, move: Move) -> None:
-    if move.body.get("checkpoint") is not None:
-        task.checkpoint = move.body["checkpoint"]
+def _save_checkpoint(task: Task, change: Change) -> None:
+    if (saved := payload_of("renew", change.body).checkpoint) is not None:
+        task.checkpoint = saved
 
 
-def _may_claim(task: Task, move: Move, tasks: Tasks) -> bool:
-    if move.body["attempt"] != task.attempt + 1:
+def _may_claim(task: Task, change: Change, tasks: Tasks) -> bool:
+    if change.body["attempt"] != task.attempt + 1:
         return False
     if task.state == "queued":
-        return task.assignee in (None, move.key) and task.waits_for(tasks) is None
-    return task.state == "running" and move.at_ms >= task.until_ms and task.may_run_again
+        return task.assignee in (None, change.key) and task.waits_for(tasks) is None
+    return task.state == "running" and change.at_ms >= task.until_ms and task.may_run_again
 
 
-def _claim(task: Task, move: Move) -> None:
+def _claim(task: Task, change: Change) -> None:
     task.state = "running"
     task.attempt += 1
     task.tries += 1
     task.assignee = task.parking = None
-    task.holder, task.claim, task.lease = move.key, move.id, move.body["lease"]
-    task.until_ms = move.at_ms + task.lease * 1000
+    task.holder, task.claim, task.lease = change.key, change.id, change.body["lease"]
+    task.until_ms = change.at_ms + task.lease * 1000
 
 
-def _renew(task: Task, move: Move) -> None:
-    task.until_ms = max(task.until_ms, move.at_ms + task.lease * 1000)
-    _save_checkpoint(task, move)
+def _renew(task: Task, change: Change) -> None:
+    task.until_ms = max(task.until_ms, change.at_ms + task.lease * 1000)
+    _save_checkpoint(task, change)
 
 
-def _may_finish(task: Task, move: Move, _: Tasks) -> bool:
-    latest = task.holder == move.key and task.claim == move.body.get("claim")
-    return move.claimed and latest and task.state not in ("done", "cancelled")
+def _may_finish(task: Task, change: Change, _: Tasks) -> bool:
+    latest = task.holder == change.key and task.claim == change.body.get("claim")
+    return change.claimed and latest and task.state not in ("done", "cancelled")
 
 
-def _finish(task: Task, _: Move) -> None:
+def _finish(task: Task, _: Change) -> None:
     task.state = "done"
 
 
-def _fail(task: Task, move: Move) -> None:
-    task.state = "queued" if task.may_run_again and not move.body.get("final") else "failed"
+def _fail(task: Task, change: Change) -> None:
+    task.state = "queued" if task.may_run_again and not change.body.get("final") else "failed"
 
 
-def _release(task: Task, move: Move) -> None:
+def _release(task: Task, change: Change) -> None:
     task.state = "queued"
-    task.assignee = move.body.get("to")
+    task.assignee = change.body.get("to")
     task.tries -= 1
-    task.parking = parking_of(move.body, move.seen)
-    _save_checkpoint(task, move)
+    task.parking = parking_of(change.body, change.seen)
+    _save_checkpoint(task, change)
 
 
-def is_stealable(task: Task, move: Move) -> bool:
+def is_stealable(task: Task, change: Change) -> bool:
     """Whether a steal is allowed, the cooldown aside."""
-    victim = move.body["from"]
-    return task.state == "queued" and task.movable and task.assignee == victim != move.key
+    victim = change.body["from"]
+    return task.state == "queued" and task.movable and task.assignee == victim != change.key
 
 
-def _may_steal(task: Task, move: Move, _: Tasks) -> bool:
-    return is_stealable(task, move) and not task.is_cooling_down(move.at_ms)
+def _may_steal(task: Task, change: Change, _: Tasks) -> bool:
+    return is_stealable(task, change) and not task.is_cooling_down(change.at_ms)
 
 
-def _steal(task: Task, move: Move) -> None:
-    task.assignee = move.key
-    task.stolen_ms = move.at_ms
+def _steal(task: Task, change: Change) -> None:
+    task.assignee = change.key
+    task.stolen_ms = change.at_ms
 
 
-def _may_resolve(task: Task, move: Move, _: Tasks) -> bool:
-    if move.body["attempt"] != task.attempt or task.state == "done":
+def _may_resolve(task: Task, change: Change, _: Tasks) -> bool:
+    if change.body["attempt"] != task.attempt or task.state == "done":
         return False
     # Nothing but a resolve takes effect on a cancelled task, so its last change is the cancel.
-    if task.state == "cancelled" and move.seen <= task.changed_index:
+    if task.state == "cancelled" and change.seen <= task.changed_index:
         return False
-    return move.body["outcome"] != "done" or task.attempt != 0
+    return change.body["outcome"] != "done" or task.attempt != 0
 
 
-def _resolve(task: Task, move: Move) -> None:
+def _resolve(task: Task, change: Change) -> None:
     task.parking = None
-    if move.body["outcome"] == "requeue":
+    if change.body["outcome"] == "requeue":
         task.state = "queued"
-        task.assignee = move.body.get("to")
+        task.assignee = change.body.get("to")
         task.tries = 0
         task.stolen_ms = None
     else:
-        task.state = "done" if move.body["outcome"] == "done" else "cancelled"
+        task.state = "done" if change.body["outcome"] == "done" else "cancelled"
 
 
 class Transition(NamedTuple):
-    takes_effect: Callable[[Task, Move, Tasks], bool]
-    effect: Callable[[Task, Move], None]
+    takes_effect: Callable[[Task, Change, Tasks], bool]
+    effect: Callable[[Task, Change], None]
 
 
 TRANSITIONS: dict[str, Transition] = {

@@ -13,8 +13,8 @@ from boardkit.format.frames import KEY, TIME, UUID
 from boardkit.format.times import to_ms
 from boardkit.limits import LABEL_CHARS
 
-#: In a task's `needs`, it keeps away the workers that do not know this section.
-NEEDS_SECTION_7 = "boardkit-2"
+#: In a task's `needs`, it keeps away the workers that know no timers and no approvals.
+KNOWS_TERMS = "boardkit-2"
 #: In `needs`, it marks a task that only its own caller runs: a step, a `once` call or a `run`.
 RUN_ONLY = "boardkit-run"
 _LABEL = re.compile(f".{{1,{LABEL_CHARS}}}", re.DOTALL)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from boardkit.format.frames import Frame
 from boardkit.format.inert import quoted
 from boardkit.state.entries import AcceptedIds, Entry
-from boardkit.state.findings import Report, cite, finding, who
+from boardkit.state.findings import OnFinding, cite, finding, who
 from boardkit.state.store import Store
 
 
@@ -19,7 +19,7 @@ class Thread:
 
 
 class Threads:
-    def __init__(self, store: Store, accepted: AcceptedIds, report: Report) -> None:
+    def __init__(self, store: Store, accepted: AcceptedIds, report: OnFinding) -> None:
         self.by_label: MutableMapping[str, Thread] = store.table("threads")
         self._labels = store.series("thread-labels")
         self._accepted = accepted

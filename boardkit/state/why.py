@@ -1,263 +1,280 @@
-"""Why a task is as it is, in words, and which command frees it.
+"""A task's status in words, with all that a view shows beside it."""
 
-It needs only a reader and the entries about the task, so every view of a board can say the same.
-"""
-
-import re
-import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal, NamedTuple
+from copy import copy, deepcopy
+from dataclasses import dataclass
+from itertools import islice
 
-from boardkit.format.inert import one_line, quoted
+from boardkit.errors import NoSuchTask
+from boardkit.format.inert import quoted
+from boardkit.format.kinds import RECEIPT_KINDS
 from boardkit.format.times import format_time
 from boardkit.state.entries import Entry
-from boardkit.state.findings import who
-from boardkit.state.reader import Reader
-from boardkit.state.tasks import Task
-from boardkit.state.terms import NEEDS_SECTION_7, RUN_ONLY, claims_in
+from boardkit.state.remedies import Remedy, able_approvers, remedies_for, steps_at_fault
+from boardkit.state.state import State
+from boardkit.state.status import REASONS, condition_of, is_stuck, reason_of, waits_of
+from boardkit.state.tasks import Task, new_task
+from boardkit.state.terms import KNOWS_TERMS, RUN_ONLY
 
-Code = Literal[
-    "in-doubt",
-    "failed",
-    "lease-expired",
-    "denied",
-    "approval",
-    "blocked",
-    "after",
-    "not-before",
-    "parked",
-    "queued-for",
-    "needs",
-    "ready",
-    "running",
-    "result-lost",
-    "resolved",
-    "cancelled",
-    "done",
-]
 _NAMED = 3
 _QUOTED_CHARS = 300
-_PLAIN_BYTE = re.compile(rb"[\w ./:=@+-]")
-_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
-
-
-class Remedy(NamedTuple):
-    """A boardkit command that frees a task, and when to choose it."""
-
-    when: str
-    verb: str
-    #: The arguments that follow the board's address.
-    arguments: tuple[str, ...]
-    flags: tuple[str, ...] = ()
-
-    def command(self, url: str) -> str:
-        """For a POSIX shell. No label can become an option or a second command."""
-        words = (url, *self.arguments)
-        is_dashed = any(word.startswith("-") for word in words)
-        words = (*self.flags, "--", *words) if is_dashed else (*words, *self.flags)
-        return " ".join(("boardkit", self.verb, *map(_shell_word, words)))
 
 
 @dataclass(frozen=True, slots=True)
 class Why:
-    code: Code
+    #: One of `REASONS`.
+    code: str
     #: A phrase that stands by itself. Board text in it is quoted, and safe for a terminal.
     text: str
     #: Since when it has been so.
-    since_ms: int = 0
-    #: Whether it is likely to stay so until a person acts.
-    is_stuck: bool = False
-    remedies: tuple[Remedy, ...] = ()
+    since_ms: int
+    is_stuck: bool
+    remedies: tuple[Remedy, ...]
+    #: The code that it would have if nothing had gone wrong with its runs.
+    condition: str
+
+    @property
+    def status(self) -> str:
+        return REASONS[self.code].status
+
+    @property
+    def detail(self) -> str:
+        """The text, for where the status stands beside it."""
+        return self.text.removeprefix(f"{self.status}: ")
 
 
-class Explainer:
-    """Explains tasks as `reader` has them at `now_ms`. It changes nothing.
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A task, with why it is as it is."""
 
-    `entry_at` gives an entry by its index, and is asked only for entries about the task.
-    """
+    task: Task
+    why: Why
+    #: For how long it has been so.
+    age_ms: int
+    added_at: str
+    maker_name: str | None
+    #: Of its present holder, or else its last.
+    holder_name: str | None
+    #: The error of its last attempt, if that failed and nothing has happened since.
+    error: str | None
+    #: The label of the task of which it is a step.
+    step_of: str | None
+    #: The index of the entry that holds its result, once it has one.
+    result_index: int | None
+    #: Filled in only when one task is asked for.
+    steps: tuple["Standing", ...] = ()
 
-    def __init__(self, reader: Reader, entry_at: Callable[[int], Entry], now_ms: int) -> None:
-        self._reader, self._entry_at, self.now_ms = reader, entry_at, now_ms
-        self._tasks = reader.ledger.tasks
+    @property
+    def status(self) -> str:
+        return self.why.status
 
-    def why(self, task: Task) -> Why:
-        last = self._entry_at(task.changed_index)
+
+def known_task(state: State, label: str) -> Task:
+    task = state.tasks.get(label)
+    if task is None:
+        raise no_such_task(label)
+    return task
+
+
+def no_such_task(label: str) -> NoSuchTask:
+    return NoSuchTask(
+        f"there is no task {quoted(label)} on this board", "`boardkit task list` shows them."
+    )
+
+
+def closing_entry(state: State, task: Task) -> Entry | None:
+    """The entry that holds the task's result, even if that came too late to finish it."""
+    last = state.history[task.changed_index] if task.state == "done" else None
+    late = state.late_done(task)
+    if late is None or (last and (last.kind == "done" or last.payload.result is not None)):
+        return last
+    return state.history[late]
+
+
+def copy_of(state: State, task: Task) -> Task:
+    """For a caller, who may change it: with its input and result, and sharing nothing."""
+    given, closing = copy(task), closing_entry(state, task)
+    given.input = state.history[task.index].payload.input
+    given.result = closing and closing.payload.result
+    for name in ("input", "result", "checkpoint", "terms"):
+        if (value := getattr(given, name)) is not None:
+            setattr(given, name, deepcopy(value))
+    return given
+
+
+def standing_of(state: State, label: str, now_ms: int) -> Standing:
+    task = state.tasks.get(label) or _never_added(state, label)
+    why = why_of(state, label, now_ms)
+    closing = closing_entry(state, task) if state.has_result(task) else None
+    return Standing(
+        copy_of(state, task),
+        why,
+        max(0, now_ms - why.since_ms),
+        state.history[task.index].at,
+        state.name(task.maker),
+        state.name(task.holder),
+        state.history[task.changed_index].payload.error,
+        task.step_of,
+        closing.index if closing else None,
+    )
+
+
+def _never_added(state: State, label: str) -> Task:
+    """A stand-in, so that the runs of a label that nobody added can be shown as a task's are."""
+    if label not in state.incidents:
+        raise no_such_task(label)
+    receipts = [each for each in state.history.of_task(label) if each.kind in RECEIPT_KINDS]
+    task = new_task(receipts[-1].index, "", {"task": label})
+    task.state, task.changed_index = "missing", receipts[0].index
+    return task
+
+
+def why_of(state: State, label: str, now_ms: int) -> Why:
+    code, task = reason_of(state, label, now_ms), state.tasks.get(label)
+    if task:
+        condition, remedies = condition_of(state, task, now_ms), remedies_for(state, task, now_ms)
+        text, since_ms = _Words(state, task, now_ms).of(condition)
+    else:
+        condition, remedies, text = "missing", (), "nobody has added this task"
+        since_ms = next(state.history.of_task(label)).at_ms
+    if code in ("run-twice", "repeated"):
+        dones = [each for each in state.history.of_task(label) if each.kind == "done"]
+        first, second = (state.who(each.key) for each in islice(reversed(dones), 2))
+        rest = "" if condition == "done" else f"; {text}"
+        text = f"{REASONS[code].status}: done by {first}, and again by {second}{rest}"
+    elif code == "maybe-twice":
+        text = f"may have run twice: it was requeued while in doubt, and then {text}"
+    elif code != condition:
+        lacking = "claim" if code == "run-unclaimed" else "approval"
+        text = f"run with no {lacking}; {'still queued' if text == 'ready' else text}"
+    return Why(code, text, since_ms, is_stuck(state, label, code), remedies, condition)
+
+
+def said(entry: Entry) -> str:
+    """The error or the reason that it gives, to end a sentence with."""
+    payload = entry.payload
+    text = payload.error or payload.reason or payload.result_error
+    return f": {quoted(text, _QUOTED_CHARS)}" if text else ""
+
+
+class _Words:
+    def __init__(self, state: State, task: Task, now_ms: int) -> None:
+        self._state, self._task, self._now_ms = state, task, now_ms
+        self._last = state.history[task.changed_index]
+
+    def of(self, condition: str) -> tuple[str, int]:
+        """The condition in words, and since when it has held."""
+        state, task = self._state, self._task
+        since_ms = self._last.at_ms
         if task.state == "running":
-            found = self._running(task)
-        elif task.state == "queued":
-            found = self._queued(task, last)
+            text = self._running()
+            is_live = task.until_ms > self._now_ms
+            since_ms = state.history[task.won_index].at_ms if is_live else task.until_ms
+        elif task.terms and task.is_denied:
+            answer = state.history[task.terms.answer_index]
+            text, since_ms = f"denied by {state.who(answer.key)}{said(answer)}", answer.at_ms
         else:
-            found = self._ended(task, last)
-        # No program's argument can hold a NUL.
-        usable = tuple(each for each in found.remedies if "\0" not in "".join(each.arguments))
-        return replace(found, since_ms=found.since_ms or last.at_ms, remedies=usable)
+            text = "; ".join(self._queued()) if task.state == "queued" else self._ended()
+        if task.state != "done" and (late := closing_entry(state, task)):
+            ran = f"{state.who(late.key)} has done it, in entry {late.index}"
+            if condition == "done-late":
+                still = "it is queued again" if task.state == "queued" else text
+                return f"done late: {ran}, but {still}", late.at_ms
+            text += f"; {ran}"
+        return text, since_ms
 
-    def name(self, key: str | None) -> str | None:
-        """The name that was granted to the key, or else the one in its latest frame."""
-        if key and key in self._reader.members.grants and (granted := self._granted_names.get(key)):
-            return granted
-        author = self._reader.log.authors.get(key) if key else None
-        return author.name if author else None
-
-    def who(self, key: str | None) -> str:
-        name = self.name(key)
-        return who(name, key) if name else str(key)[:8]
-
-    def step_of(self, task: Task) -> Task | None:
-        """The task of which this one is a step."""
-        label = task.label if RUN_ONLY in task.needs else ""
-        while label := label.rpartition("/")[0]:
-            parent = self._tasks.get(label)
-            if parent and parent.index < task.index and parent.attempt:
-                return parent
-        return None
-
-    @cached_property
-    def _granted_names(self) -> dict[str, str | None]:
-        return {member.key: member.name for member in self._reader.members}
-
-    def _running(self, task: Task) -> Why:
-        holder = self.who(task.holder)
-        if task.until_ms > self.now_ms:
-            claim = self._reader.accepted.find(str(task.holder), str(task.claim))
-            began_ms = self._entry_at(claim.position).at_ms if claim else 0
-            return Why("running", f"held by {holder} until {task.until}", began_ms)
-        held = f"it was held by {holder} until {task.until}"
+    def _running(self) -> str:
+        task = self._task
+        held = f"held by {self._state.who(task.holder)} until {task.until}"
+        if task.until_ms > self._now_ms:
+            return held
         if task.may_run_again:
-            text = f"lease expired: {held}, and a worker may take it over"
-            requeue = _resolve("to free it at once", task.label, "requeue")
-            return Why("lease-expired", text, task.until_ms, True, (requeue,))
-        text = f"in doubt: {held}, and has no receipt"
-        return Why("in-doubt", text, task.until_ms, True, self._after_finding_out(task))
+            return f"lease expired: it was {held}, and a worker may take it over"
+        return f"in doubt: it was {held}, and has no receipt"
 
-    def _ended(self, task: Task, last: Entry) -> Why:
-        by = self.who(last.key)
+    def _ended(self) -> str:
+        state, task, last = self._state, self._task, self._last
+        by = state.who(last.key)
         if task.state == "cancelled":
-            again = _resolve("to run it after all", task.label, "requeue")
-            return Why("cancelled", f"cancelled by {by}{_said(last, 'reason')}", remedies=(again,))
+            doubt = f"; {state.who(task.holder)} may have run it" if task.may_have_run else ""
+            return f"cancelled by {by}{said(last)}{doubt}"
         if last.kind == "resolve":
-            return Why("resolved", f"resolved by hand as done, by {by}{_said(last, 'reason')}")
-        if last.kind == "done" and isinstance(last.body.get("result_error"), str):
-            text = f"done by {by}, but its result was lost{_said(last, 'result_error')}"
-            return Why("result-lost", text)
-        if last.kind == "done":
-            return Why("done", f"done by {by}")
-        if claims_in(last.body, "elsewhere"):
-            text = f"in doubt: {by} found that another claim may have started it"
-            remedies = self._after_finding_out(task, "--force")
-            return Why("in-doubt", text + _said(last, "error"), 0, True, remedies)
-        remedies = (_resolve("to try again", task.label, "requeue"), _give_up(task))
-        return Why("failed", f"failed under {by}{_said(last, 'error')}", 0, True, remedies)
+            return f"resolved by hand as done, by {by}{said(last)}"
+        text = {
+            "done": f"done by {by}",
+            "result-lost": f"done by {by}, but its result was lost",
+            "stood-down": f"in doubt: {by} found that another claim may have started it",
+            "unsure": f"in doubt: it was cut off under {by}",
+            "fail": f"failed under {by}",
+        }[str(task.ending)]
+        steps = [each.label for each in steps_at_fault(state, task)] if last.kind == "fail" else []
+        return text + said(last) + (f"; at its step {self._with_states(steps)}" if steps else "")
 
-    def _after_finding_out(self, task: Task, *flags: str) -> tuple[Remedy, Remedy]:
-        ran = "if it ran, with --result for any value" if self.step_of(task) else "if it ran"
-        return (
-            _resolve(ran, task.label, "done"),
-            _resolve("if it did not", task.label, "requeue", *flags),
-        )
-
-    def _queued(self, task: Task, last: Entry) -> Why:
-        if task.terms and task.is_denied:
-            answer = self._entry_at(task.terms.answer_index)
-            text = f"denied by {self.who(answer.key)}{_said(answer, 'reason')}"
-            return Why("denied", text, answer.at_ms, True, (_give_up(task),))
-        reasons = [*self._waits(task), *self._takers(task)] or [Why("ready", "ready")]
-        reasons.sort(key=lambda each: not each.is_stuck)
-        texts = [each.text for each in reasons]
+    def _queued(self) -> Iterator[str]:
+        task, last = self._task, self._last
+        waits = waits_of(self._state, task, self._now_ms)
+        yield from [text for each in waits for text in self._wait(each)] or ["ready"]
         if last.kind == "fail":
-            texts.append(f"try {task.tries} of {task.max_attempts} failed{_said(last, 'error')}")
+            yield f"try {task.tries} of {task.max_attempts} failed{said(last)}"
         elif last.kind == "resolve":
-            texts.append(f"requeued by {self.who(last.key)}{_said(last, 'reason')}")
-        return replace(reasons[0], text="; ".join(texts))
+            yield f"requeued by {self._state.who(last.key)}{said(last)}"
 
-    def _waits(self, task: Task) -> Iterator[Why]:
-        """What keeps everyone from a queued task."""
-        unfinished = [label for label in task.after if self._state(label) != "done"]
-        if dead := [label for label in unfinished if self._state(label) in _DEAD]:
-            revive = _resolve("to try that again", dead[0], "requeue")
-            can_revive = self._state(dead[0]) in ("failed", "cancelled")
-            remedies = (revive, _give_up(task)) if can_revive else (_give_up(task),)
-            yield Why("blocked", f"after {self._with_states(dead)}", 0, True, remedies)
-        elif unfinished:
-            yield Why("after", f"after {self._with_states(unfinished)}")
-        if task.lacks_approval:
-            yield self._approval(task)
-        if task.terms and (task.terms.not_before_ms or 0) > self.now_ms:
-            yield Why("not-before", f"not before {task.not_before}")
-        if task.parking and task.is_parked(self._tasks, self.now_ms):
+    def _wait(self, code: str) -> Iterator[str]:
+        state, task = self._state, self._task
+        if code == "not-needed":
+            yield f"not needed: it is a step of {self._with_states([str(task.step_of)])}"
+        elif code in ("blocked", "after"):
+            yield from self._obstacles(code)
+        elif code == "approval":
+            yield self._approval()
+        elif code == "not-before":
+            yield f"not before {task.not_before}"
+        elif code == "parked" and task.parking:
             due_ms, awaited = task.parking.not_before_ms, task.parking.wakes_on
             until = "" if due_ms is None else f" until {format_time(due_ms)}"
             on = f" on {self._with_states(awaited)}" if awaited else ""
-            yield Why("parked", f"parked{until}{',' if until and on else ''}{on}")
+            yield f"parked{until}{',' if until and on else ''}{on}"
+        elif code == "queued-for":
+            yield f"queued for {state.who(task.assignee)}"
+        elif needs := [each for each in task.needs if each not in (KNOWS_TERMS, RUN_ONLY)]:
+            yield f"needs a worker that can {_some(needs, quoted, ' and ')}"
+        elif state.is_due(task, self._now_ms):
+            yield "no worker takes it: it starts when its caller comes back"
 
-    def _approval(self, task: Task) -> Why:
-        if not task.approvers:
-            text = "waiting for an approval that nobody can give, as `approvers` is malformed"
-            return Why("approval", text, 0, True, (_give_up(task),))
-        names = _some(task.approvers, self.who, " or ")
-        answers = (Remedy(f"to {verb} it", verb, (task.label,)) for verb in ("approve", "deny"))
-        return Why("approval", f"waiting for approval from {names}", 0, True, tuple(answers))
+    def _obstacles(self, code: str) -> Iterator[str]:
+        state, task = self._state, self._task
+        passed = ("done",) if code == "after" else ("done", "queued", "running")
+        labels = [
+            label
+            for label, each in zip(task.after, map(state.tasks.get, task.after), strict=True)
+            if each is None or each.is_denied or each.state not in passed
+        ]
+        if labels:
+            yield f"after {self._with_states(labels)}"
+        if (
+            code == "blocked"
+            and task.assignee
+            and "work" not in state.members.scopes(task.assignee)
+        ):
+            yield f"queued for {state.who(task.assignee)}, who may not work here"
 
-    def _takers(self, task: Task) -> Iterator[Why]:
-        """What keeps a queued task for only some workers."""
-        if task.assignee:
-            is_barred = "work" not in self._reader.members.scopes(task.assignee)
-            text = f"queued for {self.who(task.assignee)}" + ", who may not work here" * is_barred
-            free = _resolve("to let anyone take it", task.label, "requeue")
-            yield Why("queued-for", text, 0, is_barred, (free,))
-        if needs := [each for each in task.needs if each not in (NEEDS_SECTION_7, RUN_ONLY)]:
-            yield Why("needs", f"needs a worker that can {_some(needs, quoted, ' and ')}")
-        if RUN_ONLY in task.needs and task.is_due(self._tasks, self.now_ms):
-            yield Why("needs", "no worker takes it: it starts when its caller comes back")
-
-    def _state(self, label: str) -> str:
-        """Of another task, whose entries may not be at hand."""
-        task = self._tasks.get(label)
-        if task is None:
-            return "missing"
-        if task.is_in_doubt(self.now_ms):
-            return "in doubt"
-        if task.state == "queued" and task.lacks_approval:
-            return "denied" if task.is_denied else "waiting for approval"
-        return task.state
+    def _approval(self) -> str:
+        state, task = self._state, self._task
+        if able := able_approvers(state, task):
+            return f"waiting for approval from {_some(able, state.who, ' or ')}"
+        names = _some(task.approvers, state.who, " and ")
+        cause = f"{names} may not write here" if names else "`approvers` is malformed"
+        return f"waiting for an approval that nobody can give, as {cause}"
 
     def _with_states(self, labels: Sequence[str]) -> str:
-        return _some(labels, lambda label: f"{quoted(label)} ({self._state(label)})", ", ")
+        def with_status(label: str) -> str:
+            state, now_ms = self._state, self._now_ms
+            reason = REASONS[reason_of(state, label, now_ms)] if label in state.tasks else None
+            return f"{quoted(label)} ({reason.status if reason else 'missing'})"
 
-
-_DEAD = ("missing", "failed", "cancelled", "denied")
-
-
-def age(ms: int) -> str:
-    """In its largest whole unit. A time that is ahead of our clock counts as now."""
-    seconds = max(0, ms // 1000)
-    return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= n), f"{seconds}s")
+        return _some(labels, with_status, ", ")
 
 
 def _some(items: Sequence[str], show: Callable[[str], str], joint: str) -> str:
     more = [f"{len(items) - _NAMED:,} more"] if len(items) > _NAMED else []
     return joint.join([*map(show, items[:_NAMED]), *more])
-
-
-def _said(entry: Entry, field: str) -> str:
-    text = entry.body.get(field)
-    return f": {quoted(text, _QUOTED_CHARS)}" if text and isinstance(text, str) else ""
-
-
-def _resolve(when: str, label: str, outcome: str, *flags: str) -> Remedy:
-    return Remedy(when, "task resolve", (label, outcome), flags)
-
-
-def _give_up(task: Task) -> Remedy:
-    return _resolve("to give it up", task.label, "cancel")
-
-
-def _shell_word(word: str) -> str:
-    if one_line(word) == word:
-        return shlex.quote(word)
-    # What a terminal would act on is spelled in bytes.
-    data = (bytes([byte]) for byte in word.encode(errors="surrogatepass"))
-    spelled = (each.decode() if _PLAIN_BYTE.match(each) else f"\\{each[0]:03o}" for each in data)
-    return f"$'{''.join(spelled)}'"

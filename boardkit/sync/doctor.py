@@ -136,7 +136,7 @@ def _read_afresh(session: Session) -> Flow[Replica]:
 
 
 def _describe(session: Session, replica: Replica, found: Diagnosis) -> None:
-    reader = replica.reader
+    reader = replica
     if replica.board is None:
         found.problems.append(
             f"the text does not hold board {session.board_id}. Check the address."

@@ -53,7 +53,7 @@ class Forks(Scene):
 
     def _send_the_admin(self, number: int, shown: list[bytes]) -> None:
         def none_of_its_claims_ran(session: Session) -> bool:
-            history = session.replica.newest_first(f"task {TASK}")
+            history = session.replica.history.of_task(TASK)
             claims = {entry.id for entry in history if entry.kind == "claim" and entry.effective}
             return claims <= self.world.orphaned - {run.claim for run in self.executions}
 

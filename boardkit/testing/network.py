@@ -7,7 +7,7 @@ from typing import TypeVar
 from boardkit.format.signatures import CHECK_BYTES, Checker, run_checks
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
-from boardkit.state.reader import Reader
+from boardkit.state.state import State
 from boardkit.sync.adapter import Board, Page, Transient
 from boardkit.sync.effects import Await, Flow, Signal, Sleep
 from boardkit.testing.memory import MemoryBoard
@@ -48,7 +48,7 @@ class SimulatedBoard(MemoryBoard):
         self.checker = SharedVerdicts()
         self.entries: list[Entry] = []
         self.findings: list[Finding] = []
-        self.auditor = Reader(
+        self.auditor = State(
             on_entry=self.entries.append, on_finding=self.findings.append, checker=self.checker
         )
 

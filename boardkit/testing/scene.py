@@ -9,7 +9,7 @@ from typing import Any
 from boardkit.errors import HistoryRewritten, InDoubt, LeaseLost
 from boardkit.format.bodies import Body
 from boardkit.state.findings import Finding
-from boardkit.state.reader import Reader
+from boardkit.state.state import State
 from boardkit.state.tasks import Safety
 from boardkit.sync.effects import Flow, Sleep
 from boardkit.sync.read.catch_up import ready_to_read
@@ -148,9 +148,9 @@ class Scene:
             self.world.injected["requeues"] += 1
             yield from resolve(session, TASK, "requeue", None, None, False)
 
-    def audit(self) -> tuple[Reader, list[Finding]]:
+    def audit(self) -> tuple[State, list[Finding]]:
         found: list[Finding] = []
-        reader = Reader(on_finding=found.append, checker=self.world.checker)
+        reader = State(on_finding=found.append, checker=self.world.checker)
         reader.feed(self.board.text)
         return reader, found
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from boardkit.state.outcomes import outcome_of
 from boardkit.sync.adapter import USUAL_SETTLE_SECONDS
 from boardkit.sync.effects import Flow, HandlerRaised, Sleep
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.read.outcomes import outcome_of
 from boardkit.sync.session import Session
 from boardkit.testing.forks import Forks
 from boardkit.testing.machines import Machine
@@ -64,7 +64,7 @@ class Cancellations(Scene):
                 machine.process.trap(random.randint(2, 24), partial(machine.cancel, flow))
         self.finish()
         self.timeline.run(40)
-        task = self.audit()[0].ledger.tasks[TASK]
+        task = self.audit()[0].tasks[TASK]
         if task.state == "running" and task.claim in self.cancelled:
             yield "an_orderly_stop_leaves_no_doubt: a cancelled claim still holds the task"
         self.try_task(Machine(self.world, "successor"))
@@ -141,7 +141,7 @@ class KilledSteps(Scene):
         task = admin.session.replica.tasks[TASK]
         if (effects := self._steps_run()) != list("abc"):
             yield f"each_step_has_one_effect: {effects}"
-        if task.state != "done" or outcome_of(admin.session, task) != "abc":
+        if task.state != "done" or outcome_of(admin.session.replica, task) != "abc":
             yield f"the_task_ends_with_its_value: it is {task.state}"
         yield from self.accusations()
 

@@ -75,7 +75,7 @@ class Simulation:
 
     @property
     def tasks(self) -> Mapping[str, Task]:
-        return self.board.auditor.ledger.tasks
+        return self.board.auditor.tasks
 
     @property
     def entries(self) -> list[Entry]:

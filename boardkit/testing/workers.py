@@ -111,7 +111,7 @@ class SimulatedWorker(Machine):
     def _follow(self, hold: LeaseState, script: Mapping[str, Any]) -> Flow[None]:
         """Do what the task's input says. docs/reference/simulator.md lists the fields."""
         session, task = self.session, hold.task
-        made = session.replica.entry(task.index)
+        made = session.replica.history.get(task.index)
         if made and made.body.get("for") not in (None, self.key) and self._settings.cold_start:
             yield Sleep(self._settings.cold_start)
         if task.attempt <= script.get("kills", 0):

@@ -60,6 +60,7 @@ def report_object(report: Report) -> dict[str, Any]:
             }
             for task in report.tasks
         ],
+        "statuses": report.statuses,
         "threads": [{"thread": each.label, "posts": each.posts} for each in report.threads],
         "authors": [
             {"key": each.key, "name": each.name, "frames": each.frames} for each in report.authors

@@ -41,7 +41,14 @@ def _rows(report: Report) -> Iterator[_Row]:
     for each in report.waived:
         yield from _finding_rows(each.finding, "waived", f"{each.finding.message}; {excuse(each)}")
     for task in report.tasks:
-        yield _row("task", None, task.state, task.label, index=task.changed_index)
+        yield _row(
+            "task",
+            None,
+            task.state,
+            task.label,
+            report.statuses[task.label],
+            index=task.changed_index,
+        )
     for title, sentences in caveats(report):
         yield from (_row(title.lower(), message=each) for each in sentences)
 

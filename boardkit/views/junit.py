@@ -34,7 +34,15 @@ def render(report: Report) -> str:
             by_code[finding.code].append(finding)
     for task in report.tasks:
         otherwise = {"done": None, "failed": "failure"}.get(task.state, "skipped")
-        _judged(suite, "tasks", task.label, report, by_task[task.label], otherwise, task.state)
+        _judged(
+            suite,
+            "tasks",
+            task.label,
+            report,
+            by_task[task.label],
+            otherwise,
+            report.statuses[task.label],
+        )
     for code, findings in by_code.items():
         _judged(suite, "findings", code, report, findings, None, code)
     for waived in report.waived:

@@ -34,7 +34,7 @@ def _lines(report: Report) -> Iterator[str]:
     if report.board:
         yield f"- Board: `{report.board}`, {'pinned' if report.pinned else 'not pinned'}"
         yield f"- Head: `{report.head}`"
-    if states := Counter(task.state for task in report.tasks):
+    if states := Counter(report.statuses.values()):
         yield f"- Tasks: {', '.join(f'{number:,} {state}' for state, number in states.items())}"
     for title, sentences in caveats(report):
         yield from _section(title, list(map(_code, sentences)))

@@ -7,6 +7,7 @@ from boardkit.format.merkle import Head
 from boardkit.state.findings import Finding
 from boardkit.state.log import Author
 from boardkit.state.members import Member
+from boardkit.state.state import State
 from boardkit.state.tasks import Task
 from boardkit.state.threads import Thread
 
@@ -83,6 +84,10 @@ class Report:
     guards: list[str] = field(default_factory=list)
     quorum: int = 0
     moves: list[Moved] = field(default_factory=list)
+    #: The status of each task, and of each label that has receipts but that nobody added.
+    statuses: dict[str, str] = field(default_factory=dict)
+    #: What was read, if its entries were kept for a page to show.
+    state: State | None = field(default=None, repr=False, compare=False)
 
     def fails_on(self, finding: Finding) -> bool:
         return finding.severity == "error" or (self.strict and finding.severity == "warning")

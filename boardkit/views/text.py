@@ -8,7 +8,6 @@ from typing import Literal
 from boardkit.errors import BoardkitError
 from boardkit.format.inert import one_line, quoted
 from boardkit.state.findings import Evidence, Finding, who
-from boardkit.state.tasks import Task
 from boardkit.views.report import Report
 from boardkit.views.wording import (
     caveats,
@@ -85,13 +84,10 @@ def _contents(report: Report, most: int | None) -> Iterator[str]:
             f"{quoted(each.label, 30)} {counted(each.posts, 'post')}" for each in threads[:most]
         ]
         yield f"Threads  {_some(labels, len(threads))}"
-    for at, (state, number) in enumerate(Counter(each.state for each in report.tasks).items()):
-        labels = [quoted(each.label, 30) for each in islice(_in_state(report, state), most)]
-        yield f"{'Tasks' if at == 0 else '':9}{number:,} {state}: {_some(labels, number)}"
-
-
-def _in_state(report: Report, state: str) -> Iterator[Task]:
-    return (task for task in report.tasks if task.state == state)
+    for at, (status, number) in enumerate(Counter(report.statuses.values()).items()):
+        having = (label for label, its in report.statuses.items() if its == status)
+        labels = [quoted(each, 30) for each in islice(having, most)]
+        yield f"{'Tasks' if at == 0 else '':9}{number:,} {status}: {_some(labels, number)}"
 
 
 def _findings(findings: list[Finding], paint: Paint, everything: bool) -> Iterator[str]:

@@ -29,7 +29,7 @@ def announce(session: Session, hold: LeaseState) -> Flow[list[SeenStart]]:
 
     If too few guards answer, it releases the claim and raises `BoardUnreachable`.
     """
-    label, quorum = hold.task.label, session.replica.reader.opening.quorum
+    label, quorum = hold.task.label, session.replica.opening.quorum
     body = {"board": session.board_id, "task": label, "claim": hold.claim}
     start = draft("start", derived_uuid("start", hold.claim), body)
     answers = yield from ask_guards(session, lambda guard: _announce_on(guard, start))
@@ -62,7 +62,7 @@ def _announce_on(guard: Session, start: Draft) -> Flow[None]:
         raise BoardUnreachable("it does not answer")
 
     def may_work() -> bool:
-        return "work" in guard.replica.reader.members.scopes(guard.key)
+        return "work" in guard.replica.members.scopes(guard.key)
 
     owed.append(began)
     try:
@@ -79,15 +79,12 @@ def _announce_on(guard: Session, start: Draft) -> Flow[None]:
             yield from catch_up(guard, guard.deadline())
     finally:
         owed.remove(began)
-    topic = f"start {start.body['board']} {start.body['task']}"
-    if not any(
-        (each.key, each.id) == (guard.key, start.id) for each in guard.replica.newest_first(topic)
-    ):
+    if not ((entry := guard.replica.find(guard.key, start.id)) and entry.effective):
         raise NotPermitted(f"key {guard.key[:8]} has lost the scope `work` there")
 
 
 def _backoff_seconds(session: Session, label: str) -> float:
-    history = (each for each in session.replica.newest_first(f"task {label}") if each.effective)
+    history = (each for each in session.replica.history.of_task(label) if each.effective)
     tries = takewhile(lambda entry: entry.kind in ("claim", "renew", "release"), history)
     releases = sum(entry.kind == "release" for entry in islice(tries, 30))
     return float(min(2**releases, _LONGEST_BACKOFF_SECONDS) * (1 + session.host.random() / 2))

@@ -8,9 +8,9 @@ from boardkit.errors import DOUBT_ADVICE, BoardkitError, InDoubt, NotPermitted, 
 from boardkit.format.inert import quoted
 from boardkit.format.writer import draft
 from boardkit.state.tasks import Task
+from boardkit.state.why import known_task
 from boardkit.sync.effects import Await, Flow
 from boardkit.sync.read.catch_up import catch_up, wait_until
-from boardkit.sync.read.outcomes import known_task
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.sync.signed import SignedEntry
@@ -62,7 +62,7 @@ def claim(session: Session, label: str, seconds: int) -> Flow[LeaseState | None]
     """None if the task is somebody else's, or cannot start."""
     yield from ready_to_write(session, session.deadline())
     if label not in session.claims.open_claims:
-        yield from watch_if_expired(session, known_task(session, label))
+        yield from watch_if_expired(session, known_task(session.replica, label))
     return (yield from try_claim(session, label, seconds))
 
 
@@ -116,7 +116,7 @@ def withdraw(session: Session, pending: OpenClaim) -> Flow[None]:
 
 
 def _sign_claim(session: Session, label: str, seconds: int) -> Flow[OpenClaim | None]:
-    task = known_task(session, label)
+    task = known_task(session.replica, label)
     if task.state == "running":
         if not task.may_run_again or takeover_in(session, task) > 0:
             return None
@@ -130,7 +130,7 @@ def _sign_claim(session: Session, label: str, seconds: int) -> Flow[OpenClaim | 
 
 def claim_with_next_append(session: Session, label: str, seconds: int) -> bool:
     """Sign a claim on a queued task, to go along with another write. `try_claim` takes it up."""
-    is_simple = known_task(session, label).state == "queued" and not session.board.settle
+    is_simple = known_task(session.replica, label).state == "queued" and not session.board.settle
     is_simple &= label not in session.claims.open_claims
     if pending := is_simple and _signed_claim(session, label, seconds):
         pending.may_have_landed = True
@@ -140,17 +140,19 @@ def claim_with_next_append(session: Session, label: str, seconds: int) -> bool:
 
 
 def _signed_claim(session: Session, label: str, seconds: int) -> OpenClaim | None:
-    task, host = known_task(session, label), session.host
+    task, host = known_task(session.replica, label), session.host
     seconds = max(seconds, shortest_lease(session))
     entry = draft(
         "claim", host.uuid(), {"task": label, "attempt": task.attempt + 1, "lease": seconds}
     )
     receipts([missing_scope(session, entry)])
-    opening = session.replica.reader.opening
+    opening = session.replica.opening
     if opening.quorum > len(opening.guards) and not task.movable:
         raise Refused("this board names its guards in a wrong form, so no `once` task starts on it")
     signed_at, now_ms, tasks = host.monotonic(), host.now_ms(), session.replica.tasks
-    is_free = would_take_effect(session, entry, now_ms) and tasks[label].is_due(tasks, now_ms)
+    is_free = would_take_effect(session, entry, now_ms) and session.replica.is_due(
+        tasks[label], now_ms
+    )
     if session.halted or not is_free:
         return None
     warn_of_a_wrong_clock(session)
@@ -173,7 +175,7 @@ def _decide(session: Session, pending: OpenClaim) -> Flow[LeaseState | None]:
     if not session.replica.tasks[pending.label].is_held_by(session.key, receipt.id):
         hold = None
     elif hold is None or hold.claim != receipt.id:
-        entry = session.replica.known_entry(receipt.index or 0)
+        entry = session.replica.history[receipt.index or 0]
         hold = claims.won[pending.label] = LeaseState.of(session, entry, pending.signed_at)
     if hold and not hold.task.movable:
         elsewhere = woke_during_requeue(session, hold.task)
@@ -198,9 +200,7 @@ def _prepare(session: Session, hold: LeaseState) -> Flow[LeaseState | None]:
     """What has to happen before any caller gets a claim, since not all of them `start` it."""
     if not hold.task.movable:
         yield from note_start(session, hold, begun=False)
-        if session.replica.reader.opening.guards and (
-            rivals := (yield from announce(session, hold))
-        ):
+        if session.replica.opening.guards and (rivals := (yield from announce(session, hold))):
             claims = list(dict.fromkeys(each.claim for each in rivals))
             yield from stand_down(session, hold, claims, str(rivals[0]))
     # After a slow read-back, others may soon be free to take over.

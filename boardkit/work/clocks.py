@@ -6,9 +6,9 @@ from itertools import islice
 
 from boardkit.format.inert import quoted
 from boardkit.state.tasks import Task
+from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import catch_up, wait_until
-from boardkit.sync.read.outcomes import known_task, last_change, name_of
 from boardkit.sync.session import Session
 from boardkit.work.lease import renewal_seconds
 
@@ -26,10 +26,12 @@ def warn_of_a_wrong_clock(session: Session) -> None:
         return
     offset, whose = session.board.clock_offset_seconds, "the board's"
     if offset is None or abs(offset) < _WRONG_SECONDS:
-        latest = max(islice(session.replica.newest_first(), _RECENT_ENTRIES), key=lambda e: e.at_ms)
+        latest = max(
+            islice(session.replica.history.newest_first(), _RECENT_ENTRIES), key=lambda e: e.at_ms
+        )
         # An old entry says nothing about the present, so only a slow clock shows here.
         offset = min(0, session.host.now_ms() - latest.at_ms) / 1000
-        whose = f"that of {name_of(session, latest.key)}"
+        whose = f"that of {session.replica.who(latest.key)}"
     if abs(offset) >= _WRONG_SECONDS:
         session.claims.has_warned_of_clock = True
         side = "ahead of" if offset > 0 else "behind"
@@ -45,7 +47,7 @@ def has_gone_silent(session: Session, label: str, longest: float = math.inf) -> 
 
     Unless the clocks are seen to agree, this watches for as long as a renewal would take to come.
     """
-    task = known_task(session, label)
+    task = known_task(session.replica, label)
     if task.state != "running" or task.until_ms > session.host.now_ms():
         return False
     if _clocks_agree(session, task):
@@ -58,9 +60,11 @@ def has_gone_silent(session: Session, label: str, longest: float = math.inf) -> 
             " is wrong",
             *(quoted(label), left),
         )
-    yield from wait_until(session, lambda: known_task(session, label).changed_index != change, left)
+    yield from wait_until(
+        session, lambda: known_task(session.replica, label).changed_index != change, left
+    )
     yield from catch_up(session, session.deadline())
-    return known_task(session, label).changed_index == change
+    return known_task(session.replica, label).changed_index == change
 
 
 def watched_for(session: Session, task: Task) -> float:
@@ -80,7 +84,9 @@ def _clocks_agree(session: Session, task: Task) -> bool:
         return False
     if offset is None and task.safety == "once" and not session.board.is_local:
         return False  # Only the board's date would show that our clock has jumped since our entry.
-    last, replica = last_change(session, task), session.replica
-    earlier = filter(None, map(replica.entry, range(last.index - 1, max(-1, last.index - 200), -1)))
+    last, replica = session.replica.history[task.changed_index], session.replica
+    earlier = filter(
+        None, map(replica.history.get, range(last.index - 1, max(-1, last.index - 200), -1))
+    )
     ours = [entry.at_ms for entry in earlier if entry.key == session.key != last.key]
     return bool(ours) and abs(last.at_ms - max(ours)) < _AGREEING_SECONDS * 1000

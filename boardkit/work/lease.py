@@ -15,14 +15,15 @@ from boardkit.errors import (
 )
 from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
+from boardkit.format.payloads import payload_of
 from boardkit.format.writer import Draft, derived_uuid, draft, without_absent
 from boardkit.limits import DURATION_SECONDS
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Task
 from boardkit.state.terms import Parking
+from boardkit.state.why import copy_of, known_task
 from boardkit.sync.effects import Await, Flow, Signal, call
 from boardkit.sync.read.catch_up import catch_up
-from boardkit.sync.read.outcomes import copy_of, known_task
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.sync.stores import Start
@@ -98,8 +99,7 @@ class LeaseState:
     @classmethod
     def of(cls, session: Session, claim: Entry, signed_at: float) -> "LeaseState":
         task = session.replica.tasks[claim.body["task"]]
-        made = session.replica.entry(task.index)
-        task_input = made.body.get("input") if made else None
+        task_input = session.replica.history[task.index].payload.input
         # Not the present head: a grant may have taken our scope since the claim landed.
         head = Head(claim.index + 1, session.replica.tree.root(claim.index + 1).hex())
         times = signed_at, session.host.monotonic()
@@ -141,7 +141,7 @@ class LeaseState:
     def has_ended(self, session: Session) -> bool:
         """Here, or through another process with our key."""
         with suppress(StorageError):
-            if session.replica.reader.accepted.find(session.key, ending_id(self.claim)):
+            if session.replica.find(session.key, ending_id(self.claim)):
                 return True
         return self.ending is not None
 
@@ -210,7 +210,8 @@ def renew_all(session: Session, holds: list[LeaseState], checkpoint: Any = None)
             renewed += 1
             hold.renewed_at = max(hold.renewed_at, signed_at)
             hold.confirmed_at = session.host.monotonic()
-            hold.checkpoint = entry.body.get("checkpoint", hold.checkpoint)
+            saved = payload_of(entry.kind, entry.body).checkpoint
+            hold.checkpoint = hold.checkpoint if saved is None else saved
     return renewed
 
 
@@ -242,17 +243,17 @@ def renew_by_label(session: Session, label: str, claim: str | None, checkpoint: 
     yield from ready_to_write(session, session.deadline())
     hold = adopt(session, label, claim)
     yield from renew(session, hold, checkpoint)
-    task = known_task(session, label)
+    task = known_task(session.replica, label)
     if not hold.is_in_log(session):
         raise LeaseLost(
             f"the claim no longer holds {quoted(label)}, which is {task.state} at attempt"
             f" {task.attempt}"
         )
-    return copy_of(session, task)
+    return copy_of(session.replica, task)
 
 
 def winning_claim(session: Session, label: str, claim: str | None) -> Entry | None:
-    for entry in session.replica.newest_first(f"task {label}"):
+    for entry in session.replica.history.of_task(label):
         won = entry.kind == "claim" and entry.effective and entry.key == session.key
         if won and claim in (None, entry.id):
             return entry
@@ -263,7 +264,7 @@ def adopt(session: Session, label: str, claim: str | None) -> LeaseState:
     """The given claim; or else this process's own; or else the latest that this key won."""
     if (own := session.claims.won.get(label)) and claim in (None, own.claim):
         return own
-    known_task(session, label)
+    known_task(session.replica, label)
     won = winning_claim(session, label, claim)
     if won is None:
         which = "no claim" if claim is None else f"no claim {quoted(claim)}"

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from boardkit.format.kinds import EVERYONE
 from boardkit.format.writer import draft, without_absent
 from boardkit.state.tasks import Task
+from boardkit.state.why import Standing, standing_of
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.read.standings import Standing, explainer, standing_of
 from boardkit.sync.session import Session
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
@@ -21,9 +21,9 @@ _ROUNDS = 5
 def unfinished(session: Session, who: str) -> Flow[list[Standing]]:
     """The queued and running tasks that the key made, holds or has in its queue."""
     yield from ready_to_read(session, session.deadline())
-    is_meant, explain = _meaning(session, who), explainer(session)
+    is_meant, now_ms = _meaning(session, who), session.host.now_ms()
     return [
-        standing_of(session, explain, task)
+        standing_of(session.replica, task.label, now_ms)
         for task in _unfinished(session)
         if is_meant(task.maker)
         or is_meant(task.holder if task.state == "running" else task.assignee)
@@ -53,14 +53,12 @@ def cancel(session: Session, who: str, reason: str | None) -> Flow[list[str]]:
 
 
 def _unfinished(session: Session) -> list[Task]:
-    replica = session.replica
-    labels = [label for label, state in replica.unsettled.items() if state != "failed"]
-    return sorted((replica.tasks[label] for label in labels), key=lambda task: task.index)
+    return [task for task in session.replica.unfinished() if task.state != "failed"]
 
 
 def _meaning(session: Session, who: str) -> Callable[[str | None], bool]:
     """`*` stands for every key that has no grant of its own."""
     if who == EVERYONE:
-        return lambda key: key is not None and key not in session.replica.reader.members.grants
+        return lambda key: key is not None and key not in session.replica.members.grants
     meant = key_of(session, who)
     return lambda key: key == meant

@@ -18,9 +18,9 @@ from boardkit.format.inert import quoted
 from boardkit.format.times import format_time, parse_time
 from boardkit.format.writer import Draft, derived_uuid, draft, several
 from boardkit.state.tasks import DEFAULTS, Safety
-from boardkit.state.terms import NEEDS_SECTION_7
+from boardkit.state.terms import KNOWS_TERMS
+from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
-from boardkit.sync.read.outcomes import known_task
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.sync.signed import Receipt
@@ -114,8 +114,8 @@ def draft_task(session: Session | None, wanted: NewTask) -> Draft:
     if wanted.not_before is not None:
         not_before = format_time(max(0, parse_time(wanted.not_before)))
     needs = several(wanted.needs)
-    if (not_before or wanted.approvers) and NEEDS_SECTION_7 not in needs:
-        needs.append(NEEDS_SECTION_7)
+    if (not_before or wanted.approvers) and KNOWS_TERMS not in needs:
+        needs.append(KNOWS_TERMS)
     body = {
         "task": wanted.task,
         "input": wanted.input,
@@ -150,7 +150,7 @@ def _is_same(wanted: NewTask, made: Body, ours: Draft) -> bool:
 
 
 def _receipt_of_maker(session: Session, wanted: NewTask, ours: Draft) -> Receipt:
-    made = session.replica.known_entry(known_task(session, wanted.task).index)
+    made = session.replica.history[known_task(session.replica, wanted.task).index]
     if (made.key, made.id) != (session.key, ours.id) and not _is_same(wanted, made.body, ours):
         raise IdConflict(
             f"task {quoted(wanted.task)} exists with other settings or input (entry {made.index})",

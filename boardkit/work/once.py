@@ -8,19 +8,14 @@ from dataclasses import dataclass
 from boardkit.errors import DOUBT_ADVICE, IdConflict, InDoubt, LeaseLost
 from boardkit.format.bodies import is_equal
 from boardkit.format.inert import quoted
+from boardkit.format.payloads import payload_of
+from boardkit.state.outcomes import has_outcome, has_sure_outcome, timed_out
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY
+from boardkit.state.why import known_task, why_of
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import was_read_within
-from boardkit.sync.read.outcomes import (
-    failure_of,
-    has_outcome,
-    is_known_done,
-    known_task,
-    name_of,
-    timed_out,
-    wait_through_outages,
-)
+from boardkit.sync.read.outcomes import is_known_done, wait_through_outages
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.sync.write.open import ready_to_write
@@ -64,35 +59,30 @@ class Ran:
 def run_once(session: Session, once: Once, perform: Perform) -> Flow[Ran]:
     """Returns once the task has an outcome, our own run has failed, or `wait` has given up."""
     label, ran = once.wanted.task, Ran()
-    is_over = is_settled if once.parent else has_outcome
+    is_over = has_sure_outcome if once.parent else has_outcome
     yield from _add(session, once)
-    while not is_over(session, known_task(session, label)):
+    while not is_over(session.replica, known_task(session.replica, label)):
         if once.parent:
             check(session, once.parent)
         may_claim = not (ran.started and once.is_command)
         if may_claim and (once.is_command or once.parent):
-            yield from watch_if_expired(session, known_task(session, label))
+            yield from watch_if_expired(session, known_task(session.replica, label))
         before = _standing(session, label)
         if may_claim and (hold := (yield from _claim_and_start(session, once))):
             ran.started, ran.error = True, (yield from _execute(session, once, hold, perform))
             if _has_failed(once, hold, ran.error):
                 break
         elif _standing(session, label) == before:
-            task = known_task(session, label)
-            if not (is_over(session, task) or (yield from once.wait(session, task))):
+            task = known_task(session.replica, label)
+            if not (is_over(session.replica, task) or (yield from once.wait(session, task))):
                 break
     return ran
 
 
-def is_settled(session: Session, task: Task) -> bool:
-    """Whether it has an outcome other than doubt, which a step waits out."""
-    return has_outcome(session, task) and not isinstance(failure_of(session, task), InDoubt)
-
-
 def _standing(session: Session, label: str) -> tuple[int, bool]:
     """If this changes while we try to claim, the task may be free, and no news will say so."""
-    task = known_task(session, label)
-    return task.changed_index, task.is_due(session.replica.tasks, session.host.now_ms())
+    task = known_task(session.replica, label)
+    return task.changed_index, session.replica.is_due(task, session.host.now_ms())
 
 
 def _execute(
@@ -151,10 +141,10 @@ def _add(session: Session, once: Once) -> Flow[None]:
         except IdConflict:
             if wanted.task not in session.replica.tasks:
                 raise
-    task = known_task(session, wanted.task)
-    ours, theirs = draft_task(session, wanted).body, session.replica.known_entry(task.index).body
+    task = known_task(session.replica, wanted.task)
+    ours, theirs = draft_task(session, wanted).body, session.replica.history[task.index]
     differences = {
-        "input": not is_equal(ours.get("input"), theirs.get("input"))
+        "input": not is_equal(payload_of("task", ours).input, theirs.payload.input)
         and not (once.is_command and wanted.input is None),
         "safety": task.safety != wanted.safety and not once.is_command,
         "approvers": set(task.approvers) != set(ours.get("approvers", ()))
@@ -198,16 +188,13 @@ def unless_in_doubt(patience: Deadline, approval: Deadline | None = None) -> Wai
         label = task.label
         if task.is_in_doubt(session.host.now_ms()):
             if (yield from has_gone_silent(session, label, patience.left)):
-                raise InDoubt(
-                    f"task {quoted(label)} is in doubt: {name_of(session, task.holder)} held it"
-                    f" until {task.until}, and has left no receipt",
-                    DOUBT_ADVICE,
-                )
-            if has_outcome(session, task := known_task(session, label)):
+                text = why_of(session.replica, label, session.host.now_ms()).text
+                raise InDoubt(f"task {quoted(label)} is {text}", DOUBT_ADVICE)
+            if has_outcome(session.replica, task := known_task(session.replica, label)):
                 return True
         limit = approval if approval and task.lacks_approval else patience
         if not (yield from for_up_to(limit)(session, task)):
-            raise timed_out(session, label, limit.seconds)
+            raise timed_out(session.replica, label, limit.seconds, session.host.now_ms())
         return True
 
     return wait

@@ -83,7 +83,7 @@ class Race:
         suspects = self.shown if self._was_late(self.board) else self.before
         return [
             entry.id
-            for entry in session.replica.newest_first(f"task {task.label}")
+            for entry in session.replica.history.of_task(task.label)
             if entry.kind == "claim" and entry.body["attempt"] == task.attempt
             if entry.id != self.claim and entry.id in suspects
         ]
@@ -100,9 +100,7 @@ def woke_during_requeue(session: Session, task: Task) -> list[str]:
     """
     if task.attempt == 1:
         return []
-    history = (
-        each for each in session.replica.newest_first(f"task {task.label}") if each.effective
-    )
+    history = (each for each in session.replica.history.of_task(task.label) if each.effective)
     before_ours = dropwhile(lambda entry: entry.index >= task.changed_index, history)
     seen = 0
     for entry in takewhile(lambda entry: entry.kind not in ("claim", "release"), before_ours):

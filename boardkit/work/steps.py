@@ -13,16 +13,13 @@ from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
 from boardkit.format.times import format_time
 from boardkit.limits import LABEL_CHARS
+from boardkit.state.outcomes import has_sure_outcome, outcome_of
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY, Parking
+from boardkit.state.why import known_task
 from boardkit.sync.effects import Await, Flow, HandlerRaised, Sleep
 from boardkit.sync.read.catch_up import catch_up
-from boardkit.sync.read.outcomes import (
-    known_task,
-    outcome_of,
-    unfinished_before,
-    wait_through_outages,
-)
+from boardkit.sync.read.outcomes import wait_through_outages
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.work.claim import withdraw
@@ -30,7 +27,7 @@ from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, end, in_backgroun
 from boardkit.work.handler import Perform
 from boardkit.work.lease import LeaseState, check
 from boardkit.work.manage import NewTask
-from boardkit.work.once import Once, Parked, is_settled, run_once, seconds_until_due
+from boardkit.work.once import Once, Parked, run_once, seconds_until_due
 
 logger = logging.getLogger("boardkit")
 
@@ -70,7 +67,7 @@ def step(session: Session, hold: LeaseState, wanted: NewTask, perform: Perform) 
         raise
     if ran.error is not None:
         raise HandlerRaised(ran.error)
-    return outcome_of(session, known_task(session, label))
+    return outcome_of(session.replica, known_task(session.replica, label))
 
 
 def pause(session: Session, hold: LeaseState, name: str, seconds: float) -> Flow[None]:
@@ -94,12 +91,14 @@ def wait_for(session: Session, hold: LeaseState, label: str, missing_ok: bool) -
         if not (task and task.state == "done"):
             yield from catch_up(session, session.deadline())
         if not missing_ok:
-            known_task(session, label)
-        while not ((task := session.replica.tasks.get(label)) and is_settled(session, task)):
+            known_task(session.replica, label)
+        while not (
+            (task := session.replica.tasks.get(label)) and has_sure_outcome(session.replica, task)
+        ):
             yield from _wait(session, hold, task or label)
         return task
 
-    return outcome_of(session, (yield from _under_way(session, hold, wait)))
+    return outcome_of(session.replica, (yield from _under_way(session, hold, wait)))
 
 
 def _under_way(session: Session, hold: LeaseState, attempt: Callable[[], Flow[T]]) -> Flow[T]:
@@ -167,7 +166,7 @@ def _terms(session: Session, hold: LeaseState, awaited: Task | str) -> Parking:
         return Parking(None, (awaited,), size)
     labels = [
         awaited.label,
-        *(each.label for each in islice(unfinished_before(session, awaited), _MOST_AWAITED)),
+        *(each.label for each in islice(session.replica.unfinished_before(awaited), _MOST_AWAITED)),
     ]
     due_ms: int | None = None
     if awaited.state == "running" and not awaited.is_in_doubt(now_ms):
@@ -176,7 +175,7 @@ def _terms(session: Session, hold: LeaseState, awaited: Task | str) -> Parking:
     elif awaited.state == "queued" and awaited.label.startswith(f"{hold.task.label}/"):
         # Nobody else will run our own step, so we wake whenever it would.
         seconds = seconds_until_due(session, awaited)
-        if awaited.is_due(session.replica.tasks, now_ms):
+        if session.replica.is_due(awaited, now_ms):
             seconds = 0
         due_ms = None if seconds == math.inf else now_ms + math.ceil(seconds * 1000)
         labels += awaited.parking.wakes_on if awaited.parking else ()

@@ -78,7 +78,7 @@ def author(entry: "Entry") -> str:
 
 
 def entry_line(entry: "Entry", width: int | None = 200) -> str:
-    void = "" if entry.effective else styled(" (no effect)", "dim")
+    void = styled(f" ({entry.remark})", "dim") if entry.remark else ""
     return (
         f"#{entry.index} {entry.at} {author(entry)} {entry.kind}{void} {brief(entry.body, width)}"
     )

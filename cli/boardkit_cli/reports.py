@@ -13,7 +13,7 @@ from boardkit.format.inert import one_line
 from boardkit_cli.output import hint, say, styled
 
 if TYPE_CHECKING:
-    from boardkit import Entry, Finding, Policy, Report
+    from boardkit import Finding, Policy, Report
     from boardkit.audit.verify import Auditor
 
 
@@ -41,7 +41,8 @@ _BY_ENDING = {
 
 
 def _module(form: ReportFormat) -> Any:
-    return import_module(f"boardkit.views.{'as_json' if form == 'json' else form}")
+    name = {"json": "as_json", "html": "html.report"}.get(form, form)
+    return import_module(f"boardkit.views.{name}")
 
 
 def _destination(given: str, otherwise: ReportFormat) -> tuple[ReportFormat, str]:
@@ -75,11 +76,7 @@ class Reporter:
         self.files = [_destination(each, shown) for each in outputs]
         forms = {shown, *(form for form, _ in self.files)}
         self._has_summary = ReportFormat.GITHUB in forms
-        self._page = _module(ReportFormat.HTML).HtmlReport() if "html" in forms else None
-
-    def observe(self, entry: "Entry") -> None:
-        if self._page:
-            self._page.observe(entry)
+        self.needs_history = ReportFormat.HTML in forms
 
     def begin(self) -> None:
         """If the run is killed, no earlier run's pass is left in a file."""
@@ -111,7 +108,7 @@ class Reporter:
             say(_no_verdict(self._shown, error).rstrip("\n"))
 
     def _render(self, form: ReportFormat, report: "Report") -> str:
-        text: str = (self._page if form == "html" and self._page else _module(form)).render(report)
+        text: str = _module(form).render(report)
         return text
 
 

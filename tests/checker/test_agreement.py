@@ -6,8 +6,7 @@ import pytest
 
 from boardkit.format.times import parse_time
 from boardkit.state.catalogue import RULES
-from boardkit.views.html import HtmlReport
-from boardkit.views.html.standing import TONES
+from boardkit.state.status import TONES
 from checker.comparing import NO_VERDICT, both_conclusions, javascript, python_report
 from checker.differing_boards import differing_board
 from pages.scenes import busy_wall
@@ -51,10 +50,9 @@ def test_the_checker_shows_what_the_report_shows():
     boards = [*map(differing_board, range(100)), (busy.data, busy.now_ms, None)]
     with javascript(program("node"), "viewed.js") as ask:
         for seed, board in enumerate(boards):
-            html = HtmlReport()
-            if (report := python_report(*board, on_entry=html.observe)) is None:
+            if (report := python_report(*board)) is None:
                 continue
-            viewed, statuses = ask(*board), [row["status"] for row in html._tasks(report)]
+            viewed, statuses = ask(*board), list(report.statuses.values())
             assert viewed["statuses"] == statuses, seed
             found = {f.line: SHAPES[c] for c in SHAPES for f in report.findings if f.code == c}
             drawn = {line: shape for line, shape in viewed["marks"] if shape in SHAPES.values()}

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from boardkit import Identity, NewTask, Worker
+from boardkit.format.times import age
+from boardkit.state import why
 from boardkit.state.terms import RUN_ONLY
-from boardkit.state.why import Explainer, age
 from support.cli import boardkit, boardkit_json, eventually, start_boardkit
 from support.programs import program
 
@@ -90,14 +91,17 @@ def test_every_task_says_why_it_is_as_it_is(lead, bo):
         "blocked": ("blocked", True, "after 'failed' (failed)"),
         "gpu": ("needs", False, "can 'gpu'"),
         "bos": ("queued-for", False, f"queued for {name}"),
-        "orphan": ("queued-for", True, "may not work here"),
+        "orphan": ("blocked", True, "may not work here"),
     }
     tasks, table = listed(lead.url), boardkit("task", "list", lead.url).stdout
     assert tasks.keys() == expected.keys()
     for label, (reason, stuck, words) in expected.items():
         assert (tasks[label]["reason"], tasks[label]["stuck"]) == (reason, stuck), label
         assert words in tasks[label]["why"]
-        assert words in table
+        status = tasks[label]["status"]
+        [row] = [line for line in table.splitlines() if line.split()[0] == label]
+        assert f"  {status}  " in row
+        assert words.removeprefix(f"{status}: ") in row
     assert tasks["running"]["holder_name"] == "bo"
     assert [label for label in tasks if tasks[label]["in_doubt"]] == ["doubt", "rival"]
     assert tasks["rival"]["remedies"][1]["command"].endswith("rival requeue --force")
@@ -174,8 +178,10 @@ def test_the_work_follows_the_answer(lead, monkeypatch):
     lead.add_tasks([*(f"old-{n}" for n in range(60)), "new"])
     for n in range(60):
         lead.resolve(f"old-{n}", "cancel")
-    explained, why = [], Explainer.why
-    monkeypatch.setattr(Explainer, "why", lambda s, t: explained.append(t.label) or why(s, t))
+    explained, reason_of = [], why.reason_of
+    monkeypatch.setattr(
+        why, "reason_of", lambda *given: explained.append(given[1]) or reason_of(*given)
+    )
     lead.status(), lead.standing("new"), lead.standings(last=1)
     assert set(explained) == {"new"}
 
@@ -278,4 +284,4 @@ def test_the_remedy_for_a_step_in_doubt_asks_for_its_result(lead):
     lead.claim("order")
     lead.add_task("order/charge", needs=[RUN_ONLY])
     lead.claim("order/charge", lease=1)
-    eventually(lambda: "if it ran, with --result" in boardkit("status", lead.url).stdout)
+    eventually(lambda: "order/charge done --result JSON" in boardkit("status", lead.url).stdout)

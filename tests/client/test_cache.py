@@ -1,6 +1,6 @@
 import random
 import shutil
-from dataclasses import astuple
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -68,12 +68,12 @@ def test_clients_that_come_and_go_on_one_cache_agree_with_an_audit(name, board_f
 
     accepted = []
     report = verify(board_file, on_entry=accepted.append)
+    names = {each.key: each.name for each in report.authors}
     for client in [*clients, connect(board_file)]:
-        assert client.read() == accepted
+        assert client.read() == [replace(each, name=names[each.key]) for each in accepted]
         assert client.head == report.head
         assert client.members() == report.members
-        # The last field only remembers how far `after` has been looked at.
-        assert [astuple(t)[:-1] for t in client.tasks()] == [astuple(t)[:-1] for t in report.tasks]
+        assert [replace(t, input=None, result=None) for t in client.tasks()] == report.tasks
         assert {t.label for t in client.tasks("queued")} == {
             t.label for t in report.tasks if t.state == "queued"
         }

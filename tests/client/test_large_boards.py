@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from boardkit.state import reader
+from boardkit.format import scanner
 from boardkit.storage.cache import database, rows
 from boardkit.sync import session
 from boardkit.sync.read import progress
@@ -72,7 +72,7 @@ def test_what_a_client_has_saved_still_counts(board_file, connect, wall, monkeyp
 def test_only_a_slow_read_tells_its_progress(
     board_file, connect, monkeypatch, caplog, seconds_a_batch, is_told
 ):
-    monkeypatch.setattr(reader, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(scanner, "_BATCH_BYTES", 20_000)
     clock = count(0, seconds_a_batch).__next__
     monkeypatch.setattr(session, "Progress", lambda _: progress.Progress(clock))
     with caplog.at_level(logging.INFO, "boardkit.progress"):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from boardkit.state.reader import Reader
+from boardkit.state.state import State
 from boardkit.state.threads import reply_trees
 from core.model import Model
 from support.walls import key_of
@@ -17,7 +17,7 @@ class Reading:
 
     def __init__(self, pieces, now_ms, pinned=None, **options):
         self.findings, self.entries, self.frames = [], [], []
-        self.reader = Reader(
+        self.reader = State(
             pinned,
             on_finding=self.findings.append,
             on_entry=self.entries.append,
@@ -26,7 +26,7 @@ class Reading:
         )
         self.reader.feed_all(pieces)
         self.findings += self.reader.standing_findings(now_ms)
-        self.tasks = self.reader.ledger.tasks
+        self.tasks = self.reader.tasks
 
     @property
     def codes(self):
@@ -46,7 +46,7 @@ class Reading:
             "ok": all(each.severity != "error" for each in self.findings),
             "board": reader.opening.board,
             "head": {"size": reader.head.size, "root": reader.head.root},
-            "witnessed": reader.log.witnessing.witnessed,
+            "witnessed": reader.witnessing.witnessed,
             "findings": dict(Counter(self.codes)),
             "tasks": {
                 label: {
@@ -92,12 +92,12 @@ def _conclusions(reading):
     reader = reading.reader
     posts = [entry for entry in reading.entries if entry.kind == "post"]
     threads = [[p for p in posts if p.body["thread"] == label] for label in reader.threads.by_label]
-    keys = reader.log.authors
+    keys = reader.authors
     return {
         "board": reader.opening.board,
         "log": reading.frames,
         "head": (reader.head.size, reader.head.root),
-        "witnessed": reader.log.witnessing.witnessed,
+        "witnessed": reader.witnessing.witnessed,
         "disagreeing": {key for key in keys if keys[key].disagrees},
         "entries": [
             (e.index, e.kind, e.id, e.key, e.at_ms, e.seen, e.agrees, repr(e.body), e.effective)

@@ -80,7 +80,7 @@ def test_an_id_belongs_to_its_key_and_one_kind():
     wall.add("ada", "x-note", POST, id=id)
     reading = read(wall)
     assert reading.codes == ["retried-entry", "id-conflict"]
-    assert reading.reader.accepted.find(key_of("bo"), id).position == 2
+    assert reading.reader.find(key_of("bo"), id).index == 2
     assert reading.verdict()["threads"] == {"general": 2}
 
 

@@ -33,5 +33,5 @@ def test_chains_may_be_deeper_than_pythons_stack():
 
 def test_an_author_cannot_choose_ids_that_collide_in_a_table():
     reading = read(wall_of("ids_that_python_hashes_alike", 24))
-    eve = reading.reader.log.authors[key_of("eve")]
+    eve = reading.reader.authors[key_of("eve")]
     assert len({hash(entry_tag(eve, entry.id)) for entry in reading.entries[1:]}) == 24

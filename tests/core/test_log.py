@@ -69,7 +69,7 @@ def test_the_largest_seen_that_agrees_is_witnessed():
     wall.post("ada", seen=1, name="Ada")
     wall.post("bo", seen=1)
     wall.post("cy", seen=0)
-    log = read(wall).reader.log
+    log = read(wall).reader
     assert log.witnessing.witnessed == 2
     authors = [(each.name, each.frames, each.witnessed) for each in log.authors.values()]
     assert [each.number for each in log.authors.values()] == [0, 1, 2, 3]
@@ -116,5 +116,5 @@ def test_a_mismatch_counts_every_frame_but_cites_one_each_of_the_first_five_keys
         wall.post(author, seen=f"1:{'0' * 64}")
     reading = read(wall)
     assert [each.name for each in reading.only("history-mismatch").evidence] == list("abcde")
-    assert reading.reader.log.witnessing.mismatches == 7
-    assert reading.reader.log.authors[key_of("a")].witnessed == 0
+    assert reading.reader.witnessing.mismatches == 7
+    assert reading.reader.authors[key_of("a")].witnessed == 0

@@ -138,7 +138,7 @@ def test_a_holder_that_was_killed_leaves_doubt_until_somebody_resolves_it(once, 
         boardkit.Client(sys.argv[1]).once("pay", lambda: os.kill(os.getpid(), 9), lease=1)
     """
     run_script(code, board.url, exits=-9)
-    with pytest.raises(InDoubt, match="left no receipt"):
+    with pytest.raises(InDoubt, match="has no receipt"):
         once("pay", never)
     board.resolve("pay", "done", result={"on": date(2026, 1, 2)}, force=True)
     assert once("pay", never) == {"on": "2026-01-02"}
@@ -167,7 +167,7 @@ def test_no_worker_takes_its_task(board):
 def test_it_waits_for_an_approval_and_a_denial_is_a_failure(once, board, connect):
     ada = connect(board.url, "approver")
     for label in ("wire", "gift"):
-        with pytest.raises(TimedOut, match="waits for approval"):
+        with pytest.raises(TimedOut, match="is waiting for approval"):
             once(label, never, approvers=[ada.identity], timeout=0)
     threading.Timer(0.1, ada.approve, ["wire"]).start()
     assert once("wire", lambda: "sent", approvers=[ada.identity]) == "sent"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from browsing import chromium
 
-from boardkit import verify
-from boardkit.views.html import HtmlReport
+from boardkit.views.html.report import render
+from support.pages import full_report
 
 PICTURE = Path(__file__).resolve().parents[2] / "docs" / "report.png"
 WIDTH = 1100
@@ -21,9 +21,8 @@ def red_wall_report():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         subprocess.run([sys.executable, "-m", "boardkit_cli", "demo"], check=True)
         [wall] = Path().glob("*/red*.txt")
-        html = HtmlReport()
-        report = verify(wall, on_entry=html.observe)
-    return html.render(replace(report, source=wall.as_posix()))
+        report = full_report(wall)
+    return render(replace(report, source=wall.as_posix()))
 
 
 if __name__ == "__main__":

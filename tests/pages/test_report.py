@@ -6,25 +6,24 @@ from dataclasses import replace
 
 import pytest
 
-from boardkit import verify
 from boardkit.state.entries import Entry
-from boardkit.views.html import HtmlReport
+from boardkit.views.html.report import render
 from boardkit.views.report import Check, Waived
 from pages import hostile
 from pages.scenes import moved_wall
+from support.pages import full_report
 from support.walls import Wall, key_of
 
 
 def audited(wall):
-    html = HtmlReport()
-    return html, verify(io.BytesIO(wall.data), now=wall.now, on_entry=html.observe)
+    return full_report(io.BytesIO(wall.data), wall.now)
 
 
 @pytest.fixture
 def show(visit, tmp_path):
-    def show(html, report, **options):
+    def show(report, **options):
         path = tmp_path / "report.html"
-        path.write_text(html.render(report), encoding="utf-8")
+        path.write_text(render(report), encoding="utf-8")
         return visit(path.as_uri(), **options)
 
     return show
@@ -59,7 +58,7 @@ def centre(locator):
 
 def test_the_verdict_and_the_evidence_need_no_javascript(show):
     wall = eventful_wall()
-    page = show(*audited(wall), java_script_enabled=False)
+    page = show(audited(wall), java_script_enabled=False)
     assert page.inner_text("h1") == "FAILED"
     assert page.inner_text("#tally") == "2 errors"
     assert "'twice' was done by eve" in page.inner_text("#findings")
@@ -69,7 +68,7 @@ def test_the_verdict_and_the_evidence_need_no_javascript(show):
 
 
 def test_a_clean_board_is_ok_in_light_and_dark(show):
-    page = show(*audited(Wall()))
+    page = show(audited(Wall()))
     assert page.inner_text("h1") == "OK"
     assert "no id was pinned" in page.inner_text("#unproven")
     background = "() => getComputedStyle(document.body).backgroundColor"
@@ -79,13 +78,13 @@ def test_a_clean_board_is_ok_in_light_and_dark(show):
 
 
 def test_a_text_with_no_board_fails(show):
-    page = show(*audited(Wall(access=None)))
+    page = show(audited(Wall(access=None)))
     assert page.inner_text("h1") == "FAILED"
     assert "no-board" in page.inner_text("#findings")
 
 
 def test_the_timeline_puts_each_deed_in_its_agents_lane(show):
-    page = show(*audited(eventful_wall()), viewport={"width": 1200, "height": 1600})
+    page = show(audited(eventful_wall()), viewport={"width": 1200, "height": 1600})
     for axis in ("clock", "log"):
         page.select_option("#axis", axis)
         for shape, agent in {"steal": "bo", "lapsed": "ada", "unclaimed": "eve"}.items():
@@ -112,7 +111,7 @@ def test_replies_hang_under_their_posts(show):
     wall.post("ada", "elsewhere", thread="other", reply_to=second)
     wall.post("ada", "deeper", reply_to=reply)
     wall.post("ada", "sibling " + "x" * 3000, reply_to=first)
-    page = show(*audited(wall))
+    page = show(audited(wall))
     posts = page.locator("article").all()
     indents = sorted({post.bounding_box()["x"] for post in posts})
     assert [
@@ -130,7 +129,7 @@ def test_replies_hang_under_their_posts(show):
 
 
 def test_hostile_text_stays_text_even_with_the_policy_off(show):
-    html, report = audited(hostile.hostile_wall())
+    report = audited(hostile.hostile_wall())
     report = replace(
         report,
         source=hostile.TEXTS[4],
@@ -138,7 +137,7 @@ def test_hostile_text_stays_text_even_with_the_policy_off(show):
         waived=[Waived(report.findings[0], text, "2027-01-31") for text in hostile.TEXTS],
         **dict.fromkeys(("settings", "proven", "remarks"), hostile.TEXTS),
     )
-    page = show(html, report, bypass_csp=True)
+    page = show(report, bypass_csp=True)
     page.click("#incident")
     hostile.assert_inert(page, scripts=2)
     for section in ("findings", "tasks", "threads", "checks", "waived", "settings", "proven"):
@@ -154,10 +153,10 @@ def test_hostile_text_stays_text_even_with_the_policy_off(show):
 
 
 def test_the_policy_blocks_a_script_that_is_not_ours(visit, tmp_path):
-    html, report = audited(Wall())
+    report = audited(Wall())
     path = tmp_path / "report.html"
     planted = "<script>document.title = 'ran'</script></body>"
-    path.write_text(html.render(report).replace("</body>", planted), encoding="utf-8")
+    path.write_text(render(report).replace("</body>", planted), encoding="utf-8")
     page = visit(path.as_uri())
     assert page.title() == "OK · boardkit report"
     assert page.locator("#lanes .lane").count() == 1
@@ -165,13 +164,12 @@ def test_the_policy_blocks_a_script_that_is_not_ours(visit, tmp_path):
 
 def crowd(kinds_and_bodies):
     """Entries from 500 agents, made directly: signing so many would take too long."""
-    html, report = audited(Wall())
+    report = audited(Wall())
     for index, (agent, kind, body) in enumerate(kinds_and_bodies, 1):
         at, ids = "2026-06-01T09:00:00.000Z", reference(agent, index)
-        html.observe(
-            Entry(index, kind, ids["id"], ids["key"], "a", at, body, index, 0, True, index, 1)
-        )
-    return html, report
+        entry = Entry(index, kind, ids["id"], ids["key"], "a", at, body, index, 0, True, index, 1)
+        report.state.history.add(entry, None)
+    return report
 
 
 def reference(agent, index):
@@ -183,7 +181,7 @@ def test_a_reply_chain_100_000_deep(show):
         {"thread": "t", "text": f"post {n}.", "reply_to": reference(n - 1, n - 1)}
         for n in range(1, 100_001)
     )
-    page = show(*crowd((n, "post", body) for n, body in enumerate(bodies, 1)))
+    page = show(crowd((n, "post", body) for n, body in enumerate(bodies, 1)))
     page.click("#threads .last")
     last = page.locator("article").last
     assert "99,999 deep" in last.inner_text()
@@ -202,7 +200,7 @@ def test_one_double_execution_shows_among_100_000_entries(show):
             yield n, "done", task | {"claim": reference(n, 3 * n + 2)["id"]}
         yield 499, "done", {"task": "task-17000"}
 
-    page = show(*crowd(entries()))
+    page = show(crowd(entries()))
     assert page.locator("#lanes path.double").is_visible()
     assert page.locator("#lanes .accused").count() == 1
     assert page.locator("#lanes .lane").last.text_content().startswith("442 others")
@@ -213,7 +211,7 @@ def test_one_double_execution_shows_among_100_000_entries(show):
 
 def test_next_incident_names_both_runs_and_needs_no_mouse(show):
     wall = eventful_wall()
-    page = show(*audited(wall))
+    page = show(audited(wall))
     page.focus("#incident")
     for _ in range(2):
         page.keyboard.press("Enter")
@@ -235,7 +233,7 @@ def test_the_last_page_keeps_the_focus_and_one_author_is_one(show):
     wall = Wall()
     for number in range(45):
         wall.task("olga", f"task-{number}")
-    page = show(*audited(wall))
+    page = show(audited(wall))
     assert page.locator(".tile").last.inner_text().split() == ["1", "author"]
     page.focus("#tasks .last")
     page.keyboard.press("Enter")
@@ -247,7 +245,7 @@ def test_guards_and_moves_are_shown_without_their_secrets(show):
     guards = [f"https://ntfy.sh/secret-topic#board={'1' * 32}", f"/srv/guard#board={'2' * 32}"]
     wall, marker = moved_wall("https://new.example/b/wall?key=secret", guards=guards, quorum=2)
     wall.append(marker, joins=False)
-    page = show(*audited(wall))
+    page = show(audited(wall))
     assert "Quorum\n2 of 2" in page.inner_text("#places")
     assert "/srv/guard" in page.inner_text("#places")
     assert re.search(r"Moved to\s+https://new.example/.*, by entry #3", page.inner_text("#places"))

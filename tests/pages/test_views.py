@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 import pytest
 
-from boardkit import verify
-from boardkit.views.html import HtmlReport
+from boardkit.views.html.report import render
 from pages import scenes
 from pages.publishing import publish
+from support.pages import full_report
 from support.walls import key_of
 
 # The contrast of each piece of text against what is behind it, by WCAG's formula.
@@ -38,10 +38,10 @@ def wall():
 
 @pytest.fixture(scope="module")
 def published(wall, shared_server, tmp_path_factory):
-    folder, html = tmp_path_factory.mktemp("views"), HtmlReport()
+    folder = tmp_path_factory.mktemp("views")
     (folder / "board.txt").write_bytes(wall.data)
-    report = verify(io.BytesIO(wall.data), on_entry=html.observe)
-    (folder / "report.html").write_text(html.render(report), encoding="utf-8")
+    report = full_report(io.BytesIO(wall.data))
+    (folder / "report.html").write_text(render(report), encoding="utf-8")
     url = f"{shared_server.url}/b/views/{folder.name}"
     publish(url, wall)
     return folder, url

@@ -82,8 +82,8 @@ def test_a_long_read_is_shown_in_parts_and_claims_no_verdict(serve, fed, monkeyp
 
     *partial, whole = serve(scenario, "a")
     assert partial
-    assert all("Still reading" in page and "nothing wrong" not in page for page in partial)
-    assert "nothing wrong" in whole
+    assert all("Still reading" in page and "No rule broken" not in page for page in partial)
+    assert "No rule broken" in whole
 
 
 def test_a_board_past_the_limit_says_so(serve, fed, monkeypatch):
@@ -91,7 +91,7 @@ def test_a_board_past_the_limit_says_so(serve, fed, monkeypatch):
         monkeypatch.setattr(module, "WALL_BYTES", 2000)
     page = serve(lambda http: http.get("a"), "a")
     assert "shows only the first" in page.text
-    assert "nothing wrong" not in page.text
+    assert "No rule broken" not in page.text
     assert "refresh" not in page.headers
     assert 2000 <= len(b"".join(fed)) < 3500
 

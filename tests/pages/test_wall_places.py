@@ -38,7 +38,7 @@ def test_both_places_of_a_move_say_so_and_give_no_verdict(board_url, to):
     for page in (old, new):
         assert to in re.search('id="moved">(.*?)</p>', page)[1]
         assert (f'href="{to}"' in page) == to.startswith("https:")
-        assert not re.search("nothing wrong|in doubt|pasted after|1 error|Nobody has", page)
+        assert not re.search("No rule broken|in doubt|pasted after|1 error|Nobody has", page)
 
 
 def test_guards_are_named(board_url):

@@ -31,7 +31,7 @@ def without_read_back():
         )
         task.claim, task.attempt = parcel.draft.id, parcel.draft.body["attempt"]
         task.lease = parcel.draft.body["lease"]
-        given = session.replica.entry(task.index).body.get("input")
+        given = session.replica.history.get(task.index).body.get("input")
         times = pending.signed_at, session.host.monotonic()
         return Assumed(task, task.claim, given, parcel.seen, *times, session.news_of(task.label))
 

@@ -19,7 +19,7 @@ from boardkit.limits import CLOCK_LEAD_SECONDS
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding, who
 from boardkit.state.patterns import Pattern
-from boardkit.state.reader import Reader
+from boardkit.state.state import State
 from boardkit.state.tasks import Task
 from boardkit.views.report import Outcomes
 
@@ -47,10 +47,10 @@ class Gates:
         if finding.code == "repeated-execution":
             self._repeats.setdefault(finding.task, []).append(finding)
 
-    def judge(self, reader: Reader, now_ms: int, outcomes: Outcomes) -> None:
+    def judge(self, reader: State, now_ms: int, outcomes: Outcomes) -> None:
         """Judge the board as it stands."""
         self._now_ms, self._outcomes, self._reader = now_ms, outcomes, reader
-        self._tasks, self._members = reader.ledger.tasks, Membership(reader)
+        self._tasks, self._members = reader.tasks, Membership(reader)
         self._made_by_strangers: dict[str, None] = {}
         if not self.policy.has_gates:
             self._only_signers()
@@ -288,7 +288,7 @@ class Gates:
             )
             if others >= least:
                 keys = islice((key for key in furthest_first if key != receipt.key), min(least, 5))
-                names = (who(self._reader.log.authors[key].name, key) for key in keys)
+                names = (who(self._reader.authors[key].name, key) for key in keys)
                 self.passed(gate, label, f"{message}, such as {', '.join(names)}")
             else:
                 self.fail(gate, "too-few-witnesses", label, message, for_now=True)

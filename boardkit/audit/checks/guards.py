@@ -142,7 +142,7 @@ class GuardCheck:
             outcomes.findings[found.fingerprint, found.message] = found
 
     def _read_once(self, scan: Scan, guards: list[_Guard]) -> None:
-        self._settled_size = scan.reader.log.tree.size
+        self._settled_size = scan.reader.tree.size
         with ThreadPoolExecutor(len(guards) or 1) as pool:
             list(pool.map(_Guard.read_on, guards))
         if scan.text.places.home.kind != "stream":
@@ -169,7 +169,7 @@ class GuardCheck:
             yield replace(finding("lost-start", message, evidence, task=label), key=None, line=None)
 
     def _unguarded_executions(self, scan: Scan) -> Iterator[Finding]:
-        quorum, tasks = scan.reader.opening.quorum, scan.reader.ledger.tasks
+        quorum, tasks = scan.reader.opening.quorum, scan.reader.tasks
         for claim, done in self._done.items():
             label = claim[2]
             shown = sum(bool(guard.trouble) or claim in guard.starts for guard in self._guards)

@@ -24,12 +24,10 @@ from boardkit.format.inert import one_line, quoted
 from boardkit.format.notes import make_checkpoint
 from boardkit.limits import EVIDENCE_FRAMES
 from boardkit.state.entries import Entry
-from boardkit.state.why import Explainer
+from boardkit.state.why import no_such_task
 from boardkit.storage.files import explained
 from boardkit.storage.identity import Identity
-from boardkit.sync.read.outcomes import no_such_task
 from boardkit.views.html.checker import checker_page
-from boardkit.views.html.history import task_named_by
 from boardkit.views.report import Report
 from boardkit.views.spreadsheet import csv_text
 from boardkit.views.wording import summary, verdict
@@ -55,7 +53,7 @@ class _TaskEntries(EntryFinder):
         self.signed: list[_Signed] = []
 
     def on_entry(self, entry: Entry) -> None:
-        if (label := task_named_by(entry)) is not None and label.startswith(self._start):
+        if (label := entry.task) is not None and label.startswith(self._start):
             self.signed.append(_Signed(label, entry, self._latest))
 
 
@@ -116,12 +114,12 @@ def _write_new(folder: Path, text: IO[bytes], contents: dict[str, str]) -> None:
 
 def _of_one_task(label: str, signed: list[_Signed], auditor: Auditor) -> list[_Signed]:
     """Its entries and its steps'. A receipt is evidence even if nobody added its task."""
-    reader = auditor.scan.reader
-    explainer = Explainer(reader, {each.entry.index: each.entry for each in signed}.__getitem__, 0)
-    labels = {label}
-    for task in reader.ledger.tasks.values():
-        if (parent := explainer.step_of(task)) and parent.label in labels:
-            labels.add(task.label)
+    state = auditor.scan.reader
+    labels = (
+        {label, *(each.label for each in state.family(state.tasks[label]))}
+        if label in state.tasks
+        else {label}
+    )
     if history := [each for each in signed if each.task in labels]:
         return history
     raise no_such_task(label)
@@ -148,7 +146,7 @@ def _contents(
     rows = (
         (
             *(entry.index, entry.line, entry.at, label, entry.kind, entry.effective),
-            *(entry.name, entry.key, entry.id, entry.body),
+            *(frames[0][1].name, entry.key, entry.id, entry.body),
             " ".join(f"frames/{at}.txt" for at, _ in frames) if entry.index in exported else None,
         )
         for label, entry, frames in history

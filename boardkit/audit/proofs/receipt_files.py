@@ -28,6 +28,7 @@ from boardkit.format.inclusions import (
 )
 from boardkit.format.inert import one_line, quoted
 from boardkit.format.merkle import EMPTY_HEAD
+from boardkit.format.payloads import payload_of
 from boardkit.format.proofs import Prover
 from boardkit.format.times import format_time
 from boardkit.format.writer import derived_uuid
@@ -129,7 +130,7 @@ def _judge(
     if label is not None:
         by = principals or f"key {frame.key[:8]}, which no signers file names"
         outcomes.passed("expect-task", label, f"entry #{inclusion.index} is {whose}, by {by}")
-    recorded = recorded_in(inclusion.body.get("result"))
+    recorded = recorded_in(payload_of("done", inclusion.body).result)
     named = by_file_name(recorded)
     faults = {}
     for path in map(str, files):
@@ -261,7 +262,7 @@ def prove(auditor: Auditor, reference: str, identity: Identity) -> tuple[str, En
     entry, frames = finder.only()
     if not entry.agrees or entry.seen > frames[0][0]:
         raise Refused(f"entry {entry.index} was signed over another history than this board's")
-    prover = Prover(auditor.scan.reader.log.leaves())
+    prover = Prover(auditor.scan.reader.leaves())
     text = write_receipt(checkpoint, prover, finder.opening[0][1], frames)
     if len(text) > RECEIPT_FILE_BYTES:
         raise Refused(f"the receipt would be over the limit of {RECEIPT_FILE_BYTES:,} bytes")

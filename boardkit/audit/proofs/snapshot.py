@@ -9,8 +9,8 @@ from boardkit.audit.source import RECEIPT_MARK, BoardText
 from boardkit.boards.extract.documents import SAMPLE_BYTES, is_plain
 from boardkit.client.parallel import ParallelChecker
 from boardkit.errors import InvalidInput
-from boardkit.state.reader import Reader
 from boardkit.state.route import Relocation
+from boardkit.state.state import State
 from boardkit.sync.read.places import Places
 
 # On the text's first line, so that no line's number changes, and longer than any reader sniffs.
@@ -25,7 +25,7 @@ def save_text(
     An `archive` ends at the last move, so that whoever reads it goes on at the present place.
     """
     checker = ParallelChecker()
-    reader = Reader(pinned, checker=checker)
+    reader = State(pinned, checker=checker)
     with closing(_Copy()) as copy:
 
         def leave() -> None:

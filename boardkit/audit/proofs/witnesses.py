@@ -112,7 +112,7 @@ class WitnessBoard:
         self._scan.read_on()
 
     def _observe(self, entry: Entry) -> None:
-        text = entry.body.get("text") if entry.kind == "post" else None
+        text = entry.payload.text
         if text and text.startswith(ORIGIN_PREFIX) and text not in self._posted:
             with suppress(MalformedNote):
                 self._posted[text] = _Posted(parse_saved_checkpoint(text), entry.at_ms)
@@ -162,7 +162,7 @@ class WitnessBoard:
                 " checkpoints by keys that do not count disagree. If you know one of those keys,"
                 " name it with --signers."
             )
-        if reader.log.witnessing.mismatches:
+        if reader.witnessing.mismatches:
             doubts.append(f"That no checkpoint was dropped: {self._shown} has a history-mismatch.")
         if reader.pinned is None and self._signers is None:
             doubts.append(f"Who the witnesses are: the id of {self._shown} was not pinned.")

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from sys import intern
 
-from boardkit.state.entries import AcceptedIds, Entry
+from boardkit.state.entries import Entry
+from boardkit.state.state import State
 
 
 @dataclass(slots=True)
@@ -17,15 +18,15 @@ class Post:
 
 
 class Posts:
-    def __init__(self, accepted: AcceptedIds) -> None:
+    def __init__(self, state: State) -> None:
         self.by_index: dict[int, Post] = {}
         self.by_thread: dict[str, list[Post]] = {}
-        self._accepted = accepted
+        self._state = state
 
     def add(self, entry: Entry) -> None:
         thread, reply_to = intern(entry.body["thread"]), entry.body.get("reply_to")
-        named = self._accepted.find(reply_to["key"], reply_to["id"]) if reply_to else None
-        parent = self.by_index.get(named.position) if named else None
+        named = self._state.find(reply_to["key"], reply_to["id"]) if reply_to else None
+        parent = self.by_index.get(named.index) if named else None
         if parent and parent.thread == thread:
             post = Post(entry.index, thread, parent.index, parent.depth + 1)
         else:

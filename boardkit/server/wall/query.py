@@ -6,7 +6,7 @@ from typing import Self
 from urllib.parse import urlencode
 
 from boardkit.server.refusal import Refusal
-from boardkit.views.html.standing import TONES
+from boardkit.state.status import TONES
 
 TABS = {
     "latest": "Posts",

@@ -11,8 +11,8 @@ from boardkit.server.wall.posts import Posts
 from boardkit.server.wall.unsigned import UnsignedText
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
-from boardkit.state.reader import Reader
-from boardkit.views.html.history import History, task_named_by
+from boardkit.state.state import State
+from boardkit.storage.spool import SpooledStore
 
 _FINDINGS_PER_CODE = 20
 # About a millisecond of parsing, which is the longest that the event loop then waits for the GIL.
@@ -41,13 +41,12 @@ class Wall:
 
     def __init__(self) -> None:
         self.offset = START
-        self.history = History()
-        #: The statuses of done tasks that have had no entry since a page showed them.
-        self.done_statuses: dict[str, str] = {}
         self.unsigned = UnsignedText()
-        self.reader = Reader(on_finding=self._on_finding, on_entry=self._on_entry)
+        self.reader = State(
+            on_finding=self._on_finding, on_entry=self._on_entry, store=SpooledStore()
+        )
         self.reader.is_copy = False  # Anyone may paste a marker here.
-        self.posts = Posts(self.reader.accepted)
+        self.posts = Posts(self.reader)
         self._groups: dict[str, Group] = {}
 
     def take(self, page: Page) -> None:
@@ -67,17 +66,15 @@ class Wall:
         if as_it_ends:
             for finding in self.reader.standing_findings(SystemHost().now_ms()):
                 groups.setdefault(finding.code, Group()).add(finding)
+        self.reader.locate(each for group in groups.values() for each in group.first)
         return sorted(groups.values(), key=lambda each: _SEVERITIES.index(each.first[0].severity))
 
     def _on_finding(self, finding: Finding) -> None:
-        self.history.note(finding)
         self._groups.setdefault(finding.code, Group()).add(finding)
 
     def _on_entry(self, entry: Entry) -> None:
-        self.history.add(entry)
-        self.done_statuses.pop(task_named_by(entry) or "", None)
         if entry.kind == "post":
             self.posts.add(entry)
         elif entry.kind in ("renew", "release") and entry.effective:
             # No rule reads a checkpoint, and parsed JSON can be many times the size of its text.
-            self.reader.ledger.tasks[entry.body["task"]].checkpoint = None
+            self.reader.tasks[entry.body["task"]].checkpoint = None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from boardkit.client.driver import SystemHost
 from boardkit.format.inert import one_line
 from boardkit.format.kinds import EVERYONE
+from boardkit.format.times import format_time
 from boardkit.limits import MIB, SHOWN_POST_CHARS, WALL_BYTES
 from boardkit.server.refusal import Refusal
 from boardkit.server.wall import values
@@ -17,8 +18,8 @@ from boardkit.server.wall.query import TABS, View
 from boardkit.server.wall.state import Wall
 from boardkit.server.wall.tasks import Tasks
 from boardkit.state.members import in_order
+from boardkit.state.status import TONES
 from boardkit.views.html import markup
-from boardkit.views.html.standing import TONES, troubles
 
 _STYLE = markup.style("page.css", "wall.css")
 POLICY = markup.security_policy(_STYLE, forms="'self'") + "; frame-ancestors 'none'"
@@ -34,17 +35,17 @@ class Place(NamedTuple):
 
 
 def render(wall: Wall, view: View, place: Place) -> str:
-    reader, history = wall.reader, wall.history
+    reader = wall.reader
     whole = wall.offset.position >= place.size_bytes
     move = reader.route.moves[-1] if reader.route.moves else None
     # This place cannot know how things went on, so its clock stops at the move.
-    tasks = Tasks(wall, history.entry(move.index).at_ms if move else SystemHost().now_ms())
+    tasks = Tasks(reader, reader.history[move.index].at_ms if move else SystemHost().now_ms())
     is_all = whole and not reader.route.is_skipping
     groups = wall.findings(as_it_ends=is_all)
     counts: Counter[str] = Counter()
     for group in groups:
         counts[group.first[0].severity] += group.total
-    view = _settled(wall, view, whole)
+    view = _with_tab(wall, tasks.statuses, view, whole)
     rows = _rows(wall, tasks, view)
     pages = max(1, -(-len(rows) // _PAGE_ROWS))
     post = wall.posts.by_index.get(view.post)
@@ -53,7 +54,7 @@ def render(wall: Wall, view: View, place: Place) -> str:
     totals = {
         "latest": len(wall.posts.by_index),
         "threads": len(wall.posts.by_thread),
-        "tasks": len(reader.ledger.tasks),
+        "tasks": len(tasks.statuses),
         "authors": len(_keys(wall)),
         "findings": counts.total(),
         "unsigned": len(wall.unsigned.passages()),
@@ -65,7 +66,8 @@ def render(wall: Wall, view: View, place: Place) -> str:
         command=f"boardkit verify '{place.url}{pin}'",
         url=place.url + pin,
         reader=reader,
-        entry_at=history.entry,
+        entry_at=lambda index: reader.named(reader.history[index]),
+        format_time=format_time,
         values=values,
         scopes_of=lambda key: in_order(reader.members.scopes(key)),
         tones=TONES,
@@ -79,7 +81,7 @@ def render(wall: Wall, view: View, place: Place) -> str:
         counts=counts,
         groups=groups,
         tasks=tasks,
-        troubles=troubles(tasks.counts) if is_all else {},
+        troubles=tasks.troubles if is_all else {},
         view=view,
         post=post,
         tabs=[(tab, words, totals[tab]) for tab, words in TABS.items()],
@@ -92,16 +94,16 @@ def render(wall: Wall, view: View, place: Place) -> str:
 
 def attachment(wall: Wall, index: int) -> tuple[str, bytes]:
     """The name under which to save a post's file, and its content."""
-    file = wall.history.entry(index).body.get("file") if index in wall.posts.by_index else None
+    file = wall.reader.history[index].payload.file if index in wall.posts.by_index else None
     content = values.file_bytes(file) if file else None
     if not file or content is None:
         raise Refusal(404, "This wall has no post with that number and a file that can be read.")
     return re.sub(r"[/\\]", "_", one_line(file["name"], 200)) or "file", content
 
 
-def _settled(wall: Wall, view: View, whole: bool) -> View:
+def _with_tab(wall: Wall, tasks: Mapping[str, str], view: View, whole: bool) -> View:
     """The view with its tab chosen. What it names may be in text that is still to be read."""
-    posts, tasks = wall.posts, wall.reader.ledger.tasks
+    posts = wall.posts
     missing = {
         "thread": view.thread > len(posts.by_thread),
         "post": view.post and view.post not in posts.by_index,
@@ -121,7 +123,7 @@ def _settled(wall: Wall, view: View, whole: bool) -> View:
 def _rows(wall: Wall, tasks: Tasks, view: View) -> Sequence[Any]:
     wanted = view.search.lower()
     if view.task is not None:
-        return wall.history.by_task[view.task]
+        return [each.index for each in wall.reader.history.of_task(view.task)][::-1]
     if view.tab == "tasks":
         return tasks.listed(view.status, wanted)
     if view.tab == "authors":
@@ -142,12 +144,19 @@ def _rows(wall: Wall, tasks: Tasks, view: View) -> Sequence[Any]:
 
 def _keys(wall: Wall) -> list[str]:
     """Each key that has written, or that a grant names."""
-    keys = dict.fromkeys([*wall.reader.log.authors, *wall.reader.members.grants])
+    keys = dict.fromkeys([*wall.reader.authors, *wall.reader.members.grants])
     return [key for key in keys if key != EVERYONE]
 
 
 def _search_text(wall: Wall, post: Post) -> str:
-    entry = wall.history.entry(post.index)
-    text, data, file = (entry.body.get(field) for field in ("text", "data", "file"))
-    parts = (post.thread, entry.name, entry.key[:8], text, data, file and file["name"])
+    entry = wall.reader.named(wall.reader.history[post.index])
+    said = entry.payload
+    parts = (
+        post.thread,
+        entry.name,
+        entry.key[:8],
+        said.text,
+        said.data,
+        said.file and said.file["name"],
+    )
     return " ".join(values.compact(each) for each in parts if each is not None).lower()

@@ -289,10 +289,10 @@ def _is_only_behind(session: Session, fresh: Replica) -> bool:
     if not fresh.place().may_lag or fresh.tree.size >= session.notes.head.size:
         return False
     if fresh.board is None:
-        return fresh.reader.other_board is None
+        return fresh.other_board is None
     if session.is_sound():
         return session.replica.tree.extends(fresh.tree.head())
-    return not fresh.reader.log.witnessing.mismatches
+    return not fresh.witnessing.mismatches
 
 
 def _losses(session: Session, shown: Replica) -> Flow[str]:
@@ -301,7 +301,7 @@ def _losses(session: Session, shown: Replica) -> Flow[str]:
 
 
 def _rewritten(session: Session, fresh: Replica) -> Flow[HistoryRewritten]:
-    other = fresh.reader.other_board if fresh.board is None else None
+    other = fresh.other_board if fresh.board is None else None
     now = f"board {other}" if other else f"head {fresh.tree.head()}"
     return HistoryRewritten(
         f"{session.board.shown} was rewritten: it had board {session.notes.board} at head"
@@ -318,7 +318,7 @@ def ready_to_read(session: Session, deadline: Deadline) -> Flow[None]:
 
 
 def no_board(session: Session) -> WrongBoard:
-    shown, other = session.board.shown, session.replica.reader.other_board
+    shown, other = session.board.shown, session.replica.other_board
     remarks = " ".join(session.board.remarks)
     if other:
         return WrongBoard(f"{shown} holds board {other}, not the pinned {session.pinned}")

@@ -10,7 +10,6 @@ from boardkit.state.entries import Entry
 from boardkit.state.terms import claims_in
 from boardkit.sync.effects import Await, Flow, Signal, Spawn
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.read.outcomes import name_of
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 
@@ -28,7 +27,7 @@ class SeenStart:
         return str(self.entry.body["claim"])
 
     def __str__(self) -> str:
-        starter = name_of(self.guard, self.entry.key)
+        starter = self.guard.replica.who(self.entry.key)
         return (
             f"{starter} started it at {self.entry.at}, as the guard {self.guard.home.shown} shows"
         )
@@ -47,14 +46,14 @@ class Answers:
 
 def guard_at(session: Session, address: str) -> Session:
     if address not in session.guards:
-        session.places.check_named(address, session.places.at(session.replica.reader.route.first))
+        session.places.check_named(address, session.places.at(session.replica.route.first))
         session.guards[address] = session.connect(address)
     return session.guards[address]
 
 
 def ask_guards(session: Session, ask: Callable[[Session], Flow[Any]]) -> Flow[Answers]:
     """Side by side. It returns at once, and the answers come in as they come."""
-    addresses = session.replica.reader.opening.guards
+    addresses = session.replica.opening.guards
     answers = Answers(len(addresses))
 
     def one(address: str) -> Flow[None]:
@@ -85,7 +84,7 @@ def ask_every_guard(session: Session, ask: Callable[[Session], Flow[Any]]) -> Fl
 def read_guards(session: Session) -> Flow[Answers]:
     """A guard that hangs is not waited for, once a quorum has been read."""
     answers = yield from ask_guards(session, lambda guard: ready_to_read(guard, guard.deadline()))
-    while answers.waiting and len(answers.worked) < session.replica.reader.opening.quorum:
+    while answers.waiting and len(answers.worked) < session.replica.opening.quorum:
         yield Await(answers.changed, math.inf)
     settle = max((guard.board.settle for guard in session.guards.values()), default=0)
     patience = Deadline(session.host, _STRAGGLER_SECONDS + settle)
@@ -95,7 +94,7 @@ def read_guards(session: Session) -> Flow[Answers]:
 
 
 def starts_on(session: Session, guard: Session, label: str) -> Iterator[SeenStart]:
-    for entry in guard.replica.newest_first(f"start {session.board_id} {label}"):
+    for entry in guard.replica.history.starts(session.board_id, label):
         yield SeenStart(guard, entry)
 
 
@@ -107,7 +106,7 @@ def unanswered_starts(
     for start in starts_on(session, guard, label):
         if (start.entry.key, start.claim) == (session.key, own):
             continue
-        history = history or list(session.replica.newest_first(f"task {label}"))
+        history = history or list(session.replica.history.of_task(label))
         if not is_answered(start.entry.key, start.claim, history):
             yield start
 

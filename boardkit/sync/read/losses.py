@@ -7,8 +7,8 @@ from functools import partial
 
 from boardkit.errors import BoardMissing, BoardUnreachable, StorageError
 from boardkit.format.inert import quoted
+from boardkit.format.kinds import TASK_KINDS
 from boardkit.format.merkle import EMPTY_HEAD, Head
-from boardkit.state.ledger import TASK_KINDS
 from boardkit.sync.adapter import CursorLost
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.read.pages import read_to_tail
@@ -29,21 +29,17 @@ class Forgotten:
 
 def lost_tasks(session: Session, shown: Replica) -> Flow[dict[str, str]]:
     """The tasks of which this machine saw entries that `shown` lacks, with their states then."""
-    accepted, lost = shown.reader.accepted, {}
+    lost: dict[str, str] = {}
     # The cache may be seconds older than this machine's last start.
     for start in (yield from call(session.notebook.starts)):
-        if start.board == session.board_id and not accepted.find(start.key, start.claim):
+        if start.board == session.board_id and not shown.find(start.key, start.claim):
             lost[start.task] = "claimed on this machine"
     with suppress(StorageError):
         known = (session.replica.torn and session.cached_replica()) or session.replica
         sizes = range(1, min(known.tree.size, shown.tree.size) + 1)
         agreed = bisect_left(sizes, True, key=lambda n: known.tree.root(n) != shown.tree.root(n))
-        for entry in known.entries(agreed - 1):
-            if (
-                entry.kind in TASK_KINDS
-                and entry.effective
-                and not accepted.find(entry.key, entry.id)
-            ):
+        for entry in known.history.after(agreed - 1):
+            if entry.kind in TASK_KINDS and entry.effective and not shown.find(entry.key, entry.id):
                 task = known.tasks[entry.body["task"]]
                 if task.state != "queued" or task.label not in lost:
                     lost[task.label] = task.state

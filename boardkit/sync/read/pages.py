@@ -6,9 +6,8 @@ from functools import partial
 from itertools import chain, count
 
 from boardkit.format.frames import START, Frame
-from boardkit.format.scanner import Scanner
+from boardkit.format.scanner import Scanner, batches
 from boardkit.limits import DOCUMENT_BYTES
-from boardkit.state.reader import batches
 from boardkit.sync.adapter import Board, Page
 from boardkit.sync.effects import Flow, Sleep, call
 from boardkit.sync.retries import Deadline, persistently

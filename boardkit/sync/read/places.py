@@ -6,8 +6,8 @@ from typing import NoReturn
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, LimitExceeded
 from boardkit.format.scanner import Scanner
 from boardkit.limits import MOVES
-from boardkit.state.reader import Reader
 from boardkit.state.route import ADDRESS, Route
+from boardkit.state.state import State
 from boardkit.sync.adapter import Board, Page
 
 #: Gives the adapter for an address that a board names. It raises `InvalidInput`.
@@ -52,12 +52,12 @@ class Places:
         if is_path(address) and by.kind != "file":
             raise InvalidInput("only a board in a file may lead to a path on this machine")
 
-    def before_page(self, reader: Reader) -> None:
+    def before_page(self, reader: State) -> None:
         board = self.at(reader.route.at)
         is_given_copy = self._home_is_copy and board is self.home and board.kind == "file"
         reader.is_copy = is_given_copy or board.kind in ("text", "stream")
 
-    def after_page(self, reader: Reader, page: Page) -> bool:
+    def after_page(self, reader: State, page: Page) -> bool:
         """Whether the reader goes on at the start of another place. The page then says so."""
         route, here = reader.route, self.at(reader.route.at)
         if page.at_tail:
@@ -80,7 +80,7 @@ class Places:
         page.cursor, page.at_tail, page.whole = None, False, False
         return True
 
-    def _go(self, reader: Reader, address: str, verb: str, line: int) -> None:
+    def _go(self, reader: State, address: str, verb: str, line: int) -> None:
         here = self.at(reader.route.at)
         try:
             self.check_named(address, here)

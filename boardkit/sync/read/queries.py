@@ -14,15 +14,16 @@ from boardkit.errors import (
 from boardkit.format.inert import quoted
 from boardkit.state.entries import Entry
 from boardkit.state.members import Member
-from boardkit.state.tasks import STATES, State, Task
+from boardkit.state.status import condition_of
+from boardkit.state.tasks import STATES, Task, TaskState
+from boardkit.state.why import copy_of, known_task
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import ready_to_read, wait_until
-from boardkit.sync.read.outcomes import copy_of, known_task, started_elsewhere
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.session import Session
 
 T = TypeVar("T")
-TaskFilter = State | Literal["ready", "mine", "in-doubt"]
+TaskFilter = TaskState | Literal["ready", "mine", "in-doubt"]
 _FOLLOW_BATCH = 1000
 _FILTERS = (*STATES, "ready", "mine", "in-doubt")
 
@@ -65,9 +66,14 @@ class Query:
 
     def newest_first(self, replica: Replica) -> Iterator[Entry]:
         if self.kind is not None and (self.thread, self.task) == (None, None):
-            return filter(self.fits, replica.of_kind(self.kind, self.after, newest_first=True))
-        topic = None if self.thread is None else f"thread {self.thread}"
-        every = replica.newest_first(topic if self.task is None else f"task {self.task}")
+            return filter(
+                self.fits, replica.history.of_kind(self.kind, self.after, newest_first=True)
+            )
+        every = replica.history.newest_first()
+        if self.task is not None:
+            every = replica.history.of_task(self.task)
+        elif self.thread is not None:
+            every = replica.history.of_thread(self.thread)
         recent = takewhile(lambda entry: entry.index > self.after, every)
         return filter(self.fits, recent)
 
@@ -75,12 +81,16 @@ class Query:
         found: Iterable[Entry]
         if (self.thread, self.task, self.last) == (None, None, None):
             kind, after = self.kind, self.after
-            every = replica.entries(after) if kind is None else replica.of_kind(kind, after)
+            every = (
+                replica.history.after(after)
+                if kind is None
+                else replica.history.of_kind(kind, after)
+            )
             found = filter(self.fits, every)
         else:
             found = reversed(_up_to(self.last, self.newest_first(replica)))
         # Copies, since the replica's own must not change under a caller's hands.
-        return deepcopy(_up_to(self.first, found))
+        return deepcopy([replica.named(each) for each in _up_to(self.first, found)])
 
 
 def _up_to(count: int | None, items: Iterable[T]) -> list[T]:
@@ -120,7 +130,7 @@ def next_entries(session: Session, query: Query) -> Flow[list[Entry]]:
 
 def tasks(session: Session, only: TaskFilter | None, last: int | None) -> Flow[list[Task]]:
     chosen = yield from chosen_tasks(session, only, last, _ANYHOW)
-    return [copy_of(session, task) for task in chosen]
+    return [copy_of(session.replica, task) for task in chosen]
 
 
 def chosen_tasks(
@@ -132,23 +142,25 @@ def chosen_tasks(
     yield from ready_to_read(session, session.deadline())
     found = newest_tasks(session, only)
     if written != _ANYHOW:
-        found = (task for task in found if any(map(written.fits, _deeds(session, task))))
+        found = (task for task in found if any(map(written.fits, _acts_on(session, task))))
     return _up_to(last, found)[::-1]
 
 
-def _deeds(session: Session, task: Task) -> Iterator[Entry]:
+def _acts_on(session: Session, task: Task) -> Iterator[Entry]:
     """A claim that lost did nothing. A receipt that came too late still tells of a run."""
-    history = session.replica.newest_first(f"task {task.label}")
+    history = session.replica.history.of_task(task.label)
     return (entry for entry in history if entry.effective or entry.kind in ("done", "fail"))
 
 
 def newest_tasks(session: Session, only: TaskFilter | None) -> Iterator[Task]:
     replica = session.replica
     if only in (None, "done", "cancelled"):
-        every = (replica.tasks[replica.labels[at]] for at in reversed(range(len(replica.labels))))
+        every = (
+            replica.tasks[replica.history.labels[at]]
+            for at in reversed(range(len(replica.history.labels)))
+        )
     else:
-        unsettled = [replica.tasks[label] for label in list(replica.unsettled)]
-        every = (task for task in sorted(unsettled, key=lambda task: -task.index))
+        every = (task for task in reversed(replica.unfinished()))
     return (task for task in every if only is None or _matches(session, task, only))
 
 
@@ -156,20 +168,19 @@ def _matches(session: Session, task: Task, only: TaskFilter) -> bool:
     if only == "ready":
         tasks, now_ms = session.replica.tasks, session.host.now_ms()
         is_free = task.state == "queued" and task.waits_for(tasks) is None
-        return is_free and task.is_due(tasks, now_ms)
+        return is_free and session.replica.is_due(task, now_ms)
     if only == "mine":
         return session.key == (task.holder if task.state == "running" else task.assignee)
     if only == "in-doubt":
-        stood_down = task.state == "failed" and bool(started_elsewhere(session, task))
-        return stood_down or task.is_in_doubt(session.host.now_ms())
+        return condition_of(session.replica, task, session.host.now_ms()) == "in-doubt"
     return task.state == only
 
 
 def task(session: Session, label: str) -> Flow[Task]:
     yield from ready_to_read(session, session.deadline())
-    return copy_of(session, known_task(session, label))
+    return copy_of(session.replica, known_task(session.replica, label))
 
 
 def members(session: Session) -> Flow[list[Member]]:
     yield from ready_to_read(session, session.deadline())
-    return list(session.replica.reader.members)
+    return list(session.replica.members)

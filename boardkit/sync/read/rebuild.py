@@ -29,6 +29,6 @@ def refill(session: Session, store: Store, head: Head) -> Flow[bool]:
         pinned=session.board_id,
     )
     replica = apart.replica
-    replica.reader.last_size = head.size
+    replica.last_size = head.size
     yield from catch_up(apart, apart.deadline())
     return not replica.torn and replica.tree.head() == head

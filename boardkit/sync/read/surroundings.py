@@ -6,7 +6,6 @@ from boardkit.errors import InvalidInput
 from boardkit.format.kinds import EVERYONE
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.guards import Answers, read_guards
-from boardkit.sync.read.outcomes import name_of
 from boardkit.sync.session import Session
 
 _NEARLY_FULL = 0.8
@@ -27,7 +26,7 @@ class Surroundings:
 
 def surroundings(session: Session) -> Flow[Surroundings]:
     """For a board that has just been read."""
-    route, opening = session.replica.reader.route, session.replica.reader.opening
+    route, opening = session.replica.route, session.replica.opening
     found = Surroundings(quorum=opening.quorum)
     if route.moves:
         earlier = [route.first, *(move.to for move in route.moves[:-1])]
@@ -62,7 +61,7 @@ def _described(session: Session, address: str, answers: Answers) -> str:
 
 
 def _missed_grants(session: Session, guard: Session) -> list[str]:
-    here, there = session.replica.reader.members, guard.replica.reader.members
+    here, there = session.replica.members, guard.replica.members
     keys = [
         key
         for key in here.grants
@@ -72,7 +71,7 @@ def _missed_grants(session: Session, guard: Session) -> list[str]:
         return []
     others = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
     return [
-        f"the guard {guard.home.shown} does not let {name_of(session, keys[0])}{others} work."
+        f"the guard {guard.home.shown} does not let {session.replica.who(keys[0])}{others} work."
         " Run `boardkit grant` again."
     ]
 

@@ -13,6 +13,7 @@ from boardkit.errors import (
     Refused,
 )
 from boardkit.format.frames import Frame
+from boardkit.format.kinds import ENDING_KINDS
 from boardkit.format.writer import derived_uuid, pack_appends
 from boardkit.limits import SMALLEST_CAP_BYTES
 from boardkit.sync.adapter import AppendTooLarge, Board, Transient
@@ -21,12 +22,7 @@ from boardkit.sync.read.catch_up import catch_up, wait_until, was_read_within
 from boardkit.sync.retries import Backoff, Deadline, bounded
 from boardkit.sync.session import Session
 from boardkit.sync.signed import SignedEntry
-from boardkit.sync.write.signing import (
-    ENDING_KINDS,
-    Outcome,
-    outcome,
-    sign_anew,
-)
+from boardkit.sync.write.signing import Outcome, outcome, sign_anew
 
 logger = logging.getLogger("boardkit")
 
@@ -137,8 +133,7 @@ class Delivery:
         return unsettled
 
     def _is_missing(self, frames: list[Frame]) -> bool:
-        hashes = self._session.replica.reader.log.hashes
-        return any(frame.hash not in hashes for frame in frames)
+        return not all(map(self._session.replica.has_frame, frames))
 
     def _is_mangled(self, frames: list[Frame]) -> bool:
         replica = self._session.replica

@@ -23,7 +23,7 @@ def key_of(session: Session, who: str) -> str:
     """`who` is a key in hex, or a name that was granted on the board."""
     if KEY.fullmatch(who):
         return who
-    owner = session.replica.reader.members.owner_of(who)
+    owner = session.replica.members.owner_of(who)
     if owner is None:
         raise InvalidKey(
             f"{quoted(who)} is not a key, a key file or a name granted on this board",
@@ -45,7 +45,7 @@ def grant(
         raise InvalidInput(f"{quoted(unknown)} is not a scope", f"Use {', '.join(SCOPES)}.")
     # One at a time: a grant that has not seen the one before it would be stale.
     receipt = yield from session.writing.granting.around(_grant(session, who, asked, only, name))
-    given = session.replica.known_entry(receipt.index or 0).body
+    given = session.replica.history[receipt.index or 0].body
 
     def on_guard(guard: Session) -> Flow[Receipt]:
         # All of the key's scopes, which makes up for a grant that this guard missed.
@@ -62,7 +62,7 @@ def _grant(
 ) -> Flow[Receipt]:
     deadline = session.deadline()
     yield from ready_to_write(session, deadline)
-    members = session.replica.reader.members
+    members = session.replica.members
     key = who if who == EVERYONE else key_of(session, who)
     scopes = asked if only else asked | members.scopes(key)
     admins = [each for each in members.grants if "admin" in members.scopes(each)]
@@ -74,7 +74,7 @@ def _grant(
     body = without_absent(key=key, scopes=list(in_order(scopes)), name=name)
     [receipt] = yield from send(session, [draft("grant", session.host.uuid(), body)], deadline)
 
-    history = session.replica.reader.members.grants[key]
+    history = session.replica.members.grants[key]
     given = next(each.scopes for each in reversed(history) if each.index == receipt.index)
     if given != scopes:
         raise Refused(

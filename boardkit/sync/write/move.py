@@ -31,13 +31,13 @@ _FRAMES_LOOKED_AT = 100
 
 def ready_to_move(session: Session) -> Flow[None]:
     yield from ready_to_write(session, session.deadline())
-    if "admin" not in session.replica.reader.members.scopes(session.key):
+    if "admin" not in session.replica.members.scopes(session.key):
         raise NotPermitted(f"key {session.key[:8]} lacks the scope `admin`, which a move needs")
 
 
 def move(session: Session, address: str, home_address: str) -> Flow[Receipt]:
     """After `ready_to_move`. Both addresses are written as inside a board."""
-    route, old, new = session.replica.reader.route, session.board, session.places.at(address)
+    route, old, new = session.replica.route, session.board, session.places.at(address)
     moves, seen = len(route.moves), session.replica.tree.head()
     if new.address == old.address:
         if not moves:
@@ -53,7 +53,7 @@ def move(session: Session, address: str, home_address: str) -> Flow[Receipt]:
     marker, *earlier_use = yield from _mark(session, new, route.at or home_address)
 
     yield from catch_up(session, session.deadline())
-    if len(session.replica.reader.route.moves) == moves:
+    if len(session.replica.route.moves) == moves:
         if any(_is_from_a_lost_future(session, frame) for frame in earlier_use):
             raise Refused(
                 f"nothing was moved: the board has gone on there before, at {new.shown}, and"
@@ -79,7 +79,7 @@ def move(session: Session, address: str, home_address: str) -> Flow[Receipt]:
 
 
 def last_move(session: Session) -> Receipt:
-    entry = session.replica.known_entry(session.replica.reader.route.moves[-1].index)
+    entry = session.replica.history[session.replica.route.moves[-1].index]
     return receipt_for(session, entry)
 
 
@@ -140,7 +140,7 @@ def _is_from_a_lost_future(session: Session, frame: Frame) -> bool:
 
 
 def _is_by_an_admin(session: Session, frame: Frame) -> bool:
-    scopes = session.replica.reader.members.scopes(frame.key)
+    scopes = session.replica.members.scopes(frame.key)
     return "admin" in scopes and _is_for_this_board(session, frame)
 
 

@@ -80,7 +80,7 @@ def init(
         guards = (yield from guarding) if guarding else {}
         yield from _open(session, {"access": access} | without_absent(title=title or None) | guards)
 
-    opening = session.replica.reader.opening
+    opening = session.replica.opening
     if opening.access != access or (access == "members" and opening.key != session.key):
         raise Refused(
             f"{session.board.shown} is already open, as a {opening.access} board of key"
@@ -104,4 +104,4 @@ def _open(session: Session, body: Body) -> Flow[bool]:
     parcel = sign(session, opening, seen=EMPTY_HEAD)
     yield from persistently(board, board.create, deadline)
     yield from send_unsaved(Delivery(session, [parcel], deadline))
-    return session.replica.reader.accepted.find(session.key, opening.id) is not None
+    return session.replica.find(session.key, opening.id) is not None

@@ -14,6 +14,7 @@ from boardkit.errors import (
     Refused,
     StorageError,
 )
+from boardkit.format.kinds import ENDING_KINDS, RECEIPT_KINDS
 from boardkit.format.merkle import Head
 from boardkit.format.writer import Draft
 from boardkit.sync.effects import Flow, call
@@ -23,15 +24,7 @@ from boardkit.sync.session import Session
 from boardkit.sync.signed import Receipt, SignedEntry
 from boardkit.sync.stores import Batch
 from boardkit.sync.write.delivery import Delivery, possibly_committed
-from boardkit.sync.write.signing import (
-    ENDING_KINDS,
-    RECEIPT_KINDS,
-    Outcome,
-    earlier_outcome,
-    missing_scope,
-    outcome,
-    sign,
-)
+from boardkit.sync.write.signing import Outcome, earlier_outcome, missing_scope, outcome, sign
 
 logger = logging.getLogger("boardkit")
 

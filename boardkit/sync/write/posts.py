@@ -99,21 +99,17 @@ def _draft_post(session: Session, wanted: Post, parent: Entry | None) -> Draft:
 def _parent(session: Session, reference: Receipt | Entry | str | int) -> Entry:
     replica = session.replica
 
-    def by_id(key: str, uuid: str) -> Entry | None:
-        accepted = replica.reader.accepted.find(key, uuid)
-        return accepted and replica.entry(accepted.position)
-
     if isinstance(reference, int):
-        parent = replica.entry(reference)
+        parent = replica.history.get(reference)
     elif isinstance(reference, str):
-        parent = replica.post(reference.lower()) or by_id(
+        parent = replica.history.post(reference.lower()) or replica.find(
             session.key, entry_uuid(session, reference)
         )
         number = reference.removeprefix("#")
         if parent is None and number.isdecimal() and len(number) < 16:
-            parent = replica.entry(int(number))
+            parent = replica.history.get(int(number))
     else:
-        parent = by_id(reference.key, reference.id)
+        parent = replica.find(reference.key, reference.id)
     if parent is None or parent.kind != "post":
         wanted = reference if isinstance(reference, int | str) else reference.id
         raise InvalidInput(
@@ -129,7 +125,7 @@ def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow
     deadline = session.deadline()
     seen = head if head and session.pinned else _known_head(session, draft)
     outbox = session.outbox()
-    has_moved = bool(session.replica.reader.route.moves)
+    has_moved = bool(session.replica.route.moves)
     if seen is None or session.halted or has_moved or (yield from call(outbox.has_orphans)):
         yield from ready_to_write(session, deadline, opens_for=[draft])
         return (yield from send(session, [draft], deadline))[0]

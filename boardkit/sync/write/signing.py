@@ -8,8 +8,9 @@ from boardkit.errors import (
     Refused,
     StorageError,
 )
+from boardkit.format.bodies import is_equal
 from boardkit.format.frames import NO_BOARD
-from boardkit.format.kinds import scope_needed
+from boardkit.format.kinds import ENDING_KINDS, scope_needed
 from boardkit.format.merkle import Head
 from boardkit.format.writer import (
     Draft,
@@ -17,12 +18,10 @@ from boardkit.format.writer import (
     sign_frames,
 )
 from boardkit.state.entries import Entry
-from boardkit.state.tasks import TRANSITIONS, Move
+from boardkit.state.tasks import Change
 from boardkit.sync.session import Session
 from boardkit.sync.signed import Receipt, SignedEntry
 
-RECEIPT_KINDS = ("done", "fail")
-ENDING_KINDS = (*RECEIPT_KINDS, "release")
 Outcome = Receipt | Refused
 
 
@@ -52,7 +51,7 @@ def _name(session: Session) -> str:
     signer = session.signer()
     owner = None
     with suppress(StorageError):  # A receipt has to be signed even if the cache is lost.
-        owner = session.replica.reader.members.owner_of(signer.name)
+        owner = session.replica.members.owner_of(signer.name)
     if owner is None or owner.key == signer.key:
         return signer.name
     return f"{signer.name[:23]}-{signer.key[:8]}"
@@ -64,13 +63,12 @@ def receipt_for(session: Session, entry: Entry) -> Receipt:
 
 def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
     """What the log already holds under the draft's id."""
-    accepted = session.replica.reader.accepted.find(session.key, draft.id)
-    entry = session.replica.entry(accepted.position) if accepted else None
-    if accepted is None or entry is None:
+    entry = session.replica.find(session.key, draft.id)
+    if entry is None:
         return None
     # A claim has one ending, so repeating it gives the first receipt, whatever it says this time.
     same_ending = entry.kind == draft.kind and draft.kind in ENDING_KINDS
-    if accepted.digest == draft.digest or same_ending:
+    if same_ending or (entry.kind == draft.kind and is_equal(entry.body, draft.body)):
         return receipt_for(session, entry)
     return IdConflict(
         f"this key has used that id already, for a different {entry.kind} (entry {entry.index})",
@@ -80,7 +78,7 @@ def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
 
 def missing_scope(session: Session, draft: Draft, since: int | None = None) -> NotPermitted | None:
     """Why the log would refuse the draft, if it was signed at size `since` (or is signed now)."""
-    reader = session.replica.reader
+    reader = session.replica
     size = session.replica.tree.size if since is None else since
     scopes = reader.members.scopes_since(session.key, size)
     if reader.permits(scopes, session.key, draft.kind, draft.body):
@@ -97,10 +95,10 @@ def outcome(session: Session, parcel: SignedEntry) -> Outcome | None:
     """None while sending it can still help."""
     replica, draft = session.replica, parcel.draft
     if draft.kind == "open":
-        first = replica.entry(0)
+        first = replica.history.get(0)
         return Receipt(str(replica.board), 0, "open", first.id, first.key) if first else None
     settled = earlier_outcome(session, draft) or missing_scope(session, draft, parcel.seen.size)
-    if settled is None and all(frame.hash in replica.reader.log.hashes for frame in parcel.frames):
+    if settled is None and all(map(replica.has_frame, parcel.frames)):
         return Refused(
             f"the {draft.kind} is on the board, but was not accepted", "`boardkit verify` says why."
         )
@@ -109,12 +107,10 @@ def outcome(session: Session, parcel: SignedEntry) -> Outcome | None:
 
 def would_take_effect(session: Session, entry: Draft, at_ms: int) -> bool:
     """Ask the reader's own rules, so that we never sign a move that we knew to be void."""
-    replica = session.replica
-    task = replica.tasks.get(entry.body["task"])
-    move = Move(session.key, entry.id, at_ms, replica.tree.size, entry.body)
-    return task is not None and TRANSITIONS[entry.kind].takes_effect(task, move, replica.tasks)
+    change = Change(session.key, entry.id, at_ms, session.replica.tree.size, entry.body)
+    return session.replica.would_take_effect(entry.kind, change)
 
 
 def took_effect(session: Session, receipt: Receipt) -> bool:
-    entry = None if receipt.index is None else session.replica.entry(receipt.index)
+    entry = None if receipt.index is None else session.replica.history.get(receipt.index)
     return entry is not None and entry.effective

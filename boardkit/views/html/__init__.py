@@ -1,5 +1,1 @@
-"""The report as one self-contained web page."""
-
-from boardkit.views.html.report import HtmlReport
-
-__all__ = ["HtmlReport"]
+"""Web pages: the report, the checker, and what the server's wall shares with them."""

@@ -3,9 +3,9 @@
 from functools import cache
 
 from boardkit.limits import CHECKER_BYTES, MIB
+from boardkit.state.status import TONES
 from boardkit.version import __version__
 from boardkit.views.html import markup
-from boardkit.views.html.standing import TONES
 from boardkit.views.rules import RULES
 
 

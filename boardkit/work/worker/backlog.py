@@ -7,12 +7,11 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice
 
+from boardkit.format.kinds import TASK_KINDS
 from boardkit.state.entries import Entry
-from boardkit.state.ledger import TASK_KINDS
 from boardkit.state.patterns import matches
 from boardkit.state.tasks import Task
-from boardkit.state.terms import NEEDS_SECTION_7, RUN_ONLY
-from boardkit.sync.read.replica import is_about_a_task
+from boardkit.state.terms import KNOWS_TERMS, RUN_ONLY
 from boardkit.sync.session import Session
 from boardkit.work.claim import LONGEST_WATCH_SECONDS, takeover_in
 from boardkit.work.once import seconds_until_due
@@ -51,7 +50,7 @@ class Backlog:
         patterns: Sequence[str] = ("*",),
     ) -> None:
         self._session = session
-        self._can, self._patterns = can | {NEEDS_SECTION_7}, patterns
+        self._can, self._patterns = can | {KNOWS_TERMS}, patterns
         self._backoff_seconds = backoff_seconds
         #: Queued tasks with nothing to wait for, by assignee. None is the shared pool.
         self.lines: dict[str | None, Line] = {}
@@ -71,27 +70,26 @@ class Backlog:
         self._uncontested = 0
 
         replica = session.replica
-        for entry in reversed(list(islice(replica.newest_first(), _HISTORY_ENTRIES))):
+        for entry in reversed(list(islice(replica.history.newest_first(), _HISTORY_ENTRIES))):
             self._learn(entry)
         self._size = replica.tree.size
-        unsettled = [replica.tasks[label] for label in list(replica.unsettled)]
         for pace in self.paces.values():
             pace.running = {
                 label: times
                 for label, times in pace.running.items()
                 if replica.tasks[label].state == "running"
             }
-        for task in sorted(unsettled, key=lambda task: task.changed_index):
+        for task in sorted(replica.unfinished(), key=lambda task: task.changed_index):
             self._place(task)
 
     def update(self) -> None:
         replica = self._session.replica
-        entries = list(replica.entries(self._size - 1))
+        entries = list(replica.history.after(self._size - 1))
         # First, since placing a task goes by its latest state, and forgets a claim that is over.
         for entry in entries:
             self._learn(entry)
         for entry in entries:
-            if entry.effective and is_about_a_task(entry):
+            if entry.effective and entry.task is not None:
                 task = replica.tasks[entry.body["task"]]
                 self._place(task)
                 if task.news_index >= entry.index:
@@ -105,7 +103,7 @@ class Backlog:
                 self._place(replica.tasks[label], has_rested=self._resting[label][1] == math.inf)
 
     def can_run(self, task: Task) -> bool:
-        opening = self._session.replica.reader.opening
+        opening = self._session.replica.opening
         if opening.quorum > len(opening.guards) and not task.movable:
             return False
         return self._can.issuperset(task.needs) and any(
@@ -157,9 +155,7 @@ class Backlog:
             task = tasks.get(label)
             if task is None or task.state != "queued":
                 return task is not None and task.state == "running" and not task.is_in_doubt(now_ms)
-            return (
-                task.is_due(tasks, now_ms) and session.replica.reader.ledger.obstacle(task) is None
-            )
+            return session.replica.is_due(task, now_ms) and not session.replica.is_blocked(task)
 
         if not any(map(is_moving, self.running)):
             return False
@@ -229,7 +225,7 @@ class Backlog:
             return
         elif (earlier := task.waits_for(session.replica.tasks)) is not None:
             self._waiting.setdefault(earlier, {})[task.label] = None
-        elif not task.is_due(session.replica.tasks, session.host.now_ms()) or self._is_moot(task):
+        elif not session.replica.is_due(task, session.host.now_ms()) or self._is_moot(task):
             self._wait_until_due(task)
         elif not has_rested and (rest := self._rest_seconds(task)) > 0:
             self._rest(task, rest, sight=math.inf)
@@ -292,7 +288,7 @@ class Backlog:
         self._places[task.label] = (assignee, task.priority)
 
     def _rest_seconds(self, task: Task) -> float:
-        last = self._session.replica.entry(task.changed_index) if task.tries else None
+        last = self._session.replica.history.get(task.changed_index) if task.tries else None
         if last is None or last.kind != "fail":
             return 0
         backoff = min(

@@ -71,7 +71,7 @@ def _answer(
 
     receipt = (board.approve if approved else board.deny)(task, reason, seen=seen)
     if output is Format.JSON:
-        signed = {"input": made.body.get("input"), "receipt": ending and entry_object(ending)}
+        signed = {"input": made.payload.input, "receipt": ending and entry_object(ending)}
         say_json(asdict(receipt) | {"task": task, "approved": approved} | signed)
     else:
         say_receipt(receipt, output, f"{'approved' if approved else 'denied'} {quoted(task)}")

@@ -192,14 +192,14 @@ def _thread_lines(posts: "list[Entry]", full: bool) -> Iterator[str]:
 
 
 def _content_lines(entry: "Entry", full: bool) -> Iterator[str]:
-    text = (entry.body.get("text") or "").rstrip()
+    text = (entry.payload.text or "").rstrip()
     shown = text if full else "\n".join(text[:_POST_CHARS].split("\n")[:_POST_LINES])
     yield from inert.lines(shown) if shown else ()
     if shown != text:
         yield styled(f"… {len(text) - len(shown):,} more characters; --full shows them", "dim")
-    if entry.body.get("data") is not None:
+    if entry.payload.data is not None:
         yield f"data: {brief(entry.body['data'], None if full else 200)}"
-    if file := entry.body.get("file"):
+    if file := entry.payload.file:
         size = len(file["base64"].rstrip("=")) * 3 // 4
         yield f"file: {inert.quoted(file['name'])}, {size:,} bytes; --format json has it in base64"
 

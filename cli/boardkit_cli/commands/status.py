@@ -10,7 +10,7 @@ import typer
 
 from boardkit.errors import BoardMissing, BoardUnreachable
 from boardkit.format.inert import as_json, one_line, quoted
-from boardkit_cli.commands.task.views import age_of, remedy_lines, task_object
+from boardkit_cli.commands.task.views import age_of, headline, remedy_lines, task_object
 from boardkit_cli.connecting import reads
 from boardkit_cli.options import Format, FormatOption
 from boardkit_cli.output import hint, say, styled
@@ -93,7 +93,8 @@ def _lines(found: "Status", url: str) -> Iterator[str]:
     yield f"stuck  {_tally(found.stuck_counts) or 'none'}"
     for each in found.stuck:
         yield ""
-        yield f"{styled(quoted(each.task.label, 200), 'bold')}, for {age_of(each)}: {each.why.text}"
+        label = styled(quoted(each.task.label, 200), "bold")
+        yield f"{label}, for {age_of(each)}: {headline(each)}"
         yield from (f"  {line}" for line in remedy_lines(each, url))
     if more := sum(found.stuck_counts.values()) - len(found.stuck):
         yield f"\n{more:,} more are stuck; --limit 0 shows them all."

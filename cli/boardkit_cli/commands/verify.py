@@ -218,7 +218,16 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
 
         def audit(policy: "Policy") -> Auditor:
             shown = None if given["follow"] else progress
-            return Auditor(text, policy, options, timeout, clock, shown, reporter.observe, guards)
+            return Auditor(
+                text,
+                policy,
+                options,
+                timeout,
+                clock,
+                shown,
+                guards=guards,
+                history=reporter.needs_history,
+            )
 
         if given["follow"]:
             return reports.follow(audit(policy), given["form"] == "json")

@@ -103,7 +103,7 @@ def _swarm(url: str, board: Client, scratch: Path) -> bool:
     entries = board.read()
     roll_call = Counter(entry.key for entry in board.read(thread="roll-call"))
     [long_post] = board.read(thread="reports")
-    intact = long_post.body["text"] == agents.LONG_TEXT
+    intact = long_post.payload.text == agents.LONG_TEXT
     claims = sum(entry.kind == "claim" for entry in entries)
     runs = (scratch / agents.EFFECTS_FILE).read_text().split()
     say(f"  {faults.dropped} of {faults.appends} replies were dropped after the commit")

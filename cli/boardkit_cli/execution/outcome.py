@@ -33,7 +33,7 @@ def tell(outcome: Outcome, words: list[str], failure_here: str | None) -> Exit:
         return _of_done(outcome, words)
     for line in remedy_lines(outcome.standing, "URL"):
         hint(line)
-    has_failed = outcome.standing.why.code in ("failed", "cancelled", "denied")
+    has_failed = outcome.standing.why.condition in ("failed", "cancelled", "denied", "not-needed")
     return Exit.FAILED if has_failed else Exit.NOT_OURS
 
 

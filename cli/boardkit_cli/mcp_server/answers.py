@@ -14,7 +14,7 @@ from boardkit.errors import InvalidInput, LeaseLost, Refused
 from boardkit.limits import MCP_ANSWER_CHARS, MCP_FIELD_CHARS
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
-from boardkit.sync.read.standings import Standing
+from boardkit.state.why import Standing
 
 Answer = dict[str, Any]
 
@@ -121,12 +121,16 @@ def how_to_continue(entry: Entry, field: str, offset: int) -> str:
 
 
 def shown_result(receipt: Entry, own_key: str) -> Answer:
-    lost = {"result_lost": True} if "result_error" in receipt.body else {}
+    lost = {"result_lost": True} if receipt.payload.result_error is not None else {}
     return shown_entry(receipt, own_key, ("task", "result")) | lost
 
 
 def shown_why(standing: Standing) -> Answer:
-    return {"reason": standing.why.code, "untrusted_why": clip(standing.why.text, _WHY_CHARS)}
+    return {
+        "status": standing.status,
+        "reason": standing.why.code,
+        "untrusted_why": clip(standing.why.text, _WHY_CHARS),
+    }
 
 
 def shown_task(standing: Standing) -> Answer:

@@ -90,7 +90,7 @@ class Leases:
         try:
             history = [each for each in await self._board.read(task=lease.task) if each.effective]
             saves = (each for each in reversed(history) if each.kind in ("renew", "release"))
-            saved = next((each for each in saves if each.body.get("checkpoint") is not None), None)
+            saved = next((each for each in saves if each.payload.checkpoint is not None), None)
             held = Held(lease, history[0], saved, delegation.earlier_receipts(lease))
             await lease.__aenter__()
         except BaseException:
@@ -181,7 +181,7 @@ class Leases:
             return receipt
 
         entry = delegation.written_entry(lease, await asyncio.shield(self._see_through(end())))
-        if "result_error" in entry.body:
+        if entry.payload.result_error is not None:
             asked["result"] = None
         for name in (name for name in asked if not is_equal(asked[name], entry.body.get(name))):
             raise NotAllowed(

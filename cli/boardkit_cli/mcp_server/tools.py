@@ -155,10 +155,12 @@ class Tools:
         with suppress(TimedOut):
             await self._board.result(task, wait)
         standing = await self._board.standing(task)
-        if standing.task.state != "done":
+        if standing.result_index is None:
             return {"finished": False} | answers.shown_why(standing)
-        receipt = await self._entry(standing.task.changed_index)
-        return {"finished": True, "receipt": shown_result(receipt, self._key)}
+        receipt = await self._entry(standing.result_index)
+        return {"finished": True, "receipt": shown_result(receipt, self._key)} | answers.shown_why(
+            standing
+        )
 
     async def claim_task(
         self,
@@ -214,7 +216,7 @@ class Tools:
         failure = None if outcome == "done" else error or "no reason was given"
         receipt = await self._leases.finish(claim, result, failure, final)
         answer: Answer = {"recorded": outcome, "index": receipt.index}
-        if "result_error" in receipt.body:
+        if receipt.payload.result_error is not None:
             advice = "The result could not be stored: it is too large, or not JSON. Do not redo it."
             answer |= {"result_lost": True, "advice": advice}
         return answer

@@ -11,6 +11,6 @@ def register(app: typer.Typer) -> None:
     group.command("list")(views.list_tasks)
     group.command()(views.show)
     group.command()(views.result)
-    for name in ("claim", "renew", "done", "fail", "release", "resolve", "reassign"):
+    for name in ("claim", "renew", "done", "fail", "release", "resolve", "retry", "reassign"):
         group.command()(getattr(actions, name))
     app.add_typer(group, name="task", rich_help_panel="Posts and tasks")

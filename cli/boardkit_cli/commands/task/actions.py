@@ -226,7 +226,7 @@ def _tell_if_not_kept(board: "Client", receipt: "Receipt", **given: Any) -> None
         [entry] = board.read((receipt.index or 0) - 1, first=1)
         for name, value in given.items():
             is_kept = value is None or is_equal(value, entry.body.get(name))
-            if not (is_kept or "result_error" in entry.body):
+            if not (is_kept or entry.payload.result_error is not None):
                 hint(f"boardkit: this claim had ended already, so this --{name} was not recorded")
 
 
@@ -259,7 +259,9 @@ def resolve(
     ] = None,
     to: _To = None,
     reason: Annotated[str | None, typer.Option(help="Why; auditors see this.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Even while a lease is live.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it is at work, or may have run.")
+    ] = False,
     result: Annotated[str | None, json_option("--result", "With done: what came of it.")] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -270,6 +272,19 @@ def resolve(
     value = parse_json(result, "--result")
     receipt = board.resolve(task, outcomes.pop(), to=to, reason=reason, force=force, result=value)
     say_receipt(receipt, output, f"resolved {quoted(task)}")
+
+
+@writes
+def retry(
+    board: "Client",
+    task: TaskArgument,
+    force: Annotated[bool, typer.Option("--force", help="Even if it may have run.")] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Try a failed task again, with the step that failed it."""
+    receipts = board.retry(task, force)
+    steps = f", with {len(receipts) - 1:,} of its steps" if receipts[1:] else ""
+    say_either(output, [asdict(each) for each in receipts], f"requeued {quoted(task)}{steps}")
 
 
 @writes

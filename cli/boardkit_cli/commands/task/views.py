@@ -7,8 +7,8 @@ import typer
 
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line, quoted
-from boardkit.format.times import format_time
-from boardkit.state.tasks import State
+from boardkit.format.times import age, format_time
+from boardkit.state.tasks import TaskState
 from boardkit_cli.connecting import reads
 from boardkit_cli.listing import (
     ByOption,
@@ -23,7 +23,7 @@ from boardkit_cli.output import brief, entry_line, entry_object, hint, say, say_
 
 if TYPE_CHECKING:
     from boardkit import Client
-    from boardkit.sync.read.standings import Standing
+    from boardkit.state.why import Standing
 
 _ROWS_SHOWN = 100
 _VALUE_CHARS = 2000
@@ -60,7 +60,7 @@ def task_object(standing: "Standing", url: str) -> dict[str, Any]:
         "holder": task.holder if running else None,
         "holder_name": standing.holder_name if running else None,
         "until": task.until,
-        "in_doubt": why.code == "in-doubt",
+        "in_doubt": why.condition == "in-doubt",
         "maker": task.maker,
         "maker_name": standing.maker_name,
         "added_at": standing.added_at,
@@ -69,6 +69,7 @@ def task_object(standing: "Standing", url: str) -> dict[str, Any]:
         "approved": task.approved,
         "step_of": standing.step_of,
         "error": standing.error,
+        "status": why.status,
         "reason": why.code,
         "why": why.text,
         "since": format_time(why.since_ms),
@@ -81,6 +82,7 @@ def task_object(standing: "Standing", url: str) -> dict[str, Any]:
 _COLUMNS = (
     *("task", "state", "reason", "why", "since", "attempt", "safety", "added_at", "maker_name"),
     *("maker", "last_holder_name", "last_holder", "step_of", "input", "result", "error"),
+    "status",
 )
 
 
@@ -92,14 +94,18 @@ def _row(standing: "Standing") -> list[Any]:
 
 
 def age_of(standing: "Standing") -> str:
-    from boardkit.state.why import age
-
     return age(standing.age_ms)
 
 
+def headline(standing: "Standing") -> str:
+    """The status, and why."""
+    status, text = standing.status, standing.why.text
+    return text if text.startswith(status) else f"{status}: {text}"
+
+
 def sentence(standing: "Standing") -> str:
-    state, why = standing.task.state, standing.why.text
-    return f"{quoted(standing.task.label)} is {why if why.startswith(state) else f'{state}, {why}'}"
+    verb = "" if standing.status.startswith(("may ", "needs ")) else " is"
+    return f"{quoted(standing.task.label)}{verb} {headline(standing)}"
 
 
 def remedy_lines(standing: "Standing", url: str) -> list[str]:
@@ -126,15 +132,15 @@ def say_tasks(standings: Sequence["Standing"], heading: str = "TASK") -> None:
     rows = [
         (
             "  " * depth + one_line(each.task.label),
-            each.task.state,
+            each.status,
             str(each.task.attempt),
             each.task.safety,
             age_of(each),
-            each.why.text,
+            each.why.detail,
         )
         for depth, each in _as_trees(standings)
     ]
-    say_table((heading, "STATE", "ATTEMPT", "SAFETY", "AGE", ""), rows)
+    say_table((heading, "STATUS", "ATTEMPT", "SAFETY", "AGE", ""), rows)
 
 
 def _limit(given: int | None, as_text: bool) -> int:
@@ -144,7 +150,7 @@ def _limit(given: int | None, as_text: bool) -> int:
 @reads
 def list_tasks(
     board: "Client",
-    state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
+    state: Annotated[TaskState | None, typer.Option(help="Only those in this state.")] = None,
     ready: Annotated[bool, typer.Option("--ready", help="Queued, waiting for nothing.")] = False,
     mine: Annotated[bool, typer.Option("--mine", help="Held by, or queued for, you.")] = False,
     in_doubt: Annotated[

@@ -1,0 +1,75 @@
+"""What a caller who waits for a task is given: its result, or its status as an error."""
+
+from copy import deepcopy
+from itertools import chain
+from typing import Any
+
+from boardkit.errors import DOUBT_ADVICE, InDoubt, ResultLost, TaskFailed, TimedOut
+from boardkit.format.inert import quoted
+from boardkit.state.state import State
+from boardkit.state.status import NO_LEASE_ENDS, condition_of
+from boardkit.state.tasks import Task
+from boardkit.state.why import closing_entry, said, why_of
+
+_VERBS = {
+    "in-doubt": "is in doubt",
+    "failed": "failed",
+    "cancelled": "was cancelled",
+    "denied": "was denied",
+    "not-needed": "is not needed",
+    "done-late": "was done too late to count",
+}
+
+
+def failure_of(state: State, task: Task) -> TaskFailed | InDoubt | None:
+    """Why the task will have no result unless somebody resolves it, or one that it comes after."""
+    for each in () if state.has_result(task) else chain([task], state.unfinished_before(task)):
+        condition = condition_of(state, each, NO_LEASE_ENDS)
+        if verb := _VERBS.get(condition):
+            last = state.history[each.changed_index]
+            if each.terms and condition == "denied":
+                last = state.history[each.terms.answer_index]
+                verb += f" by {state.who(last.key)}"
+            between = "" if each is task else f" waits for {quoted(each.label)}, which"
+            message = f"task {quoted(task.label)}{between} {verb}{said(last)}"
+            return (
+                InDoubt(message, DOUBT_ADVICE) if condition == "in-doubt" else TaskFailed(message)
+            )
+    return None
+
+
+def has_outcome(state: State, task: Task) -> bool:
+    return state.has_result(task) or failure_of(state, task) is not None
+
+
+def outcome_of(state: State, task: Task) -> Any:
+    """The result of a task that `has_outcome`, or else the reason, raised."""
+    if failure := failure_of(state, task):
+        raise failure
+    closing = closing_entry(state, task)
+    assert closing
+    if closing.payload.result_error is not None:
+        raise ResultLost(
+            f"task {quoted(task.label)} is done, but its result could not be stored{said(closing)}",
+            "Do not run it again.",
+        )
+    return deepcopy(closing.payload.result)
+
+
+def timed_out(state: State, label: str, seconds: float, now_ms: int) -> TimedOut:
+    """It names whatever only a person can clear."""
+    task = state.tasks.get(label)
+    still = task.state if task else "missing"
+    message = f"task {quoted(label)} is still {still} after {seconds:g} s"
+    for each in chain([task], state.unfinished_before(task)) if task else ():
+        if (condition := condition_of(state, each, now_ms)) in ("in-doubt", "approval"):
+            subject = "it" if each is task else quoted(each.label)
+            text = why_of(state, each.label, now_ms).text
+            advice = DOUBT_ADVICE if condition == "in-doubt" else ""
+            return TimedOut(f"{message}, and {subject} is {text}", advice)
+    return TimedOut(message)
+
+
+def has_sure_outcome(state: State, task: Task) -> bool:
+    """Whether it has an outcome other than doubt, which a step waits out."""
+    return has_outcome(state, task) and not isinstance(failure_of(state, task), InDoubt)

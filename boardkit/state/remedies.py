@@ -1,0 +1,141 @@
+"""The commands that free a task. Each one works when it is pasted."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from boardkit.format.inert import one_line, quoted
+from boardkit.state.state import State
+from boardkit.state.status import NO_LEASE_ENDS, condition_of
+from boardkit.state.tasks import Task
+from boardkit.state.terms import RUN_ONLY
+
+_PLAIN_BYTE = re.compile(rb"[\w ./:=@+-]")
+
+
+class Remedy(NamedTuple):
+    """A boardkit command that frees a task, and when to choose it."""
+
+    when: str
+    verb: str
+    #: The arguments that follow the board's address.
+    arguments: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+
+    def command(self, url: str) -> str:
+        """For a POSIX shell. No label can become an option or a second command."""
+        words = (url, *self.arguments)
+        is_dashed = any(word.startswith("-") for word in words)
+        words = (*self.flags, "--", *words) if is_dashed else (*words, *self.flags)
+        return " ".join(("boardkit", self.verb, *map(_shell_word, words)))
+
+
+def remedies_for(state: State, task: Task, now_ms: int) -> tuple[Remedy, ...]:
+    found = _remedies(state, task, condition_of(state, task, now_ms), now_ms)
+    # No program's argument can hold a NUL.
+    return tuple(each for each in found if "\0" not in "".join(each.arguments))
+
+
+def steps_at_fault(state: State, task: Task) -> list[Task]:
+    """The steps that would fail the task again, each after those that would fail it.
+
+    A failure that the handler caught is not among them. A later step shows that it did.
+    """
+    steps, found = state.steps(task), []
+    error = state.history[task.changed_index].payload.error or ""
+    for step in steps:
+        if condition_of(state, step, NO_LEASE_ENDS) in ("failed", "cancelled", "denied"):
+            own_error = state.history[step.changed_index].payload.error
+            is_blamed = quoted(step.label) in error or error == own_error
+            if is_blamed or steps[-1].index < step.news_index:
+                found += [*steps_at_fault(state, step), step]
+    return found
+
+
+def _remedies(state: State, task: Task, condition: str, now_ms: int) -> Iterator[Remedy]:
+    if condition == "lease-expired":
+        yield _resolve("to free it at once", task, "requeue")
+    elif condition in ("in-doubt", "done-late", "failed", "cancelled"):
+        yield from _revivals(state, task, condition, now_ms)
+    elif condition == "approval":
+        yield from _answers(state, task)
+    elif condition == "blocked" and state.is_blocked(task):
+        for earlier in filter(None, map(state.tasks.get, task.after)):
+            if earlier.state in ("failed", "cancelled"):
+                revivals = _revivals(state, earlier, condition_of(state, earlier, now_ms), now_ms)
+                name = quoted(earlier.label)
+                yield from (each._replace(when=f"for {name}, {each.when}") for each in revivals)
+                break
+    elif condition in ("blocked", "queued-for"):
+        yield _resolve("to let anyone take it", task, "requeue")
+    is_hopeless = condition == "blocked" and state.is_blocked(task)
+    is_hopeless |= condition == "approval" and not able_approvers(state, task)
+    if is_hopeless or (condition in ("failed", "denied") and task.step_of is None):
+        yield _resolve("to give it up", task, "cancel")
+
+
+def _revivals(state: State, task: Task, condition: str, now_ms: int) -> Iterator[Remedy]:
+    """For a task that no worker will take as it is."""
+    if condition == "done-late":
+        flags = ("--force",) if task.state == "running" and task.is_at_work(now_ms) else ()
+        yield _resolve("to record that it ran", task, "done", *flags)
+    elif condition == "in-doubt" or task.may_have_run:
+        if not task.is_at_work(now_ms):
+            yield _if_it_ran(task)
+            flags = ("--force",) if task.ending == "stood-down" else ()
+            yield _resolve("if it did not", task, "requeue", *flags)
+    else:
+        yield from _again(
+            state, task, "to try again" if condition == "failed" else "to run it after all"
+        )
+
+
+def _again(state: State, task: Task, when: str) -> Iterator[Remedy]:
+    """A step runs only when its task does, so it is that task that is tried again."""
+    while task.step_of is not None:
+        parent = state.tasks[task.step_of]
+        if not any(each is task for each in steps_at_fault(state, parent)):
+            return
+        if parent.state in ("queued", "running"):
+            break
+        if parent.state != "failed":
+            return
+        task = parent
+    steps = steps_at_fault(state, task)
+    if not any(each.approved is False for each in (task, *steps)):
+        yield (
+            Remedy(when, "task retry", (task.label,)) if steps else _resolve(when, task, "requeue")
+        )
+
+
+def _if_it_ran(task: Task) -> Remedy:
+    if task.step_of is not None:
+        return _resolve("if it ran, with its result as JSON", task, "done", "--result", "JSON")
+    has_caller = RUN_ONLY in task.needs
+    return _resolve("if it ran" + " (--result gives its value)" * has_caller, task, "done")
+
+
+def able_approvers(state: State, task: Task) -> list[str]:
+    return [key for key in task.approvers if state.members.scopes(key)]
+
+
+def _answers(state: State, task: Task) -> Iterator[Remedy]:
+    if able_approvers(state, task):
+        yield from (Remedy(f"to {verb} it", verb, (task.label,)) for verb in ("approve", "deny"))
+    elif task.approvers:
+        key = task.approvers[0]
+        yield Remedy(f"to let {state.who(key)} answer", "grant", (key,), ("--scope", "post"))
+
+
+def _resolve(when: str, task: Task, outcome: str, *flags: str) -> Remedy:
+    return Remedy(when, "task resolve", (task.label, outcome), flags)
+
+
+def _shell_word(word: str) -> str:
+    if one_line(word) == word:
+        return shlex.quote(word)
+    # What a terminal would act on is spelled in bytes.
+    data = (bytes([byte]) for byte in word.encode(errors="surrogatepass"))
+    spelled = (each.decode() if _PLAIN_BYTE.match(each) else f"\\{each[0]:03o}" for each in data)
+    return f"$'{''.join(spelled)}'"
