@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -13,6 +14,7 @@ from boardkit import Client, HistoryRewritten, StorageError, load_policy, verify
 from boardkit.testing import MemoryBoard
 from support.cli import boardkit, boardkit_json
 from support.programs import ROOT
+from support.s3 import BUCKET, s3  # noqa: F401
 from support.server import Server
 from support.stand_ins import Forum, served
 from support.verdicts import findings
@@ -137,6 +139,68 @@ def test_the_report_fits_the_schema_and_todays_says_the_same(audit):
     jsonschema.validate(stored, json.loads(schema.read_text()))
     assert stored.keys() <= today.keys()
     assert set(values(stored)) - set(values(today)) == set()
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    """Gives the verdict on a copy of the release's folder."""
+    monkeypatch.chdir(shutil.copytree(STORED / "release-5d3abd4", tmp_path / "release"))
+    arguments = "verify", "wall.txt", "--var", "commit=3f2a", "--now", "2026-12-31T00:00:00.000Z"
+    return partial(boardkit_json, *arguments)
+
+
+def test_the_requirements_give_the_stored_verdict(release):
+    stored, today = json.loads(Path("report.json").read_text()), release()
+    assert stored.keys() <= today.keys()
+    assert set(values(stored)) - set(values(today)) == set()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("boardkit.toml", 'task = "build/', 'task = "built/'),
+        ("boardkit.toml", "count = 2", "count = 3"),
+        ("boardkit.toml", "newest = true", "newest = false"),
+        ("boardkit.toml", 'max-age = "7d"', 'max-age = "1h"'),
+        ("boardkit.toml", 'by = ["ci@', 'by = ["builder@'),
+        ("boardkit.toml", 'after = ["test/', 'after = ["lint/'),
+        ("boardkit.toml", 'command = ["echo"', 'command = ["true"'),
+        ("boardkit.toml", "failed = 0", "failed = 1"),
+        ("boardkit.toml", 'approved-by = ["*@people.', 'approved-by = ["ci@'),
+        ("out/app.txt", "app", "another app"),
+    ],
+)
+def test_each_setting_of_a_requirement_can_still_fail_it(release, file, old, new):
+    Path(file).write_text(Path(file).read_text().replace(old, new))
+    assert not all(each["ok"] for each in release(exits=1)["checks"])
+
+
+@pytest.mark.slow
+def test_the_s3_board_is_read_and_goes_on_at_its_next_object(s3):  # noqa: F811
+    def objects():
+        listing = s3.list_objects_v2(Bucket=BUCKET, Prefix=prefix)["Contents"]
+        return {
+            each["Key"]: s3.get_object(Bucket=BUCKET, Key=each["Key"])["Body"].read()
+            for each in listing
+        }
+
+    prefix = "a team/café"
+    url = f"s3://{BUCKET}/{prefix}#board=d6248f14151a56e4ac11f6a13e7ad1b5"
+    stored = {f"{prefix}/{each.name}": each.read_bytes() for each in STORED.glob("s3-5d3abd4/*")}
+    for key, body in stored.items():
+        s3.put_object(Bucket=BUCKET, Key=key, Body=body)
+    head = "7:88b0fab8e0bd3d337e731bf599816163daac91718ec62f7ef6c3673bd0e980ca"
+    assert str(verify(url).head) == head
+    with Client(url) as client:
+        assert client.once("report", lambda: "ran again") == 42
+        client.post("three")
+        assert objects().keys() - stored.keys() == {f"{prefix}/000000000007.txt"}
+        with client.claim("pending") as lease:
+            lease.done(lease.input * 2)
+        assert client.result("pending", timeout=0) == 14
+        assert [each.body["text"] for each in client.read(kind="post")] == ["one", "two ✓", "three"]
+    assert stored.items() <= objects().items()
+    assert findings(url) == {}
 
 
 def test_the_description_still_reads_and_writes_its_board():
