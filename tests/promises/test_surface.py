@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 
 from promises import surface
+from promises.shown import Manual
 from support.programs import ROOT
 
 LIST = ROOT / "fixtures" / "released" / "surface.jsonl"
@@ -69,3 +70,49 @@ class Note:
 
 def test_fields_and_attributes_are_described():
     assert {"Note.text", "Note.size", "Note(text)"} <= dict(surface.describe("Note", Note)).keys()
+
+
+MANUAL = Manual("""
+## Notes
+
+`Note(text)` has a `text`. In prose, size is only a word.
+
+## Something else
+
+`size`
+
+## What you get back
+
+Only these fields are public.
+
+| `Page` | `notes` |
+
+A `Page` is filled up to a `limit`.
+""")
+
+
+@dataclass
+class Page:
+    notes: list[Note]
+    limit: int
+
+
+def test_a_release_lists_only_what_its_manual_shows_with_that_class():
+    def listed(cls):
+        return dict(surface.describe(cls.__name__, cls, MANUAL)).keys()
+
+    assert listed(Note) == {"Note", "Note(text)", "Note.text"}
+    assert listed(Page) == {"Page", "Page.notes"}
+
+
+def test_a_class_that_only_boardkit_makes_may_change_all_but_its_shown_fields():
+    @dataclass
+    class Rewritten:
+        number: int
+        notes: list
+
+    released = dict(surface.describe("Page", Page, MANUAL))
+    assert list(surface.broken(released, dict(surface.describe("Page", Rewritten)))) == []
+    assert list(surface.broken(released, dict(surface.describe("Page", Note)))) == [
+        "Page.notes is gone"
+    ]
