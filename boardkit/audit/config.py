@@ -1,44 +1,69 @@
 """Reads boardkit.toml."""
 
 import os
-import tomllib
 from collections.abc import Callable
 from datetime import date, datetime
-from difflib import get_close_matches
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
+from msgspec.structs import asdict
 
 from boardkit.audit.policy import Path, Policy, Waiver, parse_day, parse_duration
 from boardkit.audit.requirement import Requirement
 from boardkit.boards.address import board_id
 from boardkit.errors import InvalidInput
-from boardkit.format.inert import one_line, quoted
+from boardkit.storage.schemas import Table, convert, located, parse_toml
 from boardkit.storage.textfiles import read_text
 
 VERSION = 1
+_NOT_EMPTY = Meta(min_length=1)
+_Name = Annotated[str, _NOT_EMPTY]
+_Names = _Name | Annotated[list[_Name], _NOT_EMPTY]
+_Strings = str | Annotated[list[str], _NOT_EMPTY]
 
 
-def _exactly(kind: type, wording: str) -> Callable[[Any], Any]:
-    def read(value: Any) -> Any:
-        if type(value) is not kind:
-            raise InvalidInput(f"it must be {wording}")
-        return value
-
-    return read
+class _WaiverTable(Table, frozen=True):
+    fingerprint: str = ""
+    reason: str = ""
+    expires: Any = None
 
 
-_flag = _exactly(bool, "true or false")
-_string = _exactly(str, "a string in quotes")
-_integer = _exactly(int, "a whole number")
+class _RequireTable(Table, frozen=True, rename="kebab"):
+    task: str = ""
+    count: int | None = None
+    newest: bool | None = None
+    max_age: Any = None
+    # A requirement checks these itself.
+    by: Any = None
+    after: Any = None
+    artifacts: Any = None
+    command: Any = None
+    result: Any = None
+    approved_by: Any = None
 
 
-def _strings(value: Any) -> list[str]:
-    if value == []:
-        raise InvalidInput("it is empty, so it would check nothing")
-    return [_string(each) for each in (value if isinstance(value, list) else [value])]
+class _Settings(Table, frozen=True, rename="kebab"):
+    """A setting that is None was left out, and takes the default of `Policy`."""
 
-
-def _duration(value: Any) -> float:
-    return parse_duration(str(value))
+    version: int | None = None
+    board: str | None = None
+    strict: bool | None = None
+    allow_noise: bool | None = None
+    require: Annotated[list[_RequireTable], _NOT_EMPTY] | None = None
+    require_done: _Names | None = None
+    require_complete: bool | None = None
+    accept_resolved: bool | None = None
+    max_age: Any = None
+    min_witnesses: int | None = None
+    fail_on: _Strings | None = None
+    no_failed_tasks: bool | None = None
+    signers: _Name | None = None
+    witness_signers: _Name | None = None
+    trust_anyone: bool | None = None
+    wait: Any = None
+    checkpoint: _Names | None = None
+    witnessed_on: _Strings | None = None
+    waivers: list[_WaiverTable] | None = None
 
 
 def _day(value: Any) -> date:
@@ -47,98 +72,47 @@ def _day(value: Any) -> date:
     return parse_day(str(value))
 
 
-def _tables(value: Any, name: str, readers: dict[str, Any]) -> list[dict[str, Any]]:
-    wording = f"tables headed [[{name}]]"
-    tables = map(_exactly(dict, wording), _exactly(list, wording)(value))
-    return [_read_table(each, readers, name) for each in tables]
-
-
-def _waivers(value: Any) -> list[Waiver]:
-    readers = {"fingerprint": _string, "reason": _string, "expires": _day}
-    return [
-        Waiver(fields.pop("fingerprint", "").lower(), fields.pop("reason", ""), **fields)
-        for fields in _tables(value, "waivers", readers)
-    ]
-
-
-def _requirements(value: Any) -> list[Requirement]:
-    if value == []:
-        raise InvalidInput("it is empty, so it would check nothing")
-    readers = {"task": _string, "count": _integer, "newest": _flag, "max-age": _duration}
-    # A requirement checks these itself.
-    for name in ("by", "after", "artifacts", "command", "result", "approved-by"):
-        readers[name] = lambda value: value
-    return [Requirement(**{"task": "", **each}) for each in _tables(value, "require", readers)]
-
-
-_SETTINGS: dict[str, Callable[[Any], Any]] = {
-    "version": _integer,
-    "board": lambda value: board_id(_string(value)),
-    "strict": _flag,
-    "allow-noise": _flag,
-    "require": _requirements,
-    "require-done": _strings,
-    "require-complete": _flag,
-    "accept-resolved": _flag,
-    "max-age": _duration,
-    "min-witnesses": _integer,
-    "fail-on": _strings,
-    "no-failed-tasks": _flag,
-    "signers": _string,
-    "witness-signers": _string,
-    "trust-anyone": _flag,
-    "wait": _duration,
-    "checkpoint": _strings,
-    "witnessed-on": _strings,
-    "waivers": _waivers,
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "board": board_id,
+    "max_age": lambda value: parse_duration(str(value)),
+    "wait": lambda value: parse_duration(str(value)),
+    "expires": _day,
+    "fingerprint": str.lower,
+    "require": lambda tables: [Requirement(**_fields(each)) for each in tables],
+    "waivers": lambda tables: [Waiver(**_fields(each)) for each in tables],
 }
 
 
-def _read_table(table: dict[str, Any], readers: dict[str, Any], header: str = "") -> dict[str, Any]:
-    fields = {}
-    for name, value in table.items():
-        if name not in readers:
-            close = get_close_matches(name.lower(), readers, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(readers)}."
-            if name in _SETTINGS:
-                advice = f"Move it above the first [[{header}]]."
-            raise InvalidInput(f"{quoted(name)} is not a setting", advice)
-        try:
-            fields[name.replace("-", "_")] = readers[name](value)
-        except InvalidInput as fault:
-            raise InvalidInput(f"{name}: {fault.message}", fault.advice) from None
+def _fields(table: Table) -> dict[str, Any]:
+    fields = {name: value for name, value in asdict(table).items() if value is not None}
+    for name, parse in _PARSERS.items():
+        if name in fields:
+            with located(f"{name.replace('_', '-')}:"):
+                fields[name] = parse(fields[name])
     return fields
-
-
-def _parse(text: str, path: Path) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(text)
-    except (ValueError, RecursionError) as fault:
-        raise InvalidInput(f"{path} is not valid TOML: {one_line(str(fault), 200)}") from None
-    if not text.strip():
-        raise InvalidInput(
-            f"{path} is empty, so any gates that it had are lost", "Restore or delete it."
-        )
-    try:
-        version = table.get("version")
-        if isinstance(version, int) and version > VERSION:
-            raise InvalidInput("its version is newer than this boardkit", "Upgrade boardkit.")
-        return _read_table(table, _SETTINGS)
-    except InvalidInput as fault:
-        raise InvalidInput(f"in {path}, {fault.message}", fault.advice) from None
 
 
 def load_policy(path: Path) -> Policy:
     """Read a boardkit.toml. A path in the file starts from the file's folder."""
 
-    def beside(name: str) -> str:
-        as_it_is = not name or "://" in name or name.startswith("~")
-        return name if as_it_is else os.path.join(os.path.dirname(path), name)
+    def beside(names: str | list[str]) -> Any:
+        if isinstance(names, list):
+            return [beside(each) for each in names]
+        as_it_is = not names or "://" in names or names.startswith("~")
+        return names if as_it_is else os.path.join(os.path.dirname(path), names)
 
-    fields = _parse(read_text(path, "the settings"), path)
-    fields.pop("version", None)
-    for name in fields.keys() & {"signers", "witness_signers"}:
-        fields[name] = beside(fields[name])
-    for name in ("checkpoint", "witnessed_on"):
-        fields[name] = [beside(each) for each in fields.get(name, ())]
-    return Policy(**fields, file=os.fspath(path))
+    text = read_text(path, "the settings")
+    if not text.strip():
+        raise InvalidInput(
+            f"{path} is empty, so any gates that it had are lost", "Restore or delete it."
+        )
+    toml = parse_toml(text, str(path))
+    with located(f"in {path},"):
+        version = toml.get("version")
+        if isinstance(version, int) and version > VERSION:
+            raise InvalidInput("its version is newer than this boardkit", "Upgrade boardkit.")
+        fields = _fields(convert(toml, _Settings))
+        fields.pop("version", None)
+        for name in fields.keys() & {"signers", "witness_signers", "checkpoint", "witnessed_on"}:
+            fields[name] = beside(fields[name])
+        return Policy(**fields, file=os.fspath(path))

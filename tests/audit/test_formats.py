@@ -214,7 +214,7 @@ def test_plain_verify_imports_no_gate_and_no_other_format():
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "boardkit.audit.verify" in modules
     ours = "gates|trust|checkpoints|witnesses|html|sarif|junit"
-    heavy = rf"boardkit\.audit\..*({ours})|tomllib|httpx|jinja2"
+    heavy = rf"boardkit\.audit\..*({ours})|tomllib|msgspec|httpx|jinja2"
     assert not [each for each in modules if re.match(heavy, each)]
 
 
