@@ -10,11 +10,6 @@ from boardkit.limits import TYPED_FILE_BYTES
 sniff_encoding = json.detect_encoding
 
 
-def marked_encoding(start: bytes) -> str | None:
-    """The codec that a byte order mark of UTF-16 or UTF-32 names."""
-    return encoding if (encoding := sniff_encoding(start)) in ("utf-16", "utf-32") else None
-
-
 def decode_text(data: bytes, what: str) -> str:
     """`data` as text with `\\n` line ends. `what` names it in errors."""
     try:

@@ -109,7 +109,9 @@ def test_a_damaged_checkpoint_is_refused_and_accuses_nobody(run, damage, cause):
     assert Path("head").read_text(encoding="utf-8") == text
 
 
-@pytest.mark.parametrize("start", ["", "<html><!--\n", '{"boardkit-receipt": 1}\n', "\0a" * 300])
+@pytest.mark.parametrize(
+    "start", ["", "<html><!--\n", '{"boardkit-receipt": 1}\n', "\0", "\0a" * 300]
+)
 def test_a_snapshot_verifies_offline_to_the_same_verdict(run, verdict, board_url, start):
     wall = team_wall()
     wall.done("cy", "build")

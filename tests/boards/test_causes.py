@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import json
+import lzma
 import re
 import textwrap
 
@@ -87,7 +88,7 @@ def test_an_opening_that_was_only_moved_is_still_an_error():
     [
         ("<html><form><input type=password>Sign in</form>", "login page"),
         (json.dumps({"posts": WALL.lines[1:]}), "start missing"),
-        (WALL.text.encode("utf-32-le"), "unknown encoding"),
+        (lzma.compress(WALL.data), "unknown encoding"),
     ],
     ids=["login", "no start", "binary"],
 )

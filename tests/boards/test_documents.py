@@ -73,6 +73,7 @@ FORMS = {
     "byte order mark": lambda lines: "\n".join(lines).encode("utf-8-sig"),
     "PowerShell": lambda lines: "\r\n".join(lines).encode("utf-16"),
     "UTF-16 with no mark": lambda lines: "\n".join(lines).encode("utf-16-be"),
+    "UTF-32 with no mark": lambda lines: "\n".join(lines).encode("utf-32-le"),
     "old Mac": lambda lines: "\r".join(lines).encode(),
     "title": lambda lines: "\n".join(["Receipts <2026>", "", *lines]).encode(),
     "title like JSON": lambda lines: "\n".join(['["wall"]', *lines]).encode(),

@@ -15,13 +15,13 @@ from typing import IO, Literal
 from boardkit.boards.extract.damage import Inspection
 from boardkit.errors import BoardUnreachable, LimitExceeded
 from boardkit.limits import DOCUMENT_BYTES, MIB
-from boardkit.storage.textfiles import marked_encoding
+from boardkit.storage.textfiles import sniff_encoding
 
 Form = Literal["text", "html", "json"]
 #: How much of a document's start decides its form.
 SAMPLE_BYTES = 65_536
 
-_UTF8 = "utf-8-sig"
+_UTF8 = ("utf-8", "utf-8-sig")
 _GZIP_MAGIC = b"\x1f\x8b"
 _HTML = re.compile(
     r"(?im)^[ \t]*<(?:!doctype html|html|head|body|meta|div|p|pre|table|ul|ol|li|h[1-6]"
@@ -44,18 +44,9 @@ def form_of(start: str) -> Form:
     return "html" if _HTML.search(before) else "text"
 
 
-def _encoding_of(start: bytes) -> str:
-    """By a mark, or by many NULs. A stranger may have written the first few bytes."""
-    sample = start[:512]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    is_utf16 = max(even, odd) > len(sample) / 4 and min(even, odd) < len(sample) / 16
-    unmarked = ("utf-16-le" if odd > even else "utf-16-be") if is_utf16 else _UTF8
-    return marked_encoding(start) or unmarked
-
-
 def is_plain(start: bytes) -> bool:
     """Whether a document that begins so is the board's text itself, byte for byte."""
-    if start.startswith(_GZIP_MAGIC) or _encoding_of(start) != _UTF8:
+    if start.startswith(_GZIP_MAGIC) or sniff_encoding(start) not in _UTF8:
         return False
     return form_of(start[:SAMPLE_BYTES].decode(errors="replace")) == "text"
 
@@ -73,13 +64,14 @@ class Document:
         with self._file:
             chunks = _unpacked(self._file)
             first = next(chunks, b"")
-            chunks, encoding = chain([first], chunks), _encoding_of(first)
+            chunks = chain([first], chunks)
+            encoding: str = sniff_encoding(first)
             start = first[:SAMPLE_BYTES].decode(encoding, "replace")
             self.form = form_of(start)
-            if self.form == "text" and encoding == _UTF8:
+            if self.form == "text" and encoding in _UTF8:
                 yield from chunks
                 return
-            if self.form == "html" and encoding == _UTF8:
+            if self.form == "html" and encoding in _UTF8:
                 encoding = self._declared_encoding(start) or encoding
             yield from encoded(self._text(codecs.iterdecode(chunks, encoding, "replace")))
 

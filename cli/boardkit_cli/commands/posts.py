@@ -88,13 +88,13 @@ def post(
 
 
 def _standard_input() -> str:
-    from boardkit.storage.textfiles import marked_encoding
+    from boardkit.storage.textfiles import sniff_encoding
 
     data = sys.stdin.buffer.read(BODY_BYTES + 1)
     if len(data) > BODY_BYTES:
         raise InvalidInput(f"standard input is over an entry's limit of {BODY_BYTES:,} bytes")
     try:
-        return data.decode(marked_encoding(data) or "utf-8-sig")
+        return data.decode(sniff_encoding(data))
     except UnicodeDecodeError:
         raise InvalidInput("standard input is not UTF-8 text", "Use --file for bytes.") from None
 
