@@ -16,9 +16,6 @@ from boardkit.format.signatures import ssh_key_blob, ssh_string
 from boardkit.storage import key_files
 from boardkit.storage.files import explained, make_private_folder, write_whole
 from boardkit.storage.home import state_folder
-from boardkit.storage.key_files import LockedKey
-
-__all__ = ["Identity", "LockedKey", "as_name", "default_key_path"]
 
 
 class Identity:
@@ -67,7 +64,7 @@ class Identity:
             raise InvalidKey("BOARDKIT_KEY is set, but empty", "Is a CI secret missing?")
         if named:
             return cls.load(named)
-        path = default_key_path(home)
+        path = state_folder(home) / "default.key"
         if not path.exists():
             with explained(f"make the state folder {path.parent}", "Set BOARDKIT_HOME."):
                 make_private_folder(path.parent)
@@ -145,10 +142,6 @@ def _read(path: str | os.PathLike[str]) -> str:
         secret = len(str(path)) >= 60 and not os.path.exists(os.path.dirname(path) or "?")
         message = unreadable.message.replace(str(path), f"{str(path)[:12]}…", int(secret))
         raise InvalidKey(message, key_files.KEYGEN_ADVICE) from None
-
-
-def default_key_path(home: str | os.PathLike[str] | None = None) -> Path:
-    return state_folder(home) / "default.key"
 
 
 def as_name(text: str) -> str | None:

@@ -5,8 +5,7 @@ import os
 from boardkit.errors import InvalidKey
 from boardkit.format.frames import NAME
 from boardkit.storage.identity import Identity
-from boardkit.storage.key_files import parse_public_key as parse_public_key
-from boardkit.storage.key_files import read_key_file
+from boardkit.storage.key_files import parse_public_key, read_key_file
 
 KeyLike = Identity | str | os.PathLike[str]
 
