@@ -106,6 +106,8 @@ def test_the_cache_is_read_rightly_or_not_at_all(serve, home, tmp_path):
     add_cache(shutil.copytree(STORED / "home", home))
     stored = json.loads((STORED / "tasks.json").read_bytes())
     for then, now in zip(stored, boardkit_json("task", "list", URL), strict=True):
+        if then["step_of"] and then["reason"] == "failed":
+            then["stuck"] = False  # Its task is stuck in its place.
         lasting = then.keys() - {"age_seconds", "why", "remedies"}
         assert {key: now[key] for key in lasting} == {key: then[key] for key in lasting}
     assert seen() == seen(home=tmp_path / "fresh")
