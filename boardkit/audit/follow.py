@@ -19,7 +19,7 @@ _REREAD_GAP_FACTOR = 20
 _OUTAGE_PAUSE_SECONDS = 2.0
 
 
-class Follower:
+class FindingsFeed:
     def __init__(
         self, auditor: Auditor, on_finding: Callable[[Finding], None], notice: Callable[[str], None]
     ) -> None:
@@ -33,7 +33,7 @@ class Follower:
         self.report: Report | None = None
 
     def run(self) -> NoReturn:
-        reread_at = _next_reread(self._auditor.scan.read_on)
+        reread_at = _next_reread(self._auditor.read)
         report = self._judge()
         self._notice(f"following {report.source} from {report.head.size:,} frames on")
         is_down = False
@@ -57,7 +57,7 @@ class Follower:
         self._is_standing = True
         self.report = report = self._auditor.report()
         self._is_standing = False
-        self._line_reached = self._auditor.scan.reader.scanner.line
+        self._line_reached = self._auditor.scan.scanner.line
         standing = {each.fingerprint for each in report.findings}
         self._waiting_since = {
             mark: since for mark, since in self._waiting_since.items() if mark in standing
@@ -77,7 +77,7 @@ class Follower:
             self._told.add(mark)
         elif (finding.line or 0) < self._line_reached:
             return
-        self._auditor.scan.reader.locate([finding])
+        self._auditor.scan.locate([finding])
         self._on_finding(finding)
 
 

@@ -1,114 +1,125 @@
-"""One read of a board from its start, which can be carried on as the board grows."""
+"""How a verifier follows a board: from its start, and past every cache of ours."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 from boardkit.audit.citations import Citations
-from boardkit.audit.source import BoardText
 from boardkit.boards.address import parse_address
 from boardkit.boards.extract.damage import explain
 from boardkit.boards.registry import BoardOptions, open_board
+from boardkit.client.driver import Driver, SystemHost
 from boardkit.client.parallel import ParallelChecker
-from boardkit.errors import BoardkitError
+from boardkit.errors import BoardBehind, BoardkitError, BoardUnreachable, HistoryRewritten
 from boardkit.format.frames import Frame
 from boardkit.format.kinds import EVERYONE
 from boardkit.format.times import format_time
-from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
-from boardkit.state.state import State
 from boardkit.state.status import REASONS, reasons_of
+from boardkit.state.store import Store
 from boardkit.storage.spool import SpooledStore
+from boardkit.sync.adapter import Board
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.catch_up import catch_up
+from boardkit.sync.read.follower import Follower
 from boardkit.sync.read.places import Places, is_path
+from boardkit.sync.read.replica import Replica
+from boardkit.sync.retries import check_timeout
+from boardkit.sync.stores import Bookmark
 from boardkit.views.report import Moved, Report
 
+T = TypeVar("T")
+S = TypeVar("S", bound="Scan")
 Progress = Callable[[int, int], object]
 
 
-def ignore(*_: object) -> None:
-    pass
+class Scan(Replica):
+    """A replica that can cite its evidence."""
 
-
-class Scan:
-    def __init__(
-        self,
-        places: Places,
-        pinned: str | None,
-        timeout: float,
-        *,
-        on_finding: Callable[[Finding], None] = ignore,
-        on_entry: Callable[[Entry], None] = ignore,
-        on_frame: Callable[[Frame, int], None] | None = None,
-        progress: Progress | None = None,
-        history: bool = False,
-    ) -> None:
+    def __init__(self, watch: Follower, **listeners: Any) -> None:
+        # Only the user's own pin counts, since gates ask whether there is one.
+        super().__init__(
+            watch.pinned, SpooledStore(), watch.checker, on_frame=self.heed_frame, **listeners
+        )
         self.last_frame: Frame | None = None
-        self._on_frame, self._progress = on_frame, progress
-        self._checker = ParallelChecker()
         self._citations = Citations()
-        self.reader = State(
-            pinned,
-            on_finding=on_finding,
-            on_entry=on_entry,
-            on_frame=self._joined,
-            checker=self._checker,
-            store=SpooledStore(),
-        )
-        self.reader.keeps_history = history
-        self.text = BoardText(places, self.reader, timeout)
 
-    def read_on(self, wait: float = 0) -> None:
-        """Read to the board's end. Only a later call may raise `CursorLost`."""
-        try:
-            self.text.read_on(wait, self._tell_progress)
-        finally:
-            self._checker.rest()
-
-    def report(self, findings: list[Finding], now_ms: int, strict: bool, held: int = 0) -> Report:
-        """`held` is the size of the largest head from elsewhere that the board extends."""
-        reader, board = self.reader, self.text.places.home
-        opened = bool(reader.opening.board or reader.other_board)
-        self.cite(findings)
-        reasons = reasons_of(reader, now_ms)
-        return Report(
-            source=board.shown,
-            board=reader.opening.board,
-            pinned=reader.pinned is not None,
-            access=reader.opening.access,
-            title=reader.opening.title,
-            head=reader.head,
-            witnessed=reader.witnessing.witnessed,
-            now=format_time(now_ms),
-            findings=findings,
-            tasks=list(reader.tasks.values()),
-            threads=list(reader.threads.by_label.values()),
-            authors=[
-                replace(each, name=str(reader.name(key))) for key, each in reader.authors.items()
-            ],
-            statuses={label: REASONS[code].status for label, code in reasons.items()},
-            state=reader if reader.keeps_history else None,
-            members=list(reader.members),
-            strict=strict,
-            unproven=list(_unproven(reader, held)),
-            remarks=[*board.remarks, *explain(findings, opened=opened)],
-            guards=[_without_secrets(each) for each in reader.opening.guards],
-            quorum=reader.opening.quorum,
-            moves=[Moved(each.index, _without_secrets(each.to)) for each in reader.route.moves],
-        )
-
-    def cite(self, findings: list[Finding]) -> None:
-        self.reader.locate(findings)
-        self._citations.quote(findings)
-
-    def _joined(self, frame: Frame, index: int) -> None:
+    def heed_frame(self, frame: Frame, index: int) -> None:
         self.last_frame = frame
         self._citations.keep(frame)
-        if self._on_frame:
-            self._on_frame(frame, index)
 
-    def _tell_progress(self, _: bytes) -> None:
-        if self._progress:
-            self._progress(self.text.size, self.reader.tree.size)
+    def cite(self, findings: list[Finding]) -> None:
+        self.locate(findings)
+        self._citations.quote(findings)
+
+
+class Watch(Follower, Generic[S]):
+    """A follower that keeps nothing. `begin` gives it a scan for each pass through the text."""
+
+    replica: S
+
+    def __init__(
+        self, places: Places, pinned: str | None, timeout: float, begin: Callable[[Follower], S]
+    ) -> None:
+        check_timeout(timeout)
+        self._begin = begin
+        super().__init__(
+            places, SystemHost(), checker=ParallelChecker(), pinned=pinned, timeout=timeout
+        )
+        self.progress.is_quiet = True
+
+    def new_replica(self, store: Store, bookmark: Bookmark | None = None) -> S:
+        return self._begin(self)
+
+    def run(self, flow: Flow[T]) -> T:
+        with closing(Driver()) as driver:
+            return driver.run(flow)
+
+    def read(self, then: Flow[None] | None = None) -> S:
+        """The first read, in which a board that contradicts itself gets no verdict."""
+        try:
+            self.run(catch_up(self, self.deadline()))
+            if then:
+                self.run(then)
+        except (BoardBehind, HistoryRewritten):
+            shown = self.board.shown
+            raise BoardUnreachable(
+                f"{shown} lost its place during the read", "Try again."
+            ) from None
+        return self.replica
+
+
+def report_on(
+    scan: Scan, board: Board, findings: list[Finding], now_ms: int, strict: bool, held: int = 0
+) -> Report:
+    """`held` is the size of the largest head from elsewhere that the board extends."""
+    opened = bool(scan.opening.board or scan.other_board)
+    scan.cite(findings)
+    reasons = reasons_of(scan, now_ms)
+    return Report(
+        source=board.shown,
+        board=scan.opening.board,
+        pinned=scan.pinned is not None,
+        access=scan.opening.access,
+        title=scan.opening.title,
+        head=scan.head,
+        witnessed=scan.witnessing.witnessed,
+        now=format_time(now_ms),
+        findings=findings,
+        tasks=list(scan.tasks.values()),
+        threads=list(scan.threads.by_label.values()),
+        authors=[replace(each, name=str(scan.name(key))) for key, each in scan.authors.items()],
+        statuses={label: REASONS[code].status for label, code in reasons.items()},
+        state=scan if scan.keeps_history else None,
+        members=list(scan.members),
+        strict=strict,
+        unproven=list(_unproven(scan, held)),
+        remarks=[*board.remarks, *explain(findings, opened=opened)],
+        guards=[_without_secrets(each) for each in scan.opening.guards],
+        quorum=scan.opening.quorum,
+        moves=[Moved(each.index, _without_secrets(each.to)) for each in scan.route.moves],
+    )
 
 
 def _without_secrets(address: str) -> str:
@@ -120,15 +131,15 @@ def _without_secrets(address: str) -> str:
     return address.partition("#")[0] if is_path(address) else "an address that cannot be read"
 
 
-def _unproven(reader: State, held: int) -> Iterator[str]:
-    board = reader.opening.board
+def _unproven(scan: Scan, held: int) -> Iterator[str]:
+    board = scan.opening.board
     if board is None:
         return
-    if reader.pinned is None:
+    if scan.pinned is None:
         yield f"That this is the board you mean: no id was pinned. Add #board={board} to pin it."
-    if any(grant.scopes for grant in reader.members.grants[EVERYONE]):
+    if any(grant.scopes for grant in scan.members.grants[EVERYONE]):
         yield "Who the writers are: the board is or was public, so any stranger may have written."
-    for move in reader.route.moves:
+    for move in scan.route.moves:
         if move.on_the_copys_word:
             yield (
                 f"That the board went on as shown after entry {move.index:,}: that move was"
@@ -137,7 +148,7 @@ def _unproven(reader: State, held: int) -> Iterator[str]:
     if held:
         yield f"That nothing was cut off after frame {held:,}, the latest that a checkpoint holds."
         return
-    tail = reader.tree.size - reader.witnessing.witnessed
+    tail = scan.tree.size - scan.witnessing.witnessed
     frames = "frame has" if tail == 1 else f"{tail:,} frames have"
     yield (
         f"That no entries were removed from the end: the last {frames} no witness, and with no"

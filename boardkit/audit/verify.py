@@ -5,22 +5,23 @@ from collections.abc import Callable
 from datetime import datetime
 from itertools import chain
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from boardkit.audit.findings import UNSOUND, Collector, Waiving, audit_finding, rule_for
 from boardkit.audit.policy import Path, Policy, settings_in_force, with_flags
-from boardkit.audit.scan import Progress, Scan, ignore
+from boardkit.audit.scan import Progress, Scan, Watch, report_on
 from boardkit.audit.source import Source, StreamSource, open_source
 from boardkit.boards.registry import BoardOptions
 from boardkit.boards.tokens import Tokens
 from boardkit.client.driver import SystemHost
-from boardkit.errors import BoardMissing, BoardUnreachable
+from boardkit.errors import BoardBehind, BoardMissing, HistoryRewritten
 from boardkit.format.frames import Frame
 from boardkit.format.inert import quoted
 from boardkit.format.times import parse_time
 from boardkit.state.entries import Entry
-from boardkit.state.findings import Finding
-from boardkit.sync.adapter import CursorLost
+from boardkit.state.findings import Finding, ignore
+from boardkit.sync.effects import Flow
+from boardkit.sync.read.catch_up import read_afresh, wait_for_change
+from boardkit.sync.read.follower import Follower
 from boardkit.views.report import Outcomes, Report
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def _signers_in(path: Path | None) -> "Signers | None":
 
 
 def _judge_failed_tasks(scan: Scan, outcomes: Outcomes) -> None:
-    tasks = scan.reader.tasks.values()
+    tasks = scan.tasks.values()
     failed = [task for task in tasks if task.state == "failed"]
     for task in failed:
         message = f"{quoted(task.label)} failed, in attempt {task.attempt}"
@@ -117,22 +118,16 @@ class Auditor:
         policy.refuse_unused()
         for code in policy.fail_on:
             rule_for(code)
-        self.policy, self._keeps_history = policy, history
-        self._places, self._pinned = open_source(source, policy.board, options)
-        self.board = self._places.home
-        self._guard_settings = (guards, options, timeout)
-        #: For each scan of a board that has guards.
-        self._guard_checks: WeakKeyDictionary[Scan, GuardCheck] = WeakKeyDictionary()
+        self.policy, self.keeps_history = policy, history
+        places, pinned = open_source(source, policy.board, options)
+        self.board = places.home
         self.on_entry = on_entry
         self.on_frame: Callable[[Frame, int], None] | None = None
         #: Called with each finding that is not waived, perhaps more than once.
         self.on_finding: Callable[[Finding], None] = ignore
-        self._timeout, self.clock, self._progress = timeout, clock, progress
+        self.clock, self.progress = clock, progress
         #: Each adds its checks, findings and doubts to every verdict.
-        self._judges: list[Callable[[Scan, Outcomes], None]] = [
-            self._judge_heads,
-            self._judge_guards,
-        ]
+        self._judges: list[Callable[[Scan, Outcomes], None]] = [self._judge_heads]
         self._heads: HeldHeads | None = None
         self._signers, self._witness_signers = map(
             _signers_in, (policy.signers, policy.witness_signers)
@@ -152,11 +147,22 @@ class Auditor:
         self._has_gates = policy.has_gates or bool(
             policy.signers and not policy.signers_are_witnesses
         )
-        self._next_index = 0
-        self._behind_since: float | None = None
-        self._pause = self.board.poll_seconds[0]
+        self.next_index = 0
         self._may_pass_later = False
-        self.scan, self._waiving, self._gates = self._begin()
+        self._watch = Watch(places, pinned, timeout, lambda watch: _Pass(self, watch))
+        self._guards: GuardCheck | None = None
+        self._guard_settings = (guards, options)
+
+    @property
+    def scan(self) -> "_Pass":
+        return self._watch.replica
+
+    def new_gates(self) -> "Gates | None":
+        if not self._has_gates:
+            return None
+        from boardkit.audit.checks.gates import Gates
+
+        return Gates(self.policy, self._signers, self.clock)
 
     def verdict(self) -> Report:
         """Read the board, and for as long as the policy allows, wait for its gates."""
@@ -172,10 +178,12 @@ class Auditor:
 
     def report(self) -> Report:
         """The verdict on the text so far."""
-        policy, reader, now_ms = self.policy, self.scan.reader, self.clock()
-        outcomes, waiving = Outcomes(), self._waiving.copy()
-        if self._gates and reader.opening.board:
-            self._gates.judge(reader, now_ms, outcomes)
+        policy, reader, now_ms = self.policy, self.scan, self.clock()
+        outcomes, waiving = Outcomes(), self.scan.waiving.copy()
+        if reader.gates and reader.opening.board:
+            reader.gates.judge(reader, now_ms, outcomes)
+        if self._guards:
+            self._guards.judge(outcomes)
         for judge in self._judges:
             judge(self.scan, outcomes)
         for finding in chain(reader.standing_findings(now_ms), outcomes.findings.values()):
@@ -191,7 +199,7 @@ class Auditor:
             for each in waiving.collector.findings()
             if each.severity == "error" or each.fingerprint not in raised
         ]
-        report = self.scan.report(findings, now_ms, policy.strict, outcomes.held)
+        report = report_on(self.scan, self.board, findings, now_ms, policy.strict, outcomes.held)
         report.waived = list(waiving.waived.values())
         self.scan.cite([each.finding for each in report.waived])
         excused = {each.finding.message for each in report.waived}
@@ -204,38 +212,40 @@ class Auditor:
         report.settings = [*settings_in_force(policy), *waiving.remarks()]
         for signers in filter(None, (self._signers, self._witness_signers)):
             report.settings += signers.remarks()
-        lasting = any(map(report.fails_on, self._waiving.collector.findings()))
+        lasting = any(map(report.fails_on, self.scan.waiving.collector.findings()))
         lasting |= any(each.code in UNSOUND - {"no-board"} for each in report.findings)
         self._may_pass_later = not (lasting or outcomes.final)
         return report
 
+    def read(self) -> None:
+        self._watch.read(self._read_guards())
+
     def advance(self, seconds: float) -> None:
         """Read on, after waiting at most `seconds` for more text."""
-        size, began, place = self.scan.text.size, time.monotonic(), self.scan.text.place()
-        wait = min(seconds, _LONGEST_WAIT_SECONDS, self._timeout / 4) if place.waits else 0
-        try:
-            self._read(self.scan, wait)
-        except CursorLost:
-            self.read_again()
-        shortest, longest = place.poll_seconds
-        if self.scan.text.size != size:
-            self._pause = shortest
-        else:
-            time.sleep(max(0, min(self._pause, seconds) - (time.monotonic() - began)))
-            self._pause = min(self._pause * 1.5, longest)
+        self._follow(wait_for_change(self._watch, min(seconds, _LONGEST_WAIT_SECONDS)))
+        self._follow(self._read_guards())
 
     def read_again(self) -> None:
         """Read from the start, which alone shows an edit to old text."""
-        old, (scan, waiving, gates) = self.scan.reader, self._begin()
-        self._read(scan)
-        if old.opening.board and not scan.reader.tree.extends(old.head):
-            if scan.text.place().may_lag and old.tree.extends(scan.reader.head):
-                self._behind_since = self._behind_since or time.monotonic()
-                if time.monotonic() - self._behind_since < self._timeout:
-                    return
-            self._held_heads().remember(old.opening.board, old.head)
-        self.scan, self._waiving, self._gates = scan, waiving, gates
-        self._behind_since = None
+        self._follow(read_afresh(self._watch))
+
+    def _follow(self, flow: Flow[None]) -> None:
+        """Where a client would stop at a rewrite, a verifier reports it and goes on."""
+        watch = self._watch
+        try:
+            watch.run(flow)
+        except (BoardBehind, HistoryRewritten):
+            if watch.notes.board:
+                self._held_heads().remember(watch.notes.board, watch.notes.head)
+            watch.start_afresh()
+            watch.read()
+
+    def _read_guards(self) -> Flow[None]:
+        if self.scan.opening.quorum:
+            from boardkit.audit.checks.guards import GuardCheck
+
+            self._guards = self._guards or GuardCheck(self._watch, *self._guard_settings)
+            yield from self._guards.read()
 
     def keep_checkpoint(self, report: Report) -> None:
         if self._heads:
@@ -247,75 +257,52 @@ class Auditor:
         self._heads = self._heads or HeldHeads(self.policy)
         return self._heads
 
-    def _read(self, scan: Scan, wait: float = 0) -> None:
-        is_first = not scan.text.size
-        scan.read_on(wait)
-        try:
-            if scan in self._guard_checks:
-                self._guard_checks[scan].read(scan)
-        except CursorLost:
-            if not is_first:
-                raise
-            shown = scan.text.place().shown
-            raise BoardUnreachable(f"{shown} lost text during the read", "Try again.") from None
-
-    def _judge_guards(self, scan: Scan, outcomes: Outcomes) -> None:
-        if scan in self._guard_checks:
-            self._guard_checks[scan].judge(scan, outcomes)
-
     def _judge_heads(self, scan: Scan, outcomes: Outcomes) -> None:
         if self._heads:
             self._heads.judge(scan, outcomes)
 
-    def _begin(self) -> tuple[Scan, Waiving, "Gates | None"]:
-        collector = Collector(self.policy.allow_noise, self.policy.fail_on)
-        waiving = Waiving(self.policy.waivers, self.clock(), collector)
-        gates = None
-        if self._has_gates:
-            from boardkit.audit.checks.gates import Gates
-
-            gates = Gates(self.policy, self._signers, self.clock)
-
-        def on_finding(finding: Finding) -> None:
-            if waiving.add(finding):
-                if gates:
-                    gates.observe_finding(finding)
-                self.on_finding(finding)
-
-        def on_entry(entry: Entry) -> None:
-            if scan.reader.opening.quorum:
-                if entry.index == 0:
-                    from boardkit.audit.checks.guards import GuardCheck
-
-                    self._guard_checks[scan] = GuardCheck(*self._guard_settings)
-                self._guard_checks[scan].observe(entry)
-            if gates:
-                gates.observe(entry)
-            if entry.index >= self._next_index:
-                self._next_index = entry.index + 1
-                self.on_entry(entry)
-
-        def on_frame(frame: Frame, index: int) -> None:
-            if self.on_frame:
-                self.on_frame(frame, index)
-
-        scan = Scan(
-            self._places,
-            self._pinned,
-            self._timeout,
-            on_finding=on_finding,
-            on_entry=on_entry,
-            on_frame=on_frame,
-            progress=self._progress,
-            history=self._keeps_history,
-        )
-        return scan, waiving, gates
-
     def _read_once_it_exists(self, end: float) -> None:
+        pause = self.board.poll_seconds[0]
         while True:
             try:
-                return self._read(self.scan)
+                return self.read()
             except BoardMissing:
-                if time.monotonic() + self._pause >= end:
+                if time.monotonic() + pause >= end:
                     raise
-                time.sleep(self._pause)
+                time.sleep(pause)
+
+
+class _Pass(Scan):
+    """One pass through the text, with the findings that it has given."""
+
+    def __init__(self, auditor: Auditor, watch: Follower) -> None:
+        super().__init__(watch, on_finding=self._heed_finding, on_entry=self._heed_entry)
+        policy, self._auditor, self._size = auditor.policy, auditor, 0
+        collector = Collector(policy.allow_noise, policy.fail_on)
+        self.waiving = Waiving(policy.waivers, auditor.clock(), collector)
+        self.gates = auditor.new_gates()
+
+    def heed_text(self, piece: bytes) -> None:
+        self._size += len(piece)
+        if self._auditor.progress:
+            self._auditor.progress(self._size, self.tree.size)
+
+    def heed_frame(self, frame: Frame, index: int) -> None:
+        super().heed_frame(frame, index)
+        if index == 0:
+            self.keeps_history = self._auditor.keeps_history or self.opening.quorum > 0
+        if self._auditor.on_frame:
+            self._auditor.on_frame(frame, index)
+
+    def _heed_finding(self, finding: Finding) -> None:
+        if self.waiving.add(finding):
+            if self.gates:
+                self.gates.observe_finding(finding)
+            self._auditor.on_finding(finding)
+
+    def _heed_entry(self, entry: Entry) -> None:
+        if self.gates:
+            self.gates.observe(entry)
+        if entry.index >= self._auditor.next_index:  # An earlier pass may have given it.
+            self._auditor.next_index = entry.index + 1
+            self._auditor.on_entry(entry)

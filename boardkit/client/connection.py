@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import TypeVar
 
 from boardkit.boards.address import Address, parse_address
@@ -12,8 +11,6 @@ from boardkit.boards.registry import BoardOptions, open_board, options_for, plac
 from boardkit.client.driver import Driver, SystemHost
 from boardkit.client.parallel import ParallelChecker
 from boardkit.errors import InvalidInput
-from boardkit.format.merkle import Head
-from boardkit.state.store import Store
 from boardkit.storage.cache.database import DiskCache
 from boardkit.storage.home import folder_name, state_folder
 from boardkit.storage.identity import Identity
@@ -106,17 +103,17 @@ class Connection:
             folder = home / "boards" / name
             outbox = cache(lambda: DiskOutbox(folder / "outbox" / folder_name(identity().key)))
             notebook, kept = DiskNotebook(folder / "notes.json"), DiskCache(home / "cache" / name)
-        settings = (ParallelChecker(), pinned, self.timeout, self.base64, self.beside)
         places = places_of(board, options)
-        session = Session(places, SystemHost(), identity, outbox, notebook, kept, *settings)
-        if isinstance(kept, DiskCache):
-            kept.refill = partial(_refill, session)
-        return session
-
-
-def _refill(session: Session, store: Store, head: Head) -> bool:
-    """It blocks, since damage comes to light between two of a flow's effects."""
-    from boardkit.sync.read.rebuild import refill
-
-    with closing(Driver()) as driver:
-        return driver.run(refill(session, store, head))
+        return Session(
+            places,
+            SystemHost(),
+            notebook,
+            kept,
+            ParallelChecker(),
+            pinned,
+            self.timeout,
+            self.beside,
+            signer=identity,
+            outbox=outbox,
+            base64=self.base64,
+        )

@@ -1,10 +1,11 @@
 """A public method is written once, as a flow. These give it its blocking and its async form."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 
 from boardkit.sync.effects import Flow
+from boardkit.sync.read.catch_up import past_a_lost_cache
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -17,7 +18,7 @@ def blocking(flow: Callable[Concatenate[S, P], Flow[T]]) -> Callable[Concatenate
 
     @wraps(flow)
     def method(self: Any, /, *arguments: P.args, **options: P.kwargs) -> Any:
-        return self._driver.run(flow(self, *arguments, **options))
+        return self._driver.run(_call(flow, self, arguments, options))
 
     return method
 
@@ -30,6 +31,18 @@ def awaited(
 
     @wraps(flow)
     async def method(self: Any, /, *arguments: P.args, **options: P.kwargs) -> Any:
-        return await self._driver.run_async(flow(self, *arguments, **options))
+        return await self._driver.run_async(_call(flow, self, arguments, options))
 
     return method
+
+
+def _call(
+    flow: Callable[..., Flow[T]], owner: Any, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> Flow[T]:
+    def lasting(given: Any) -> Any:
+        """A call may be begun twice, and an iterator gives its items once."""
+        return list(given) if isinstance(given, Iterator) else given
+
+    arguments = tuple(map(lasting, arguments))
+    options = {name: lasting(each) for name, each in options.items()}
+    return past_a_lost_cache(owner._session, lambda: flow(owner, *arguments, **options))

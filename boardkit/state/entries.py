@@ -1,7 +1,7 @@
 """Entries, and the rule that each id counts once (format, section 3)."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from boardkit.format.bodies import DIGEST_BYTES, Body
@@ -36,6 +36,8 @@ class Entry:
     effective: bool = True
     #: For a `done` or a `fail`: whether a claim that won the task is behind it.
     claimed: bool = False
+    #: In a history: the index of the entry before it about the same task, or in the same thread.
+    previous: int | None = field(default=None, compare=False, repr=False)
 
     @property
     def payload(self) -> Payload:

@@ -92,3 +92,7 @@ def finding(
 def who(name: str | None, key: str | None) -> str:
     """An author in a sentence. A name alone proves nothing, so the key goes with it."""
     return f"{name} ({(key or '')[:8]})"
+
+
+def ignore(*_: object) -> None:
+    pass

@@ -13,25 +13,23 @@ from boardkit.state.tasks import Task
 class History:
     def __init__(self, store: Store) -> None:
         self._store = store
-        #: By index: each entry, with the index of the one before it on the same topic.
-        self._entries = store.entries()
-        self._latest: MutableMapping[str, int] = store.table("latest-entries")
-        self._posts: MutableMapping[str, int] = store.table("posts")
+        self._entries: Series[Entry | None] = store.series("entries", Entry)
+        self._latest: MutableMapping[str, int] = store.table("latest-entries", int)
+        self._posts: MutableMapping[str, int] = store.table("posts", int)
         self._by_kind: dict[str, Series[int]] = {}
         #: Of every task, in the order they were added.
-        self.labels: Series[str] = store.series("task-labels")
+        self.labels: Series[str] = store.series("task-labels", str)
         #: The state of each task that is neither done nor cancelled.
-        self.unfinished: MutableMapping[str, str] = store.table("unfinished")
+        self.unfinished: MutableMapping[str, str] = store.table("unfinished", str)
         self.counts: dict[str, int] = store.record("state-counts", dict[str, int])
 
     def add(self, entry: Entry, task: Task | None) -> None:
         """`task` is the one that the entry is about, if that exists."""
-        previous = None
         if topic := _topic(entry):
-            previous, self._latest[topic] = self._latest.get(topic), entry.index
+            entry.previous, self._latest[topic] = self._latest.get(topic), entry.index
         for _ in range(len(self._entries), entry.index):
-            self._entries.append((None, None))  # A frame that completed no entry.
-        self._entries.append((entry, previous))
+            self._entries.append(None)  # A frame that completed no entry.
+        self._entries.append(entry)
         self._indexes_of(entry.kind).append(entry.index)
         if entry.kind == "post":
             self._posts.setdefault(entry.id, entry.index)
@@ -39,11 +37,11 @@ class History:
             self._count(task, is_new=entry.kind == "task")
 
     def get(self, index: int) -> Entry | None:
-        return self._entries[index][0] if 0 <= index < len(self._entries) else None
+        return self._entries[index] if 0 <= index < len(self._entries) else None
 
     def __getitem__(self, index: int) -> Entry:
         """For an index that the state itself has given."""
-        entry: Entry | None = self._entries[index][0]
+        entry = self._entries[index]
         assert entry
         return entry
 
@@ -78,15 +76,14 @@ class History:
     def _on(self, topic: str) -> Iterator[Entry]:
         index = self._latest.get(topic)
         while index is not None:
-            entry, index = self._entries[index]
-            assert entry
-            yield entry
+            yield (entry := self[index])
+            index = entry.previous
 
     def _indexes_of(self, kind: str) -> Series[int]:
         """Anyone can make up kinds, so those share one list."""
         name = f"kind {kind}" if kind in KINDS else "other kinds"
         if name not in self._by_kind:
-            self._by_kind[name] = self._store.series(name)
+            self._by_kind[name] = self._store.series(name, int)
         return self._by_kind[name]
 
     def _count(self, task: Task, is_new: bool) -> None:

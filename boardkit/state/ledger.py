@@ -21,7 +21,7 @@ from boardkit.state.terms import claims_in, is_approval
 
 class Ledger:
     def __init__(self, store: Store, report: OnFinding) -> None:
-        self.tasks: MutableMapping[str, Task] = store.table("tasks")
+        self.tasks: MutableMapping[str, Task] = store.table("tasks", Task)
         self.receipts = Receipts(store, report)
         self.steps = Steps(store, self.tasks)
         #: Of the entry that made each task, by its index.

@@ -49,7 +49,7 @@ class Log:
         self.tree = Tree(store.packed_series("peaks", HASH_BYTES))
         #: The index of each frame, by its hash.
         self.hashes = store.packed_table("hashes", HASH_BYTES, INDEX_BYTES)
-        self.authors: MutableMapping[str, Author] = store.table("authors")
+        self.authors: MutableMapping[str, Author] = store.table("authors", Author)
         self.witnessing = store.record("witnessing", Witnessing)
 
     def join(self, frame: Frame) -> tuple[Author, bool]:

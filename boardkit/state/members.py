@@ -47,11 +47,11 @@ def in_order(scopes: Scopes) -> tuple[str, ...]:
 
 class Members:
     def __init__(self, store: Store, report: OnFinding) -> None:
-        self.grants: MutableMapping[str, list[Grant]] = store.table("grants")
-        self._names: MutableMapping[str, NameOwner] = store.table("names")
+        self.grants: MutableMapping[str, list[Grant]] = store.table("grants", list[Grant])
+        self._names: MutableMapping[str, NameOwner] = store.table("names", NameOwner)
         #: The names that each key was granted and still has, the latest last.
-        self._granted: MutableMapping[str, list[str]] = store.table("granted-names")
-        self._clashes: MutableMapping[str, None] = store.table("clashes")
+        self._granted: MutableMapping[str, list[str]] = store.table("granted-names", list[str])
+        self._clashes: MutableMapping[str, None] = store.table("clashes", None)
         self._report = report
 
     def open(self, frame: Frame, access: str) -> None:

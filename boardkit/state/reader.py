@@ -12,7 +12,7 @@ from boardkit.format.merkle import Head
 from boardkit.format.scanner import Damage, Scanner, batches
 from boardkit.format.signatures import Checker, pack_check
 from boardkit.state.entries import AcceptedIds, Entry, entry_tag
-from boardkit.state.findings import Evidence, Finding, OnFinding, cite, finding, who
+from boardkit.state.findings import Evidence, Finding, OnFinding, cite, finding, ignore, who
 from boardkit.state.ledger import Ledger
 from boardkit.state.log import Author, Log
 from boardkit.state.members import Members, Scopes
@@ -33,10 +33,6 @@ class Opening:
     #: Pinned addresses, and how many of them must clear a start. 0 if the board has no guards.
     guards: tuple[str, ...] = ()
     quorum: int = 0
-
-
-def ignore(*_: object) -> None:
-    pass
 
 
 class Reader:
@@ -73,7 +69,6 @@ class Reader:
         self.witnessing, self.tasks = self._log.witnessing, self._ledger.tasks
         #: The id of the first board that the text would have opened, but for the pin.
         self.other_board: str | None = None
-        self.last_size: int | None = None
         self._sendings = Sendings(store, on_finding)
         self._checker = checker or Checker()
         self._waiting: deque[tuple[list[Frame | Damage], Callable[[], bytes]]] = deque()
@@ -175,8 +170,6 @@ class Reader:
     # Section 2: the log.
 
     def _take_frame(self, frame: Frame) -> None:
-        if self.tree.size == self.last_size:
-            return
         if frame.hash in self._log.hashes:
             self._flag("replayed-frame", frame, "is in the log already")
         elif frame.kind == "open":

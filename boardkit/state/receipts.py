@@ -57,12 +57,12 @@ class Receipts:
     def __init__(self, store: Store, report: OnFinding) -> None:
         #: The task's index for each claim that won and was not released, by the claim's tag.
         #: A `done` moves its claim from the first table to the second.
-        self._won: MutableMapping[bytes, bytes] = store.table("claims-won")
+        self._won: MutableMapping[bytes, bytes] = store.table("claims-won", bytes)
         self._with_done = store.packed_table("claims-with-done", TAG_BYTES, INDEX_BYTES)
-        self._first_done: MutableMapping[str, bytes] = store.table("first-done")
-        self.incidents: MutableMapping[str, Incidents] = store.table("incidents")
+        self._first_done: MutableMapping[str, bytes] = store.table("first-done", bytes)
+        self.incidents: MutableMapping[str, Incidents] = store.table("incidents", Incidents)
         #: The claims that won a task which had approvers, and was not approved.
-        self._unapproved: MutableMapping[bytes, None] = store.table("claims-unapproved")
+        self._unapproved: MutableMapping[bytes, None] = store.table("claims-unapproved", None)
         self._report = report
 
     def incidents_of(self, label: str) -> Incidents:

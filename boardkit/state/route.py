@@ -41,6 +41,8 @@ class Route:
     #: None stands for the address that the user gave.
     at: str | None = None
     first: str | None = None
+    #: The number of that place's first line.
+    first_line: int = 1
     #: Between a move and its marker, all text is skipped. Only some of it may hold the marker.
     is_skipping: bool = False
     is_looking: bool = False

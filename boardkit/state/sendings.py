@@ -56,7 +56,9 @@ class Sendings:
     """The entries that have parts still to come."""
 
     def __init__(self, store: Store, report: OnFinding) -> None:
-        self._unfinished: MutableMapping[bytes, Sending | bytes] = store.table("sendings")
+        self._unfinished: MutableMapping[bytes, Sending | bytes] = store.table(
+            "sendings", Sending | bytes
+        )
         self._report = report
 
     def add(self, frame: Frame, author: Author) -> str | None:

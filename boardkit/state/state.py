@@ -6,9 +6,9 @@ from dataclasses import replace
 from boardkit.format.frames import Frame
 from boardkit.format.signatures import Checker
 from boardkit.state.entries import Entry
-from boardkit.state.findings import Finding, OnFinding
+from boardkit.state.findings import Finding, OnFinding, ignore
 from boardkit.state.history import History
-from boardkit.state.reader import Reader, ignore
+from boardkit.state.reader import Reader
 from boardkit.state.store import PackedStore, Store
 from boardkit.state.tasks import TRANSITIONS, Change, Task
 

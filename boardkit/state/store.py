@@ -1,6 +1,6 @@
 """Where the reader keeps its state: in memory here, or in the client's cache on disk."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from typing import Any, Protocol, TypeVar
 
 from boardkit.format.series import Series
@@ -22,28 +22,26 @@ class Lookup(Protocol):
 
 
 class Store:
-    """Hands out containers by name. Values may be changed in place.
+    """Hands out containers by name, each for values of one type. Values may be changed in place.
 
     A record stays the same object for good. A table's value must be looked up again on each use.
     """
 
-    def table(self, name: str) -> MutableMapping[Any, Any]:
+    def table(self, name: str, kind: Any) -> MutableMapping[Any, Any]:
         return {}
 
-    def series(self, name: str) -> Series[Any]:
+    def series(self, name: str, kind: Any) -> Series[Any]:
+        """An item may also be None."""
         return []
 
     def packed_table(self, name: str, key_bytes: int, value_bytes: int) -> Lookup:
-        return self.table(name)
+        return self.table(name, bytes)
 
     def packed_series(self, name: str, item_bytes: int) -> Series[bytes]:
-        return self.series(name)
+        return self.series(name, bytes)
 
-    def entries(self) -> Series[Any]:
-        return self.series("entries")
-
-    def record(self, name: str, make: Callable[[], T]) -> T:
-        return make()
+    def record(self, name: str, kind: type[T]) -> T:
+        return kind()
 
 
 class PackedStore(Store):

@@ -20,8 +20,8 @@ class Thread:
 
 class Threads:
     def __init__(self, store: Store, accepted: AcceptedIds, report: OnFinding) -> None:
-        self.by_label: MutableMapping[str, Thread] = store.table("threads")
-        self._labels = store.series("thread-labels")
+        self.by_label: MutableMapping[str, Thread] = store.table("threads", Thread)
+        self._labels = store.series("thread-labels", str)
         self._accepted = accepted
         self._report = report
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
+from boardkit.format.series import Series
 from boardkit.limits import HISTORY_MEMORY_BYTES
 from boardkit.state.entries import Entry
 from boardkit.state.store import PackedStore
@@ -40,16 +41,16 @@ class Spool:
 
 
 class _Entries(Spool):
-    def append(self, value: tuple[Entry | None, int | None]) -> None:
-        super().append((value[0] and _FIELDS(value[0]), value[1]))
+    def append(self, value: Entry | None) -> None:
+        super().append(value and _FIELDS(value))
 
-    def __getitem__(self, position: int) -> tuple[Entry | None, int | None]:
-        values, previous = super().__getitem__(position)
-        return values and Entry(*values), previous
+    def __getitem__(self, position: int) -> Entry | None:
+        values = super().__getitem__(position)
+        return Entry(*values) if values else None
 
 
 class SpooledStore(PackedStore):
     """Its entries are packed too, since parsed JSON can be many times the size of its text."""
 
-    def entries(self) -> Spool:
-        return _Entries(HISTORY_MEMORY_BYTES)
+    def series(self, name: str, kind: Any) -> Series[Any]:
+        return _Entries(HISTORY_MEMORY_BYTES) if kind is Entry else []

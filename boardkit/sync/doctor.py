@@ -15,7 +15,8 @@ from boardkit.state.store import Store
 from boardkit.sync.adapter import AppendTooLarge, CursorLost
 from boardkit.sync.effects import Flow, Sleep, call
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.read.pages import read_to_tail, text_after
+from boardkit.sync.read.losses import read_whole
+from boardkit.sync.read.pages import text_after
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.read.surroundings import surroundings
 from boardkit.sync.retries import persistently
@@ -104,7 +105,7 @@ def _diagnose(session: Session) -> Flow[Diagnosis]:
         replica = yield from _read_afresh(session)
         found.reachable, found.read_seconds = True, round(session.host.monotonic() - began, 3)
         _describe(session, replica, found)
-        board = replica.place()
+        board = session.place_of(replica)
     except BoardUnreachable as trouble:
         found.problems.append(str(trouble))
     if board.clock_offset_seconds is not None:
@@ -123,16 +124,14 @@ def _diagnose(session: Session) -> Flow[Diagnosis]:
 
 
 def _read_afresh(session: Session) -> Flow[Replica]:
-    """Past the cache, which would hide both the cost of a read and a rewrite."""
-    board, deadline = session.board, session.deadline()
-    replica = Replica(Store(), session.board_id, session.checker, session.places)
+    """The cache would hide both the cost of a read and a rewrite."""
+    replica = session.new_replica(Store())
     try:
-        yield from read_to_tail(replica.place, None, deadline, replica.take)
-        return replica
+        yield from read_whole(session, replica)
     except CursorLost:
-        raise BoardUnreachable(f"{board.shown} changed during the read", "Try again.") from None
-    finally:
-        session.checker.rest()
+        shown = session.board.shown
+        raise BoardUnreachable(f"{shown} changed during the read", "Try again.") from None
+    return replica
 
 
 def _describe(session: Session, replica: Replica, found: Diagnosis) -> None:

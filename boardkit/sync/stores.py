@@ -134,6 +134,10 @@ class Bookmark:
     route: Route
 
 
+class CacheLost(StorageError):
+    """A lookup has found the cache damaged. `catch_up.past_a_lost_cache` reads the board again."""
+
+
 class Cache:
     """Verified state, so that the next client reads only what is new. This one keeps nothing."""
 

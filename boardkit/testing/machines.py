@@ -154,9 +154,9 @@ class Machine:
             return Session(
                 Places(connection),
                 self.process,
-                lambda: self._identity,
-                lambda: outbox,
                 notebook,
+                signer=lambda: self._identity,
+                outbox=lambda: outbox,
                 checker=world.checker,
                 pinned=pinned,
                 timeout=world.timeout,

@@ -35,7 +35,8 @@ def announce(session: Session, hold: LeaseState) -> Flow[list[SeenStart]]:
     answers = yield from ask_guards(session, lambda guard: _announce_on(guard, start))
     while True:
         rivals = [
-            list(unanswered_starts(session, guard, label, hold.claim)) for guard in answers.worked
+            list(unanswered_starts(session, guard, label, (session.key, hold.claim)))
+            for guard in answers.worked
         ]
         cleared = rivals.count([])
         if cleared >= quorum:
@@ -50,7 +51,7 @@ def announce(session: Session, hold: LeaseState) -> Flow[list[SeenStart]]:
     yield from in_background(session, end(session, hold, "release", not_before=not_before))
     raise BoardUnreachable(
         f"task {quoted(label)} was not started, as fewer than {quorum} of its guards took the"
-        f" announcement: {'; '.join(answers.troubles.values())}",
+        f" announcement: {'; '.join(map(str, answers.troubles.values()))}",
         f"It is queued again from {not_before}.",
     )
 

@@ -183,7 +183,7 @@ def _decide(session: Session, pending: OpenClaim) -> Flow[LeaseState | None]:
         if pending.race and not elsewhere:
             elsewhere = yield from pending.race.may_have_started(session, hold.task)
             why = "the board showed this claim late, ahead of a rival that may have started"
-    claims.onlookers.pop(receipt.id, None)
+    session.reading.claimants.pop(receipt.id, None)
     if hold and elsewhere:
         yield from stand_down(session, hold, elsewhere, why)
     return hold

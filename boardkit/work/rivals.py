@@ -9,7 +9,7 @@ from boardkit.state.tasks import Task
 from boardkit.sync.adapter import Board, CursorLost
 from boardkit.sync.effects import Flow, Host, Sleep
 from boardkit.sync.read.catch_up import catch_up
-from boardkit.sync.read.pages import Look, look
+from boardkit.sync.read.pages import Sighting, look
 from boardkit.sync.session import Session
 
 _LOOKS_PER_SETTLE = 5
@@ -45,7 +45,7 @@ class Race:
         self.board, self.clear_at = session.board, -math.inf
         if not self.board.settle:
             return
-        began, session.claims.onlookers[self.claim] = self.host.monotonic(), self.see
+        began, session.reading.claimants[self.claim] = self.host.monotonic(), self.see
         with suppress(CursorLost):
             seen = yield from look(session.board, session.replica.cursor, session.deadline())
             if seen.page.at_tail:
@@ -63,7 +63,7 @@ class Race:
     def _is_awaited(self, board: Board) -> bool:
         return self.shown_at is None and self.host.monotonic() - self.clear_at < board.settle
 
-    def see(self, seen: Look) -> None:
+    def see(self, seen: Sighting) -> None:
         # Of two copies, the one that showed last may be the one that wins.
         if self.shown_at is None or seen.ids.count(self.claim) > 1:
             self.shown.update(seen.ids)

@@ -138,7 +138,7 @@ def _summarise(markdown: str) -> None:
 
 def follow(auditor: "Auditor", as_json: bool) -> "Report":
     """Until it is told to stop, or nobody is reading. Returns the latest verdict."""
-    from boardkit.audit.follow import Follower
+    from boardkit.audit.follow import FindingsFeed
     from boardkit.views.as_json import finding_object, inert_json
     from boardkit.views.text import finding_lines
 
@@ -150,7 +150,7 @@ def follow(auditor: "Auditor", as_json: bool) -> "Report":
         if not say(text):
             raise KeyboardInterrupt
 
-    follower = Follower(auditor, show, lambda text: hint(f"boardkit: {one_line(text)}"))
+    follower = FindingsFeed(auditor, show, lambda text: hint(f"boardkit: {one_line(text)}"))
     with suppress(KeyboardInterrupt, Interrupted):
         follower.run()
     if follower.report is None:

@@ -101,7 +101,7 @@ def followed(first, *later):
 
     auditor.advance = change_and_advance
     with pytest.raises(KeyboardInterrupt):
-        follow.Follower(auditor, lambda each: codes.append(each.code), print).run()
+        follow.FindingsFeed(auditor, lambda each: codes.append(each.code), print).run()
     return codes
 
 

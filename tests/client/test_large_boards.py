@@ -8,8 +8,7 @@ import pytest
 
 from boardkit.format import scanner
 from boardkit.storage.cache import database, rows
-from boardkit.sync import session
-from boardkit.sync.read import progress
+from boardkit.sync.read import follower, progress
 from support.walls import Wall
 
 
@@ -46,9 +45,9 @@ def test_a_read_of_a_rare_kind_loads_few_entries(board_file, connect, monkeypatc
     first = connect(board_file)
     first.read(last=1)
     first.close()
-    loaded, history = [], database._Database.history
+    loaded, items = [], database._Database.items
     monkeypatch.setattr(
-        database._Database, "history", lambda *given: loaded.append(given[1]) or history(*given)
+        database._Database, "items", lambda *given: loaded.append(given[1]) or items(*given)
     )
     assert len(connect(board_file).read(kind="post", **options)) == 2
     assert loaded.count("entries") == 2
@@ -57,7 +56,7 @@ def test_a_read_of_a_rare_kind_loads_few_entries(board_file, connect, monkeypatc
 @pytest.mark.parametrize("remembered", [0, 10_000])
 def test_what_a_client_has_saved_still_counts(board_file, connect, wall, monkeypatch, remembered):
     monkeypatch.setattr(rows, "_KEYS_REMEMBERED", remembered)
-    monkeypatch.setattr(session, "_SAVE_EVERY_FRAMES", 0)
+    monkeypatch.setattr(follower, "_SAVE_EVERY_FRAMES", 0)
     board = connect(board_file)
     size = len(board.read())
     wall.junk(wall.lines[8])
@@ -74,7 +73,7 @@ def test_only_a_slow_read_tells_its_progress(
 ):
     monkeypatch.setattr(scanner, "_BATCH_BYTES", 20_000)
     clock = count(0, seconds_a_batch).__next__
-    monkeypatch.setattr(session, "Progress", lambda _: progress.Progress(clock))
+    monkeypatch.setattr(follower, "Progress", lambda _: progress.Progress(clock))
     with caplog.at_level(logging.INFO, "boardkit.progress"):
         connect(board_file).read(last=1)
     assert ("frames verified so far" in caplog.text) == is_told

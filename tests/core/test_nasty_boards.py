@@ -25,10 +25,10 @@ class KeptStore(Store):
     def __init__(self, tables, others):
         self.tables, self.others = tables, others
 
-    def table(self, name):
+    def table(self, name, kind):
         return self.tables.setdefault(name, {})
 
-    def series(self, name):
+    def series(self, name, kind):
         return self.others.setdefault(name, [])
 
     def record(self, name, make):

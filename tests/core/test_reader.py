@@ -65,7 +65,7 @@ def test_the_reader_stays_within_its_lookahead_of_the_source():
 
 def test_the_reader_keeps_its_state_in_the_store_that_it_is_given():
     class Lasting(Store):
-        def series(self, name):
+        def series(self, name, kind):
             return lists.setdefault(name, [])
 
     lists = {}

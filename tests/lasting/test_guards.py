@@ -421,4 +421,4 @@ def test_a_restore_in_the_middle_of_verify_gives_no_verdict(quirky, board_url, c
     newer = iter([quirky.data])
     quirky.shown = lambda: next(newer, backup)
     with pytest.raises(BoardUnreachable, match="during the read"):
-        verify(board.url)
+        verify(board.url, timeout=1)

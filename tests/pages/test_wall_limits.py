@@ -13,8 +13,7 @@ from boardkit.server.service import BoardService
 from boardkit.server.settings import Settings
 from boardkit.server.stores import open_database
 from boardkit.server.stores.store import Store
-from boardkit.server.wall import serving
-from boardkit.state.reader import Reader
+from boardkit.server.wall import serving, state
 from support.walls import Wall
 
 WALL = Wall()
@@ -25,8 +24,10 @@ for number in range(11):
 @pytest.fixture
 def fed(monkeypatch):
     """All the text that any reader has been given."""
-    pieces, feed = [], Reader.feed
-    monkeypatch.setattr(Reader, "feed", lambda self, text: (pieces.append(text), feed(self, text)))
+    pieces, heed = [], state.Wall.heed_text
+    monkeypatch.setattr(
+        state.Wall, "heed_text", lambda *given: (pieces.append(given[1]), heed(*given))
+    )
     monkeypatch.setattr(limits, "SERVER_PAGE_BYTES", 1500)
     monkeypatch.setattr(serving, "_PATIENCE_SECONDS", 600)
     return pieces

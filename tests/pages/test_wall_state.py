@@ -12,8 +12,8 @@ def read(data, piece_bytes):
     for start in range(0, len(data), piece_bytes):
         body = data[start : start + piece_bytes]
         page = Page(None, wall.offset, wall.offset.after(body), body)
-        wall.take(page)
-        wall.take(page)
+        wall.add(page)
+        wall.add(page)
     return wall
 
 

@@ -86,7 +86,7 @@ class HeldHeads:
 
 def mismatch(code: str, checkpoint: Checkpoint, source: str, scan: Scan) -> Finding | None:
     """The finding, unless the board extends the checkpoint. It carries both sides' signed text."""
-    board, tree, head = scan.reader.opening.board, scan.reader.tree, checkpoint.head
+    board, tree, head = scan.opening.board, scan.tree, checkpoint.head
     if board != checkpoint.board:
         here = f"is board {board}" if board else "opens no such board"
         fault = f"is of board {checkpoint.board}, and this text {here}"

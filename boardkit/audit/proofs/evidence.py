@@ -114,7 +114,7 @@ def _write_new(folder: Path, text: IO[bytes], contents: dict[str, str]) -> None:
 
 def _of_one_task(label: str, signed: list[_Signed], auditor: Auditor) -> list[_Signed]:
     """Its entries and its steps'. A receipt is evidence even if nobody added its task."""
-    state = auditor.scan.reader
+    state = auditor.scan
     labels = (
         {label, *(each.label for each in state.family(state.tasks[label]))}
         if label in state.tasks

@@ -262,7 +262,7 @@ def prove(auditor: Auditor, reference: str, identity: Identity) -> tuple[str, En
     entry, frames = finder.only()
     if not entry.agrees or entry.seen > frames[0][0]:
         raise Refused(f"entry {entry.index} was signed over another history than this board's")
-    prover = Prover(auditor.scan.reader.leaves())
+    prover = Prover(auditor.scan.leaves())
     text = write_receipt(checkpoint, prover, finder.opening[0][1], frames)
     if len(text) > RECEIPT_FILE_BYTES:
         raise Refused(f"the receipt would be over the limit of {RECEIPT_FILE_BYTES:,} bytes")

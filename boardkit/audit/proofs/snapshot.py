@@ -1,16 +1,17 @@
 """Save a board's text, so that it verifies offline to the same verdict."""
 
 import shutil
+import weakref
 from contextlib import closing
 from tempfile import TemporaryFile
 from typing import IO
 
-from boardkit.audit.source import RECEIPT_MARK, BoardText
+from boardkit.audit.scan import Scan, Watch
+from boardkit.audit.source import RECEIPT_MARK
 from boardkit.boards.extract.documents import SAMPLE_BYTES, is_plain
-from boardkit.client.parallel import ParallelChecker
 from boardkit.errors import InvalidInput
 from boardkit.state.route import Relocation
-from boardkit.state.state import State
+from boardkit.sync.read.follower import Follower
 from boardkit.sync.read.places import Places
 
 # On the text's first line, so that no line's number changes, and longer than any reader sniffs.
@@ -24,24 +25,13 @@ def save_text(
 
     An `archive` ends at the last move, so that whoever reads it goes on at the present place.
     """
-    checker = ParallelChecker()
-    reader = State(pinned, checker=checker)
-    with closing(_Copy()) as copy:
-
-        def leave() -> None:
-            route = reader.route
-            copy.cut_after(route.moves[-1] if route.is_skipping else None)
-
-        try:
-            BoardText(places, reader, timeout).read_on(on_text=copy.file.write, on_leaving=leave)
-        finally:
-            checker.rest()
-        if archive and not reader.route.moves:
+    with closing(Watch(places, pinned, timeout, _Copy).read()) as copy:
+        if archive and not copy.route.moves:
             raise InvalidInput(
                 "this board has never moved, so it has no archive", "Omit --archive."
             )
         if archive:
-            copy.cut_after(reader.route.moves[-1], from_the_start=True)
+            copy.cut_after(copy.route.moves[-1], from_the_start=True)
         size = copy.file.tell()
         copy.file.seek(0)
         start = copy.file.read(SAMPLE_BYTES)
@@ -52,11 +42,21 @@ def save_text(
         return size
 
 
-class _Copy:
-    def __init__(self) -> None:
+class _Copy(Scan):
+    def __init__(self, watch: Follower) -> None:
+        super().__init__(watch)
+        self.keeps_history = False
         self.file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
         #: Where the place that is being read begins: its offset, and its first line.
         self._begins = (0, 1)
+
+    def heed_text(self, piece: bytes) -> None:
+        self.file.write(piece)
+
+    def leave_place(self) -> None:
+        super().leave_place()
+        self.cut_after(self.route.moves[-1] if self.route.is_skipping else None)
 
     def cut_after(self, move: Relocation | None, from_the_start: bool = False) -> None:
         """With no move, the text so far only led back to an earlier place, and all of it goes."""

@@ -13,7 +13,7 @@ from boardkit.audit.proofs.checkpoints import (
     refuse_to_sign,
     sign_checkpoint,
 )
-from boardkit.audit.scan import Scan
+from boardkit.audit.scan import Scan, Watch
 from boardkit.audit.source import open_source
 from boardkit.audit.trust import Membership, Signers
 from boardkit.boards.address import parse_address
@@ -28,6 +28,7 @@ from boardkit.state.entries import Entry
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.follower import Follower
 from boardkit.sync.session import Session
 from boardkit.sync.signed import Receipt
 from boardkit.sync.write.delivery import Delivery, send_unsaved
@@ -108,8 +109,12 @@ class WitnessBoard:
         board, pinned = open_source(address, None, BoardOptions(token=token))
         self._shown = board.home.shown
         self._posted: dict[str, _Posted] = {}
-        self._scan = Scan(board, pinned, timeout, on_entry=self._observe)
-        self._scan.read_on()
+        self._scan = Watch(board, pinned, timeout, self._begin).read()
+
+    def _begin(self, watch: Follower) -> Scan:
+        scan = Scan(watch, on_entry=self._observe)
+        scan.keeps_history = False
+        return scan
 
     def _observe(self, entry: Entry) -> None:
         text = entry.payload.text
@@ -118,9 +123,9 @@ class WitnessBoard:
                 self._posted[text] = _Posted(parse_saved_checkpoint(text), entry.at_ms)
 
     def judge(self, scan: Scan, outcomes: Outcomes) -> None:
-        board = scan.reader.opening.board
+        board = scan.opening.board
         is_trusted = self._trust(scan)
-        elsewhere = self._scan.reader.opening.board != board
+        elsewhere = self._scan.opening.board != board
         trusted, strangers, held = 0, 0, 0
         for posted in self._posted.values():
             checkpoint = posted.checkpoint
@@ -151,11 +156,11 @@ class WitnessBoard:
         """Anyone can sign a checkpoint, to accuse an honest board or to cover for a lying one."""
         if signers := self._signers:
             return lambda key, at_ms: signers.allow(key, at_ms, at_ms)
-        here, there = Membership(scan.reader), Membership(self._scan.reader)
+        here, there = Membership(scan), Membership(self._scan)
         return lambda key, _: self._trust_anyone or key in here or key in there
 
     def _doubts(self, strangers: int) -> list[str]:
-        reader, doubts = self._scan.reader, []
+        reader, doubts = self._scan, []
         if strangers:
             doubts.append(
                 f"That nobody was shown another board: on {self._shown}, {strangers:,} of the"

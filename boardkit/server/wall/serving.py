@@ -104,7 +104,7 @@ class WallPages:
             except Refusal:  # The database was restored, and no longer has this wall's text.
                 self._walls.pop(board.name, None)
                 raise busy("This board's history has changed; try again.") from None
-            await self._apart(partial(wall.take, page))
+            await self._apart(partial(wall.add, page))
             self._make_room()
             if wall.offset.position >= board.tail.position or time.monotonic() > give_up:
                 break

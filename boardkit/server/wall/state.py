@@ -3,16 +3,17 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from boardkit.client.driver import SystemHost
+from boardkit.client.driver import Driver, SystemHost
 from boardkit.limits import SHOWN_POST_CHARS
-from boardkit.server.model import Page
+from boardkit.server.model import Page as StoredPage
 from boardkit.server.offsets import START
 from boardkit.server.wall.posts import Posts
 from boardkit.server.wall.unsigned import UnsignedText
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
-from boardkit.state.state import State
 from boardkit.storage.spool import SpooledStore
+from boardkit.sync.adapter import Page
+from boardkit.sync.read.replica import Replica
 
 _FINDINGS_PER_CODE = 20
 # About a millisecond of parsing, which is the longest that the event loop then waits for the GIL.
@@ -36,45 +37,45 @@ class Group:
             self.first.append(finding)
 
 
-class Wall:
-    """Its methods are for one thread."""
+class Wall(Replica):
+    """It never leaves its place, whatever the board's text says. Its methods are for one thread."""
 
     def __init__(self) -> None:
+        super().__init__(None, SpooledStore(), on_finding=self._on_finding, on_entry=self._show)
+        self.is_copy = False  # Anyone may paste a marker here.
         self.offset = START
         self.unsigned = UnsignedText()
-        self.reader = State(
-            on_finding=self._on_finding, on_entry=self._on_entry, store=SpooledStore()
-        )
-        self.reader.is_copy = False  # Anyone may paste a marker here.
-        self.posts = Posts(self.reader)
+        self.posts = Posts(self)
         self._groups: dict[str, Group] = {}
 
-    def take(self, page: Page) -> None:
+    def add(self, stored: StoredPage) -> None:
         # Two requests may have fetched the same page.
-        if page.start != self.offset:
-            return
-        for start in range(0, len(page.body), _SLICE_BYTES):
-            data = page.body[start : start + _SLICE_BYTES]
-            self.reader.feed(data)
-            self.unsigned.feed(data, self.reader.scanner)
-            time.sleep(0)  # Lets go of the GIL, even in text with no signature to check.
-        self.offset = page.end
+        if stored.start == self.offset:
+            starts = range(0, len(stored.body), _SLICE_BYTES)
+            Driver().run(
+                self.take(Page((stored.body[at : at + _SLICE_BYTES] for at in starts), None))
+            )
+            self.offset = stored.end
+
+    def heed_text(self, piece: bytes) -> None:
+        self.unsigned.feed(piece, self.scanner)
+        time.sleep(0)  # Lets go of the GIL, even in text with no signature to check.
 
     def findings(self, as_it_ends: bool) -> list[Group]:
         """Errors first. The findings about the text's end mean nothing in the middle of it."""
         groups = {code: replace(each, first=each.first[:]) for code, each in self._groups.items()}
         if as_it_ends:
-            for finding in self.reader.standing_findings(SystemHost().now_ms()):
+            for finding in self.standing_findings(SystemHost().now_ms()):
                 groups.setdefault(finding.code, Group()).add(finding)
-        self.reader.locate(each for group in groups.values() for each in group.first)
+        self.locate(each for group in groups.values() for each in group.first)
         return sorted(groups.values(), key=lambda each: _SEVERITIES.index(each.first[0].severity))
 
     def _on_finding(self, finding: Finding) -> None:
         self._groups.setdefault(finding.code, Group()).add(finding)
 
-    def _on_entry(self, entry: Entry) -> None:
+    def _show(self, entry: Entry) -> None:
         if entry.kind == "post":
             self.posts.add(entry)
         elif entry.kind in ("renew", "release") and entry.effective:
             # No rule reads a checkpoint, and parsed JSON can be many times the size of its text.
-            self.reader.tasks[entry.body["task"]].checkpoint = None
+            self.tasks[entry.body["task"]].checkpoint = None

@@ -35,7 +35,7 @@ class Place(NamedTuple):
 
 
 def render(wall: Wall, view: View, place: Place) -> str:
-    reader = wall.reader
+    reader = wall
     whole = wall.offset.position >= place.size_bytes
     move = reader.route.moves[-1] if reader.route.moves else None
     # This place cannot know how things went on, so its clock stops at the move.
@@ -94,7 +94,7 @@ def render(wall: Wall, view: View, place: Place) -> str:
 
 def attachment(wall: Wall, index: int) -> tuple[str, bytes]:
     """The name under which to save a post's file, and its content."""
-    file = wall.reader.history[index].payload.file if index in wall.posts.by_index else None
+    file = wall.history[index].payload.file if index in wall.posts.by_index else None
     content = values.file_bytes(file) if file else None
     if not file or content is None:
         raise Refusal(404, "This wall has no post with that number and a file that can be read.")
@@ -115,7 +115,7 @@ def _with_tab(wall: Wall, tasks: Mapping[str, str], view: View, whole: bool) -> 
         if is_missing:
             return replace(view, thread=0, post=0, task=None)
     if view.post:
-        thread = wall.reader.threads.by_label[posts.by_index[view.post].thread]
+        thread = wall.threads.by_label[posts.by_index[view.post].thread]
         return replace(view, thread=thread.number, search="")
     return replace(view, tab=view.tab or ("tasks" if tasks and not posts.by_index else "latest"))
 
@@ -123,7 +123,7 @@ def _with_tab(wall: Wall, tasks: Mapping[str, str], view: View, whole: bool) -> 
 def _rows(wall: Wall, tasks: Tasks, view: View) -> Sequence[Any]:
     wanted = view.search.lower()
     if view.task is not None:
-        return [each.index for each in wall.reader.history.of_task(view.task)][::-1]
+        return [each.index for each in wall.history.of_task(view.task)][::-1]
     if view.tab == "tasks":
         return tasks.listed(view.status, wanted)
     if view.tab == "authors":
@@ -136,7 +136,7 @@ def _rows(wall: Wall, tasks: Tasks, view: View) -> Sequence[Any]:
         )
         return [post for post in posts if not wanted or wanted in _search_text(wall, post)]
     oldest_first: Mapping[str | None, Any] = {
-        "threads": wall.reader.threads.by_label.values(),
+        "threads": wall.threads.by_label.values(),
         "unsigned": wall.unsigned.passages(),
     }
     return list(reversed(oldest_first.get(view.tab, ())))
@@ -144,12 +144,12 @@ def _rows(wall: Wall, tasks: Tasks, view: View) -> Sequence[Any]:
 
 def _keys(wall: Wall) -> list[str]:
     """Each key that has written, or that a grant names."""
-    keys = dict.fromkeys([*wall.reader.authors, *wall.reader.members.grants])
+    keys = dict.fromkeys([*wall.authors, *wall.members.grants])
     return [key for key in keys if key != EVERYONE]
 
 
 def _search_text(wall: Wall, post: Post) -> str:
-    entry = wall.reader.named(wall.reader.history[post.index])
+    entry = wall.named(wall.history[post.index])
     said = entry.payload
     parts = (
         post.thread,

@@ -8,7 +8,6 @@ import logging
 import os
 import shutil
 import sqlite3
-import sys
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -17,20 +16,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from boardkit.errors import StorageError
 from boardkit.format.merkle import EMPTY_HEAD, Head, Tree
 from boardkit.state.store import Store
-from boardkit.storage.cache.frozen import freeze, thaw
-from boardkit.storage.cache.rows import LazyStore, Refill, Row
+from boardkit.storage.cache.codec import Codec
+from boardkit.storage.cache.rows import LazyStore, Row
 from boardkit.storage.files import make_private_folder
 from boardkit.sync.effects import Flow, call
-from boardkit.sync.stores import Bookmark, Cache
+from boardkit.sync.stores import Bookmark, Cache, CacheLost
 from boardkit.version import __version__
 
 logger = logging.getLogger("boardkit")
 
-# Values are pickled classes of this very program, so each version has a cache of its own.
-VERSION = f"10-{__version__}-py{sys.version_info[0]}.{sys.version_info[1]}"
+# Rows follow the fields of this very program's classes, so each version has a cache of its own.
+VERSION = f"11-{__version__}"
+_BOOKMARK = Codec(Bookmark)
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS identity (only INTEGER PRIMARY KEY, token BLOB);
 CREATE TABLE IF NOT EXISTS heads (size INTEGER PRIMARY KEY, root TEXT, bookmark BLOB);
@@ -68,7 +67,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Database:
-    """One cache file. It is `lost` once it is found damaged, or replaced by another."""
+    """One cache file. It is `lost` once it could not be read, or was replaced by another."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -87,9 +86,20 @@ class _Database:
                 code = getattr(error, "sqlite_errorname", "")
                 if isinstance(error, ValueError) or code.startswith(_DAMAGE):
                     self.discard()
-                raise StorageError(
+                raise CacheLost(
                     f"cannot use the cache in {self.folder}: {error}", "Try again."
                 ) from None
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """Whatever kept a value from its reader, that reader's state is no longer whole."""
+        try:
+            with self.connected() as connection:
+                yield connection
+        except CacheLost:
+            self.close()
+            self.lost = True
+            raise
 
     def _connect(self) -> sqlite3.Connection:
         if self.lost:
@@ -116,24 +126,25 @@ class _Database:
         self._connection, self._token = connection, token
         return connection
 
-    def value(self, name: str, key: Any, size: int) -> tuple[Any, bytes] | None:
-        with self.connected() as connection:
+    def value(self, name: str, key: Any, size: int, codec: Codec) -> tuple[Any, bytes] | None:
+        with self._reading() as connection:
             row = connection.execute(
                 "SELECT value FROM rows WHERE name = ? AND key = ? AND size <= ?"
                 " ORDER BY size DESC LIMIT 1",
                 (name, key, size),
             ).fetchone()
-            return None if row is None or row[0] is None else (thaw(row[0]), row[0])
+            return None if row is None or row[0] is None else (codec.decode(row[0]), row[0])
 
-    def history(self, name: str, key: Any, size: int) -> list[Any]:
-        with self.connected() as connection:
+    def items(self, name: str, block: int, size: int, codec: Codec) -> dict[int, Any]:
+        with self._reading() as connection:
             rows = connection.execute(
-                "SELECT value FROM rows WHERE name = ? AND key = ? AND size <= ?", (name, key, size)
+                "SELECT value FROM rows WHERE name = ? AND key = ? AND size <= ?",
+                (name, block, size),
             )
-            return [thaw(frozen) for [frozen] in rows]
+            return {at: item for [run] in rows for at, item in codec.decode_run(run).items()}
 
     def keys(self, name: str, size: int) -> list[Any]:
-        with self.connected() as connection:
+        with self._reading() as connection:
             rows = connection.execute(
                 "SELECT key, value IS NOT NULL, max(size) FROM rows WHERE name = ? AND size <= ?"
                 " GROUP BY key",
@@ -157,30 +168,25 @@ class DiskCache(Cache):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._databases: dict[str, _Database] = {}
-        #: How to get back what turns out to be damaged. Without it, that is a `StorageError`.
-        self.refill: Refill | None = None
 
     def load(self, board: str) -> tuple[Store, Bookmark] | None:
         database = self._database(board)
-        with suppress(StorageError), database.connected() as connection:
+        with suppress(CacheLost), database.connected() as connection:
             latest = connection.execute(
                 "SELECT size, root, bookmark FROM heads ORDER BY size DESC LIMIT 1"
             ).fetchone()
             if latest:
-                return LazyStore(database, Head(*latest[:2]), self._refill), thaw(latest[2])
+                return LazyStore(database, Head(*latest[:2])), _BOOKMARK.decode(latest[2])
         return None
 
     def blank(self) -> Store:
-        return LazyStore(None, EMPTY_HEAD, self._refill)
-
-    def _refill(self, store: Store, head: Head) -> bool:
-        return self.refill is not None and self.refill(store, head)
+        return LazyStore(None, EMPTY_HEAD)
 
     def is_intact(self, store: Store) -> bool:
         database = store.rows if isinstance(store, LazyStore) else None
         if not isinstance(database, _Database):
             return True
-        with suppress(StorageError), database.connected():
+        with suppress(CacheLost), database.connected():
             return True
         return False
 
@@ -201,7 +207,7 @@ class DiskCache(Cache):
         try:
             if (yield from call(write, shielded=True)):
                 store.rebase(database, head)
-        except StorageError as trouble:
+        except CacheLost as trouble:
             logger.info("%s", trouble)
 
     def discard(self) -> None:
@@ -225,7 +231,7 @@ def _is_same_branch(connection: sqlite3.Connection, database: _Database, tree: T
     row = connection.execute("SELECT size, root FROM heads ORDER BY size DESC LIMIT 1").fetchone()
     if row is None or row[0] <= tree.size:
         return row is None or tree.extends(Head(*row))
-    return Tree(LazyStore(database, Head(*row)).series("peaks")).extends(tree.head())
+    return Tree(LazyStore(database, Head(*row)).series("peaks", bytes)).extends(tree.head())
 
 
 def _insert(
@@ -236,6 +242,7 @@ def _insert(
         places = ", ".join([f"(?, ?, {head.size}, ?)"] * len(rows))
         connection.execute(f"INSERT OR IGNORE INTO rows VALUES {places}", list(chain(*rows)))
     connection.execute(
-        "INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", (head.size, head.root, freeze(bookmark))
+        "INSERT OR REPLACE INTO heads VALUES (?, ?, ?)",
+        (head.size, head.root, _BOOKMARK.encode(bookmark)),
     )
     connection.execute("DELETE FROM heads WHERE size < (SELECT max(size) FROM heads)")

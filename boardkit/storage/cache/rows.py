@@ -1,34 +1,33 @@
 """The reader's containers, filled from stored rows only as they are used."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
-from boardkit.errors import StorageError
-from boardkit.format.merkle import EMPTY_HEAD, Head
+from boardkit.format.merkle import Head
 from boardkit.state.store import Store
-from boardkit.storage.cache.frozen import freeze
+from boardkit.storage.cache.codec import Codec
 
 T = TypeVar("T")
-#: A container's name, a key, and the frozen value, which is None where the key was deleted.
+#: A container's name, a key, and the encoded value, which is None where the key was deleted.
 Row = tuple[str, Any, bytes | None]
-#: Fills a blank store with the state at a head, and says whether it could.
-Refill = Callable[[Store, Head], bool]
+
 _ABSENT = object()
-_RECORDS = ""
 # The most items of a series in one row. To read one of them costs reading all. This many hashes
 # stay within the 1,000 bytes past which SQLite gives a row another page.
-_BLOCK_ITEMS = 24
+_BLOCK_ITEMS = 20
 # The most keys that a table remembers having stored, at about 100 bytes each.
 _KEYS_REMEMBERED = 250_000
 
 
 class Rows(Protocol):
-    def value(self, name: str, key: Any, size: int) -> tuple[Any, bytes] | None:
-        """The value as of a log size, thawed and frozen."""
+    """Each method raises `CacheLost` if the rows cannot be read."""
 
-    def history(self, name: str, key: Any, size: int) -> list[Any]:
-        """Every value that was stored up to a log size, thawed."""
+    def value(self, name: str, key: Any, size: int, codec: Codec) -> tuple[Any, bytes] | None:
+        """The value as of a log size, decoded and as it is stored."""
+
+    def items(self, name: str, block: int, size: int, codec: Codec) -> dict[int, Any]:
+        """One block of a series as of a log size, by position."""
 
     def keys(self, name: str, size: int) -> list[Any]: ...
 
@@ -50,8 +49,8 @@ def _from_column(key: Any) -> Any:
 
 
 class _Table(MutableMapping[Any, Any]):
-    def __init__(self, store: "LazyStore", name: str) -> None:
-        self._store, self._name = store, name
+    def __init__(self, store: "LazyStore", name: str, kind: Any) -> None:
+        self._store, self._name, self._codec = store, name, Codec(kind)
         self._values: dict[Any, Any] = {}
         #: How each value was when it was loaded. A change in place shows against this.
         self._loaded: dict[Any, bytes | None] = {}
@@ -78,11 +77,8 @@ class _Table(MutableMapping[Any, Any]):
 
     def _load(self, key: Any) -> Any:
         if rows := self._store.rows:
-            try:
-                found = rows.value(self._name, _to_column(key), self._store.head.size)
-                self._values[key], self._loaded[key] = found or (_ABSENT, None)
-            except StorageError as damage:
-                self._store.recover(damage)
+            found = rows.value(self._name, _to_column(key), self._store.head.size, self._codec)
+            self._values[key], self._loaded[key] = found or (_ABSENT, None)
         return self._values.get(key, _ABSENT)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -96,11 +92,8 @@ class _Table(MutableMapping[Any, Any]):
         self[key] = _ABSENT
 
     def __iter__(self) -> Iterator[Any]:
-        rows, stored = self._store.rows, []
-        try:
-            stored = rows.keys(self._name, self._store.head.size) if rows else []
-        except StorageError as damage:
-            self._store.recover(damage)
+        rows = self._store.rows
+        stored = rows.keys(self._name, self._store.head.size) if rows else []
         every = dict.fromkeys(map(_from_column, stored)) | self._values
         return (key for key, value in every.items() if value is not _ABSENT)
 
@@ -111,14 +104,10 @@ class _Table(MutableMapping[Any, Any]):
         """In the order of their keys, in which SQLite takes them fastest."""
         changed = {}
         for key, value in self._values.items():
-            frozen = None if value is _ABSENT else freeze(value)
-            if frozen != self._loaded.get(key, _ABSENT):
-                changed[key] = frozen
+            encoded = None if value is _ABSENT else self._codec.encode(value)
+            if encoded != self._loaded.get(key, _ABSENT):
+                changed[key] = encoded
         return [(self._name, _to_column(key), changed[key]) for key in sorted(changed)]
-
-    def underlay(self, older: "_Table") -> None:
-        """Hold in memory what was stored. All of it now counts as a change."""
-        self._values, self._loaded = older._values | self._values, {}
 
     def unload(self) -> None:
         if self._stored_keys is not None:
@@ -131,10 +120,11 @@ class _Table(MutableMapping[Any, Any]):
 class _Series:
     """Stored in blocks. Each save adds a row to a block, with only the items that are new."""
 
-    def __init__(self, store: "LazyStore", name: str) -> None:
-        self._store, self._name = store, name
+    def __init__(self, store: "LazyStore", name: str, kind: Any) -> None:
+        self._store, self._name, self._codec = store, name, Codec(kind)
         self._items: dict[int, Any] = {}
-        self._length = store.record(f"length of {name}", lambda: [0])
+        self._length = store.record(f"length of {name}", list[int])
+        self._length[:] = self._length or [0]
         self._stored = self._length[0] if store.rows else 0
 
     def append(self, value: Any) -> None:
@@ -143,26 +133,20 @@ class _Series:
 
     def __getitem__(self, position: int) -> Any:
         if position not in self._items and (rows := self._store.rows):
-            try:
-                block = position // _BLOCK_ITEMS
-                for items in rows.history(self._name, block, self._store.head.size):
-                    self._items.update(items)
-            except StorageError as damage:
-                self._store.recover(damage)
+            block, size = position // _BLOCK_ITEMS, self._store.head.size
+            self._items.update(rows.items(self._name, block, size, self._codec))
         return self._items[position]
 
     def __len__(self) -> int:
         return self._length[0]
 
     def changes(self) -> list[Row]:
-        blocks = groupby(range(self._stored, len(self)), lambda at: at // _BLOCK_ITEMS)
-        return [
-            (self._name, block, freeze({at: self._items[at] for at in positions}))
-            for block, positions in blocks
-        ]
-
-    def underlay(self, older: "_Series") -> None:
-        self._items, self._stored = older._items | self._items, 0
+        rows: list[Row] = []
+        for block, run in groupby(range(self._stored, len(self)), lambda at: at // _BLOCK_ITEMS):
+            positions = list(run)
+            items = [self._items[at] for at in positions]
+            rows.append((self._name, block, self._codec.encode_run(positions[0], items)))
+        return rows
 
     def unload(self) -> None:
         self._items, self._stored = {}, len(self)
@@ -171,43 +155,31 @@ class _Series:
 class LazyStore(Store):
     """The state as of `head` in `rows`, with what has changed since kept in memory."""
 
-    def __init__(self, rows: Rows | None, head: Head, refill: Refill | None = None) -> None:
-        self.rows, self.head, self._refill = rows, head, refill
-        self._tables: dict[str, _Table] = {}
-        self._series: dict[str, _Series] = {}
-        self._records = _Table(self, _RECORDS)
+    def __init__(self, rows: Rows | None, head: Head) -> None:
+        self.rows, self.head = rows, head
+        self._containers: list[_Table | _Series] = []
+        #: Each holds one record, which is never unloaded.
+        self._records: list[_Table] = []
 
-    def table(self, name: str) -> _Table:
-        return self._tables.setdefault(name, _Table(self, name))
+    def table(self, name: str, kind: Any) -> _Table:
+        self._containers.append(table := _Table(self, name, kind))
+        return table
 
-    def series(self, name: str) -> _Series:
-        return self._series.setdefault(name, _Series(self, name))
+    def series(self, name: str, kind: Any) -> _Series:
+        self._containers.append(series := _Series(self, name, kind))
+        return series
 
-    def record(self, name: str, make: Callable[[], T]) -> T:
-        record: T = self._records[name] if name in self._records else make()
-        self._records[name] = record
+    def record(self, name: str, kind: type[T]) -> T:
+        self._records.append(table := _Table(self, f"record {name}", kind))
+        record: T = table.setdefault("", kind())
+        table[""] = record
         return record
 
     def changes(self) -> list[Row]:
-        return [row for each in (self._records, *self._containers()) for row in each.changes()]
-
-    def _containers(self) -> list[_Table | _Series]:
-        return [*self._tables.values(), *self._series.values()]
-
-    def recover(self, damage: StorageError) -> None:
-        """The rows are lost, so get the same state from the board. Its user notices nothing."""
-        older = LazyStore(None, EMPTY_HEAD)
-        if not (self._refill and self._refill(older, self.head)):
-            raise damage
-        self.rows = None
-        self._records.underlay(older._records)
-        for name in self._tables.keys() | older._tables.keys():
-            self.table(name).underlay(older.table(name))
-        for name in self._series.keys() | older._series.keys():
-            self.series(name).underlay(older.series(name))
+        return [row for each in self._records + self._containers for row in each.changes()]
 
     def rebase(self, rows: Rows, head: Head) -> None:
         """The changes are stored, so memory can let go of them."""
         self.rows, self.head = rows, head
-        for each in self._containers():
+        for each in self._containers:
             each.unload()

@@ -5,24 +5,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from boardkit.errors import (
     BoardBehind,
     BoardMissing,
     BoardUnreachable,
     HistoryRewritten,
-    StorageError,
     WrongBoard,
 )
 from boardkit.sync.adapter import CursorLost, Page, Transient
 from boardkit.sync.effects import Await, Flow
+from boardkit.sync.read.follower import Follower
 from boardkit.sync.read.losses import in_words, lost_tasks
-from boardkit.sync.read.pages import read_page, read_to_tail
+from boardkit.sync.read.pages import read_page, read_to_tail, take_page
 from boardkit.sync.read.places import missing_place
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.retries import Backoff, Deadline, bounded
-from boardkit.sync.session import Session
+from boardkit.sync.stores import CacheLost
+
+T = TypeVar("T")
 
 LONGEST_WAIT_SECONDS = 25.0
 _WAIT_SLACK_SECONDS = 1.0
@@ -44,286 +46,302 @@ class _Behind(NamedTuple):
     seconds: float
 
 
-def catch_up(session: Session, deadline: Deadline) -> Flow[None]:
+def catch_up(follower: Follower, deadline: Deadline) -> Flow[None]:
     """Return once the replica holds all that the board held when this began."""
-    began = session.reading.reads
-    behind = yield from _read_to_tail(session, deadline, began)
+    began = follower.reading.reads
+    behind = yield from _read_to_tail(follower, deadline, began)
     # Reading the same short log again is no progress.
-    backoff = Backoff(Deadline(session.host, deadline.left))
+    backoff = Backoff(Deadline(follower.host, deadline.left))
     while behind is not None:
         shown = behind.shown
         if (yield from backoff.pause(behind.seconds)):
             try:
-                behind = yield from _read_to_tail(session, deadline, began)
+                behind = yield from _read_to_tail(follower, deadline, began)
                 continue
             except BoardMissing:
                 raise
             except BoardUnreachable:
                 pass  # Time ran out in the middle of asking again.
         raise BoardBehind(
-            f"{session.board.shown} shows only {shown.tree.size} of the {session.notes.head.size}"
+            f"{follower.board.shown} shows only {shown.tree.size} of the {follower.notes.head.size}"
             " frames that were read there before: it is a replica that lags, or it was cut short"
-            + (yield from _losses(session, shown)),
+            + (yield from _losses(follower, shown)),
             FORGET_ADVICE,
         )
 
 
-def read_afresh(session: Session) -> Flow[None]:
+def past_a_lost_cache(follower: Follower, attempt: Callable[[], Flow[T]]) -> Flow[T]:
+    """The boundary for a damaged cache: read the board afresh, and begin the attempt again.
+
+    So an attempt must be safe to repeat. One that writes has a boundary of its own inside.
+    """
+    try:
+        return (yield from attempt())
+    except CacheLost:
+        yield from catch_up(follower, follower.deadline())
+    return (yield from attempt())
+
+
+def read_afresh(follower: Follower) -> Flow[None]:
     """As `catch_up`, but from the start, which alone shows a change to old text."""
-    session.replica.suspect, session.reading.next_reread_at = True, -math.inf
-    yield from catch_up(session, session.deadline())
+    follower.replica.suspect, follower.reading.next_reread_at = True, -math.inf
+    yield from catch_up(follower, follower.deadline())
 
 
-def _read_to_tail(session: Session, deadline: Deadline, began: int) -> Flow[_Behind | None]:
+def _read_to_tail(follower: Follower, deadline: Deadline, began: int) -> Flow[_Behind | None]:
     while True:
-        _raise_if_halted(session)
+        _raise_if_halted(follower)
         try:
-            if not _wants_reread(session):
-                if session.reading.fresh_as_of > began:
+            if not _wants_reread(follower):
+                if follower.reading.fresh_as_of > began:
                     return None
-                yield from _read_or_share(session, deadline)
+                yield from _read_or_share(follower, deadline)
                 continue
         except CursorLost:
             pass
-        if behind := (yield from _reread(session, deadline)):
+        if behind := (yield from _reread(follower, deadline)):
             return behind
 
 
-def _read_or_share(session: Session, deadline: Deadline) -> Flow[None]:
+def _read_or_share(follower: Follower, deadline: Deadline) -> Flow[None]:
     """Flows that pile up behind a few reads are all served by the next one."""
-    reading = session.reading
+    reading = follower.reading
     # On a board that settles late, a claimant must not be kept from looking.
-    if reading.under_way >= _MOST_READS and deadline.left and not session.board.settle:
-        size = session.replica.tree.size
+    if reading.under_way >= _MOST_READS and deadline.left and not follower.board.settle:
+        size = follower.replica.tree.size
         yield Await(reading.read_ended, deadline.left)
-        if session.replica.tree.size > size:
+        if follower.replica.tree.size > size:
             deadline.restart()
         return
     reading.under_way += 1
     try:
-        yield from _read_on(session, deadline)
+        yield from _read_on(follower, deadline)
     finally:
         reading.under_way -= 1
         reading.read_ended.fire()
 
 
-def was_read_within(session: Session, seconds: float) -> bool:
-    is_recent = session.host.monotonic() - session.reading.fresh_at < seconds
-    return is_recent and not (session.halted or session.replica.torn)
+def was_read_within(follower: Follower, seconds: float) -> bool:
+    is_recent = follower.host.monotonic() - follower.reading.fresh_at < seconds
+    return is_recent and not follower.halted and follower.is_intact()
 
 
-def wait_for_change(session: Session, seconds: float) -> Flow[None]:
+def wait_for_change(follower: Follower, seconds: float) -> Flow[None]:
     """Catch up, after waiting at most `seconds` for news. It may return early with none."""
-    reading = session.reading
-    if reading.is_waiting and not session.halted:
-        patience = Deadline(session.host, seconds)
+    reading = follower.reading
+    if reading.is_waiting and not follower.halted:
+        patience = Deadline(follower.host, seconds)
         yield Await(reading.waited, seconds)
-        if not patience.left or session.halted:
-            yield from catch_up(session, session.deadline())
+        if not patience.left or follower.halted:
+            yield from catch_up(follower, follower.deadline())
         return
     reading.is_waiting = True
     try:
-        yield from _wait_on_the_board(session, seconds)
+        yield from _wait_on_the_board(follower, seconds)
     finally:
         reading.is_waiting = False
         reading.waited.fire()
 
 
-def _wait_on_the_board(session: Session, seconds: float) -> Flow[None]:
-    size, asked = session.replica.tree.size, Deadline(session.host, seconds)
+def _wait_on_the_board(follower: Follower, seconds: float) -> Flow[None]:
+    size, asked = follower.replica.tree.size, Deadline(follower.host, seconds)
     if (
-        session.board.waits
-        and not session.board.settle
-        and session.is_sound()
-        and not session.halted
+        follower.board.waits
+        and not follower.board.settle
+        and follower.is_sound()
+        and not follower.halted
     ):
         wait = min(seconds, LONGEST_WAIT_SECONDS)
-        began, board = session.host.monotonic(), session.board
+        began, board = follower.host.monotonic(), follower.board
         try:
-            yield from _read_on(session, Deadline(session.host, wait + _WAIT_SLACK_SECONDS), wait)
+            yield from _read_on(follower, Deadline(follower.host, wait + _WAIT_SLACK_SECONDS), wait)
             # A board that answers at once with nothing is polled like one that cannot wait.
-            waited = session.host.monotonic() - began >= wait / 2
-            is_whole = session.board is board and not _wants_reread(session)
-            if (waited or session.replica.tree.size > size) and is_whole:
+            waited = follower.host.monotonic() - began >= wait / 2
+            is_whole = follower.board is board and not _wants_reread(follower)
+            if (waited or follower.replica.tree.size > size) and is_whole:
                 return
         except Transient as trouble:
-            session.reading.poll_seconds = max(
-                session.reading.poll_seconds, trouble.retry_after or 0
+            follower.reading.poll_seconds = max(
+                follower.reading.poll_seconds, trouble.retry_after or 0
             )
         except CursorLost:
             pass
-    if session.replica.tree.size == size and not session.halted:
-        pause = session.reading.poll_seconds * (1 + session.host.random() / 4)
-        session.reading.poll_seconds = min(
-            session.reading.poll_seconds * 1.5, session.board.poll_seconds[1]
+    if follower.replica.tree.size == size and not follower.halted:
+        pause = follower.reading.poll_seconds * (1 + follower.host.random() / 4)
+        follower.reading.poll_seconds = min(
+            follower.reading.poll_seconds * 1.5, follower.board.poll_seconds[1]
         )
-        yield Await(session.changed, min(pause, asked.left))
-    yield from catch_up(session, session.deadline())
+        yield Await(follower.changed, min(pause, asked.left))
+    yield from catch_up(follower, follower.deadline())
 
 
-def wait_until(session: Session, condition: Callable[[], object], seconds: float) -> Flow[bool]:
+def wait_until(follower: Follower, condition: Callable[[], object], seconds: float) -> Flow[bool]:
     """Follow the board until the condition holds. Returns False if time ran out first."""
-    patience = Deadline(session.host, seconds)
+    patience = Deadline(follower.host, seconds)
     while not condition():
         if not patience.left:
             return False
-        yield from wait_for_change(session, patience.left)
+        yield from wait_for_change(follower, patience.left)
     return True
 
 
-def _raise_if_halted(session: Session) -> None:
-    if session.halted:
-        raise copy(session.halted)
+def _raise_if_halted(follower: Follower) -> None:
+    if follower.halted:
+        raise copy(follower.halted)
 
 
-def _wants_reread(session: Session) -> bool:
-    due = session.replica.suspect and session.host.monotonic() >= session.reading.next_reread_at
-    return due or not (session.is_intact() if session.reading.owes_head else session.is_sound())
+def _wants_reread(follower: Follower) -> bool:
+    due = follower.replica.suspect and follower.host.monotonic() >= follower.reading.next_reread_at
+    return due or not (follower.is_intact() if follower.reading.owes_head else follower.is_sound())
 
 
 @contextmanager
-def _minding_what_was_there(session: Session) -> Iterator[None]:
+def _minding_what_was_there(follower: Follower) -> Iterator[None]:
     try:
         yield
     except BoardMissing as missing:
-        if session.board is not session.home:
+        if follower.board is not follower.home:
             raise missing_place(missing) from None
-        if session.notes.board is None:
+        if follower.notes.board is None:
             raise
         raise BoardMissing(
-            f"{missing.message}, though it held board {session.notes.board} before",
+            f"{missing.message}, though it held board {follower.notes.board} before",
             "Check the address; `boardkit init` starts a new board there.",
         ) from None
 
 
-def _take(session: Session, replica: Replica, page: Page) -> Flow[bool]:
-    _raise_if_halted(session)
+def _take(follower: Follower, replica: Replica, page: Page) -> Flow[bool]:
+    _raise_if_halted(follower)
     try:
-        return (yield from replica.take(page, session.progress.reached))
+        return (yield from take_page(follower.places, replica, page, follower.progress.reached))
     finally:
         if page.at_tail or replica.torn:
-            session.checker.rest()
-            session.progress.rest()
+            follower.checker.rest()
+            follower.progress.rest()
         else:
-            session.progress.reached(replica.tree.size)
+            follower.progress.reached(replica.tree.size)
 
 
-def _read_on(session: Session, deadline: Deadline, wait: float = 0) -> Flow[None]:
+def _read_on(follower: Follower, deadline: Deadline, wait: float = 0) -> Flow[None]:
     """Read one page from the cursor."""
-    replica, reading = session.replica, session.reading
+    replica, reading = follower.replica, follower.reading
     yield from replica.busy.until_free()
-    board = replica.place()
+    board = follower.place_of(replica)
     pages, cursor, size = replica.pages, replica.cursor, replica.tree.size
     reading.reads = number = reading.reads + 1
-    trail = reading.trail.copy()
-    with _minding_what_was_there(session):
+    taken_before = reading.taken.copy()
+    with _minding_what_was_there(follower):
         page = yield from (
             bounded(board, board.read(cursor, wait), deadline, deadline.seconds)
             if wait
-            else read_page(board, cursor, deadline, on_look=session.claims.see)
+            else read_page(board, cursor, deadline, on_sighting=follower.reading.see)
         )
 
     def take() -> Flow[None]:
         # If another flow has moved the cursor meanwhile, this page overlaps what that one took.
         rest = page if replica.pages == pages else None
-        leaves_trail = board.settle and not page.whole and replica.place() is board
-        if leaves_trail and not rest:
-            rest = reading.trail.rest_of(page, trail)
-        if session.replica is replica and rest and not replica.torn:
-            if leaves_trail:
-                reading.trail.add(b"".join(rest.chunks))
+        may_overlap = board.settle and not page.whole and follower.place_of(replica) is board
+        if may_overlap and not rest:
+            rest = reading.taken.rest_of(page, taken_before)
+        if follower.replica is replica and rest and not replica.torn:
+            if may_overlap:
+                reading.taken.add(b"".join(rest.chunks))
             try:
-                yield from _take(session, replica, rest)
+                yield from _take(follower, replica, rest)
             finally:
                 replica.pages += replica.cursor != cursor
         elif page.cursor is None or page.cursor != replica.cursor:
             return
-        if page.at_tail and session.replica is replica and replica.place() is board:
+        if page.at_tail and follower.replica is replica and follower.place_of(replica) is board:
             reading.fresh_as_of = max(reading.fresh_as_of, number)
-            reading.fresh_at = session.host.monotonic()
+            reading.fresh_at = follower.host.monotonic()
 
     # If the cache is damaged, the replica is now torn, and will be read afresh.
-    with suppress(StorageError):
+    with suppress(CacheLost):
         yield from deadline.not_counting(replica.busy.around(take()))
         if replica.tree.size > size:
             deadline.restart()  # Whichever flow took the page, the board is making progress.
-        if session.replica is replica and replica.pages != pages and not replica.torn:
-            yield from deadline.not_counting(session.advance())
+        if follower.replica is replica and replica.pages != pages and not replica.torn:
+            yield from deadline.not_counting(follower.advance())
         reading.owes_head &= reading.fresh_as_of < number
 
 
-def _reread(session: Session, deadline: Deadline) -> Flow[_Behind | None]:
+def _reread(follower: Follower, deadline: Deadline) -> Flow[_Behind | None]:
     """Read from the start, and go on from that copy if it still holds our head."""
-    began, reading = session.host.monotonic(), session.reading
+    began, reading = follower.host.monotonic(), follower.reading
     reading.next_reread_at = began + _REREAD_GAP_SECONDS
-    fresh, known = session.blank_replica(), None
+    fresh, known = follower.new_replica(follower.cache.blank()), None
     # Another flow may meanwhile read further than this copy has got.
-    while known is None or fresh.tree.size < session.notes.head.size != known:
-        known = session.notes.head.size
+    while known is None or fresh.tree.size < follower.notes.head.size != known:
+        known = follower.notes.head.size
         reading.reads = number = reading.reads + 1
         try:
-            with _minding_what_was_there(session):
-                take = partial(_take, session, fresh)
+            with _minding_what_was_there(follower):
+                take = partial(_take, follower, fresh)
                 yield from read_to_tail(
-                    fresh.place, fresh.cursor, deadline, take, on_look=session.claims.see
+                    partial(follower.place_of, fresh),
+                    fresh.cursor,
+                    deadline,
+                    take,
+                    on_sighting=follower.reading.see,
                 )
         except CursorLost:
-            return _Behind(fresh, session.host.monotonic() - began)
+            return _Behind(fresh, follower.host.monotonic() - began)
 
-    seconds = session.host.monotonic() - began
+    seconds = follower.host.monotonic() - began
     reading.next_reread_at += seconds * _REREAD_GAP_FACTOR
-    if fresh.tree.extends(session.notes.head):
-        session.replica, reading.owes_head = fresh, False
+    if fresh.tree.extends(follower.notes.head):
+        follower.replica, reading.owes_head = fresh, False
         reading.fresh_as_of = max(reading.fresh_as_of, number)
-        yield from deadline.not_counting(session.advance())
+        yield from deadline.not_counting(follower.advance())
         return None
-    if _is_only_behind(session, fresh):
+    if _is_only_behind(follower, fresh):
         return _Behind(fresh, seconds)
-    session.replica.suspect = True
-    yield from session.halt((yield from _rewritten(session, fresh)))
-    _raise_if_halted(session)
+    follower.replica.suspect = True
+    yield from follower.halt((yield from _rewritten(follower, fresh)))
+    _raise_if_halted(follower)
     return None
 
 
-def _is_only_behind(session: Session, fresh: Replica) -> bool:
-    if not fresh.place().may_lag or fresh.tree.size >= session.notes.head.size:
+def _is_only_behind(follower: Follower, fresh: Replica) -> bool:
+    if not follower.place_of(fresh).may_lag or fresh.tree.size >= follower.notes.head.size:
         return False
     if fresh.board is None:
         return fresh.other_board is None
-    if session.is_sound():
-        return session.replica.tree.extends(fresh.tree.head())
+    if follower.is_sound():
+        return follower.replica.tree.extends(fresh.tree.head())
     return not fresh.witnessing.mismatches
 
 
-def _losses(session: Session, shown: Replica) -> Flow[str]:
-    lost = yield from lost_tasks(session, shown)
+def _losses(follower: Follower, shown: Replica) -> Flow[str]:
+    lost = yield from lost_tasks(follower, shown)
     return f". It has lost entries of these tasks: {in_words(lost)}" if lost else ""
 
 
-def _rewritten(session: Session, fresh: Replica) -> Flow[HistoryRewritten]:
+def _rewritten(follower: Follower, fresh: Replica) -> Flow[HistoryRewritten]:
     other = fresh.other_board if fresh.board is None else None
     now = f"board {other}" if other else f"head {fresh.tree.head()}"
     return HistoryRewritten(
-        f"{session.board.shown} was rewritten: it had board {session.notes.board} at head"
-        f" {session.notes.head}, and now shows {now}, which does not extend that"
-        + (yield from _losses(session, fresh)),
+        f"{follower.board.shown} was rewritten: it had board {follower.notes.board} at head"
+        f" {follower.notes.head}, and now shows {now}, which does not extend that"
+        + (yield from _losses(follower, fresh)),
         FORGET_ADVICE,
     )
 
 
-def ready_to_read(session: Session, deadline: Deadline) -> Flow[None]:
-    yield from catch_up(session, deadline)
-    if session.replica.board is None:
-        raise no_board(session)
+def ready_to_read(follower: Follower, deadline: Deadline) -> Flow[None]:
+    yield from catch_up(follower, deadline)
+    if follower.replica.board is None:
+        raise no_board(follower)
 
 
-def no_board(session: Session) -> WrongBoard:
-    shown, other = session.board.shown, session.replica.other_board
-    remarks = " ".join(session.board.remarks)
+def no_board(follower: Follower) -> WrongBoard:
+    shown, other = follower.board.shown, follower.replica.other_board
+    remarks = " ".join(follower.board.remarks)
     if other:
-        return WrongBoard(f"{shown} holds board {other}, not the pinned {session.pinned}")
-    if session.pinned:
-        return WrongBoard(f"{shown} does not hold the pinned board {session.pinned}", remarks)
+        return WrongBoard(f"{shown} holds board {other}, not the pinned {follower.pinned}")
+    if follower.pinned:
+        return WrongBoard(f"{shown} does not hold the pinned board {follower.pinned}", remarks)
     return WrongBoard(
         f"nobody has opened a board at {shown}",
         remarks or "Check the address, or open one with `boardkit init`.",

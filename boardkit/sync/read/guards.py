@@ -1,17 +1,19 @@
-"""A board's guards as other sessions, and the starts that they show (format, section 8)."""
+"""A board's guards as other followers, and the starts that they show (format, section 8)."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from boardkit.errors import BoardkitError
 from boardkit.state.entries import Entry
 from boardkit.state.terms import claims_in
 from boardkit.sync.effects import Await, Flow, Signal, Spawn
 from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.follower import Follower
 from boardkit.sync.retries import Deadline
-from boardkit.sync.session import Session
+
+F = TypeVar("F", bound=Follower)
 
 # Once a quorum has answered, the others get this much longer, and time to settle.
 _STRAGGLER_SECONDS = 2.0
@@ -19,7 +21,7 @@ _STRAGGLER_SECONDS = 2.0
 
 @dataclass(frozen=True, slots=True)
 class SeenStart:
-    guard: Session
+    guard: Follower
     entry: Entry
 
     @property
@@ -33,38 +35,46 @@ class SeenStart:
         )
 
 
+class Trouble(NamedTuple):
+    guard: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.guard} ({self.message})"
+
+
 @dataclass(slots=True)
-class Answers:
+class Answers(Generic[F]):
     """What has come of asking the guards, so far."""
 
     waiting: int = 0
-    worked: list[Session] = field(default_factory=list)
-    #: Why each of the others failed, by its address. The text names the guard.
-    troubles: dict[str, str] = field(default_factory=dict)
+    worked: list[F] = field(default_factory=list)
+    #: Why each of the others failed, by its address.
+    troubles: dict[str, Trouble] = field(default_factory=dict)
     changed: Signal = field(default_factory=Signal)
 
 
-def guard_at(session: Session, address: str) -> Session:
-    if address not in session.guards:
-        session.places.check_named(address, session.places.at(session.replica.route.first))
-        session.guards[address] = session.connect(address)
-    return session.guards[address]
+def guard_at(follower: F, address: str) -> F:
+    if address not in follower.guards:
+        follower.places.check_named(address, follower.places.at(follower.replica.route.first))
+        follower.guards[address] = cast(F, follower.connect(address))
+    return follower.guards[address]
 
 
-def ask_guards(session: Session, ask: Callable[[Session], Flow[Any]]) -> Flow[Answers]:
+def ask_guards(follower: F, ask: Callable[[F], Flow[Any]]) -> Flow[Answers[F]]:
     """Side by side. It returns at once, and the answers come in as they come."""
-    addresses = session.replica.opening.guards
-    answers = Answers(len(addresses))
+    addresses = follower.replica.opening.guards
+    answers = Answers[F](len(addresses))
 
     def one(address: str) -> Flow[None]:
         shown = f"board {address[-32:]}"
         try:
-            guard = guard_at(session, address)
+            guard = guard_at(follower, address)
             shown = guard.home.shown
             yield from ask(guard)
             answers.worked.append(guard)
         except BoardkitError as trouble:
-            answers.troubles[address] = f"{shown} ({trouble.message})"
+            answers.troubles[address] = Trouble(shown, trouble.message)
         finally:
             answers.waiting -= 1
             answers.changed.fire()
@@ -74,39 +84,39 @@ def ask_guards(session: Session, ask: Callable[[Session], Flow[Any]]) -> Flow[An
     return answers
 
 
-def ask_every_guard(session: Session, ask: Callable[[Session], Flow[Any]]) -> Flow[Answers]:
-    answers = yield from ask_guards(session, ask)
+def ask_every_guard(follower: F, ask: Callable[[F], Flow[Any]]) -> Flow[Answers[F]]:
+    answers = yield from ask_guards(follower, ask)
     while answers.waiting:
         yield Await(answers.changed, math.inf)
     return answers
 
 
-def read_guards(session: Session) -> Flow[Answers]:
+def read_guards(follower: F) -> Flow[Answers[F]]:
     """A guard that hangs is not waited for, once a quorum has been read."""
-    answers = yield from ask_guards(session, lambda guard: ready_to_read(guard, guard.deadline()))
-    while answers.waiting and len(answers.worked) < session.replica.opening.quorum:
+    answers = yield from ask_guards(follower, lambda guard: ready_to_read(guard, guard.deadline()))
+    while answers.waiting and len(answers.worked) < follower.replica.opening.quorum:
         yield Await(answers.changed, math.inf)
-    settle = max((guard.board.settle for guard in session.guards.values()), default=0)
-    patience = Deadline(session.host, _STRAGGLER_SECONDS + settle)
+    settle = max((guard.board.settle for guard in follower.guards.values()), default=0)
+    patience = Deadline(follower.host, _STRAGGLER_SECONDS + settle)
     while answers.waiting and patience.left:
         yield Await(answers.changed, patience.left)
     return answers
 
 
-def starts_on(session: Session, guard: Session, label: str) -> Iterator[SeenStart]:
-    for entry in guard.replica.history.starts(session.board_id, label):
+def starts_on(follower: Follower, guard: Follower, label: str) -> Iterator[SeenStart]:
+    for entry in guard.replica.history.starts(follower.board_id, label):
         yield SeenStart(guard, entry)
 
 
 def unanswered_starts(
-    session: Session, guard: Session, label: str, own: str | None = None
+    follower: Follower, guard: Follower, label: str, own: tuple[str, str] | None = None
 ) -> Iterator[SeenStart]:
-    """Those that have been read on one guard, apart from that of our `own` claim."""
+    """Those that have been read on one guard, apart from our `own`: a key and a claim."""
     history = None
-    for start in starts_on(session, guard, label):
-        if (start.entry.key, start.claim) == (session.key, own):
+    for start in starts_on(follower, guard, label):
+        if (start.entry.key, start.claim) == own:
             continue
-        history = history or list(session.replica.history.of_task(label))
+        history = history or list(follower.replica.history.of_task(label))
         if not is_answered(start.entry.key, start.claim, history):
             yield start
 

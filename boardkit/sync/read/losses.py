@@ -5,15 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from boardkit.errors import BoardMissing, BoardUnreachable, StorageError
+from boardkit.errors import BoardMissing, BoardUnreachable
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import TASK_KINDS
-from boardkit.format.merkle import EMPTY_HEAD, Head
+from boardkit.format.merkle import Head
+from boardkit.state.store import Store
 from boardkit.sync.adapter import CursorLost
 from boardkit.sync.effects import Flow, call
-from boardkit.sync.read.pages import read_to_tail
+from boardkit.sync.read.follower import Follower
+from boardkit.sync.read.pages import read_to_tail, take_page
 from boardkit.sync.read.replica import Replica
-from boardkit.sync.session import Session
+from boardkit.sync.stores import CacheLost
 
 _NAMED = 10
 
@@ -27,15 +29,15 @@ class Forgotten:
     record: str | None
 
 
-def lost_tasks(session: Session, shown: Replica) -> Flow[dict[str, str]]:
+def lost_tasks(follower: Follower, shown: Replica) -> Flow[dict[str, str]]:
     """The tasks of which this machine saw entries that `shown` lacks, with their states then."""
     lost: dict[str, str] = {}
     # The cache may be seconds older than this machine's last start.
-    for start in (yield from call(session.notebook.starts)):
-        if start.board == session.board_id and not shown.find(start.key, start.claim):
+    for start in (yield from call(follower.notebook.starts)):
+        if start.board == follower.board_id and not shown.find(start.key, start.claim):
             lost[start.task] = "claimed on this machine"
-    with suppress(StorageError):
-        known = (session.replica.torn and session.cached_replica()) or session.replica
+    with suppress(CacheLost):
+        known = (follower.replica.torn and follower.cached_replica()) or follower.replica
         sizes = range(1, min(known.tree.size, shown.tree.size) + 1)
         agreed = bisect_left(sizes, True, key=lambda n: known.tree.root(n) != shown.tree.root(n))
         for entry in known.history.after(agreed - 1):
@@ -53,19 +55,25 @@ def in_words(lost: dict[str, str]) -> str:
     return named + (f" and {len(lost) - _NAMED:,} more" if len(lost) > _NAMED else "")
 
 
-def forget(session: Session) -> Flow[Forgotten]:
+def read_whole(follower: Follower, blank: Replica) -> Flow[None]:
+    """Into a replica of its own, past the cache and whatever was read before."""
+    place, take = partial(follower.place_of, blank), partial(take_page, follower.places, blank)
+    try:
+        yield from read_to_tail(place, None, follower.deadline(), take)
+    finally:
+        follower.checker.rest()
+
+
+def forget(follower: Follower) -> Flow[Forgotten]:
     """Believe whatever the board shows from now on, but keep a record of what it has lost."""
-    head, shown, was_read = session.notes.head, session.blank_replica(), True
+    head, shown, was_read = follower.notes.head, follower.new_replica(Store()), True
     try:
         if head.size:
-            yield from read_to_tail(shown.place, None, session.deadline(), shown.take)
+            yield from read_whole(follower, shown)
     except (BoardUnreachable, CursorLost) as trouble:
         was_read = isinstance(trouble, BoardMissing)
-    finally:
-        session.checker.rest()
-    lost = yield from lost_tasks(session, shown)
-    old, notes = replace(session.notes), session.notes
-    record = yield from call(partial(session.notebook.forget, old, lost), shielded=True)
-    notes.board, notes.head = None, EMPTY_HEAD
-    session.start_afresh()
+    lost = yield from lost_tasks(follower, shown)
+    old = replace(follower.notes)
+    record = yield from call(partial(follower.notebook.forget, old, lost), shielded=True)
+    follower.start_afresh()
     return Forgotten(head, lost if was_read else None, record)

@@ -8,8 +8,11 @@ from itertools import chain, count
 from boardkit.format.frames import START, Frame
 from boardkit.format.scanner import Scanner, batches
 from boardkit.limits import DOCUMENT_BYTES
+from boardkit.state.findings import ignore
 from boardkit.sync.adapter import Board, Page
 from boardkit.sync.effects import Flow, Sleep, call
+from boardkit.sync.read.places import Places
+from boardkit.sync.read.replica import Replica
 from boardkit.sync.retries import Deadline, persistently
 
 # After this many changes of order in one read, the waiting counts against the timeout.
@@ -17,7 +20,7 @@ _FREE_WAITS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Look:
+class Sighting:
     """All that a board showed after a cursor, settled or not."""
 
     text: bytes
@@ -27,13 +30,13 @@ class Look:
     ids: list[str]
 
     @classmethod
-    def of(cls, pieces: list[bytes], page: Page) -> "Look":
+    def of(cls, pieces: list[bytes], page: Page) -> "Sighting":
         text = b"".join(pieces)
         found = chain.from_iterable(map(Scanner().feed, batches(text)))
         return cls(text, page, [each.id for each in found if isinstance(each, Frame)])
 
 
-OnLook = Callable[[Look], object]
+OnSighting = Callable[[Sighting], object]
 
 
 def read_page(
@@ -42,16 +45,16 @@ def read_page(
     deadline: Deadline,
     *,
     wait: float = 0,
-    on_look: OnLook | None = None,
+    on_sighting: OnSighting | None = None,
 ) -> Flow[Page]:
     """On a board that settles late, only text that has kept its place for `settle` seconds."""
     if not board.settle:
         return (yield from persistently(board, partial(board.read, cursor, wait), deadline))
-    earlier: Look | None = None
+    earlier: Sighting | None = None
     for waits in count():
         now = yield from look(board, cursor, deadline, wait=0 if earlier else wait)
-        if on_look:
-            on_look(now)
+        if on_sighting:
+            on_sighting(now)
         if earlier and _begins_with(now, earlier):
             return replace(earlier.page, chunks=[earlier.text])
         if old := now.page.settled:
@@ -65,7 +68,9 @@ def read_page(
     raise AssertionError
 
 
-def look(board: Board, cursor: str | None, deadline: Deadline, *, wait: float = 0) -> Flow[Look]:
+def look(
+    board: Board, cursor: str | None, deadline: Deadline, *, wait: float = 0
+) -> Flow[Sighting]:
     """Read to the tail, unless the first page has text that the board dates as settled."""
     pieces: list[bytes] = []
     while True:
@@ -74,13 +79,13 @@ def look(board: Board, cursor: str | None, deadline: Deadline, *, wait: float = 
         page.settled = old if old and any(old.chunks) and not pieces else None
         pieces.append((yield from call(partial(b"".join, page.chunks))))
         if page.at_tail or page.settled:
-            return (yield from call(partial(Look.of, pieces, page)))
+            return (yield from call(partial(Sighting.of, pieces, page)))
         if START.encode() in pieces[-1] and sum(map(len, pieces)) < DOCUMENT_BYTES:
             deadline.restart()
         cursor, wait = page.cursor, 0
 
 
-def _begins_with(later: Look, earlier: Look) -> bool:
+def _begins_with(later: Sighting, earlier: Sighting) -> bool:
     if later.page.whole:  # The page around the frames may change on every read.
         return later.ids[: len(ids := earlier.ids)] == ids
     return later.text.startswith(earlier.text)
@@ -97,14 +102,14 @@ def read_to_tail(
     take: Callable[[Page], Flow[object]],
     *,
     wait: float = 0,
-    on_look: OnLook | None = None,
+    on_sighting: OnSighting | None = None,
 ) -> Flow[None]:
     """Give each page after the cursor to `take`, which returns whether that was progress.
 
     If the board moves, `take` changes the page's cursor, and `place` gives the new adapter.
     """
     while True:
-        page = yield from read_page(place(), cursor, deadline, wait=wait, on_look=on_look)
+        page = yield from read_page(place(), cursor, deadline, wait=wait, on_sighting=on_sighting)
         if (yield from deadline.not_counting(take(page))):
             deadline.restart()
         cursor, wait = page.cursor, 0
@@ -125,3 +130,17 @@ def text_after(board: Board, cursor: str | None, deadline: Deadline, most: int) 
         lambda: board, cursor, deadline, lambda page: call(partial(keep_the_end, page))
     )
     return text
+
+
+def take_page(
+    places: Places, replica: Replica, page: Page, on_progress: Callable[[int], object] = ignore
+) -> Flow[bool]:
+    """Returns whether the log grew. If the board has moved on, the page is changed to say so."""
+    size = replica.tree.size
+    places.before_page(replica)
+    yield from replica.take(page, on_progress)
+    if places.after_page(replica, page):
+        replica.leave_place()
+    elif page.at_tail:
+        replica.reached_tail()
+    return replica.tree.size > size

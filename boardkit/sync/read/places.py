@@ -52,26 +52,24 @@ class Places:
         if is_path(address) and by.kind != "file":
             raise InvalidInput("only a board in a file may lead to a path on this machine")
 
-    def before_page(self, reader: State) -> None:
-        board = self.at(reader.route.at)
+    def before_page(self, state: State) -> None:
+        board = self.at(state.route.at)
         is_given_copy = self._home_is_copy and board is self.home and board.kind == "file"
-        reader.is_copy = is_given_copy or board.kind in ("text", "stream")
+        state.is_copy = is_given_copy or board.kind in ("text", "stream")
 
-    def after_page(self, reader: State, page: Page) -> bool:
+    def after_page(self, state: State, page: Page) -> bool:
         """Whether the reader goes on at the start of another place. The page then says so."""
-        route, here = reader.route, self.at(reader.route.at)
-        if page.at_tail:
-            reader.drain()
+        route, here = state.route, self.at(state.route.at)
         if max(len(route.moves), len(route.must_pass)) > MOVES:
             raise LimitExceeded(f"the board has moved more than {MOVES:,} times")
         if route.back_to is not None:
             if route.must_pass.count(route.must_pass[-1]) > 1:
                 raise BoardUnreachable(f"{here.shown} leads back to itself, and to no opening")
-            self._go(reader, route.back_to, "continues a board from", line=1)
+            self._go(state, route.back_to, "continues a board from", line=1)
             route.first, route.back_to = route.at, None
             route.is_skipping = route.has_frames = False
         elif route.is_skipping and not route.has_left and (page.at_tail or not route.is_looking):
-            self._go(reader, route.moves[-1].to, "has moved to", line=route.moves[-1].line + 1)
+            self._go(state, route.moves[-1].to, "has moved to", line=route.moves[-1].line + 1)
             route.is_looking = route.has_left = True
         else:
             if page.at_tail:
@@ -80,8 +78,8 @@ class Places:
         page.cursor, page.at_tail, page.whole = None, False, False
         return True
 
-    def _go(self, reader: State, address: str, verb: str, line: int) -> None:
-        here = self.at(reader.route.at)
+    def _go(self, state: State, address: str, verb: str, line: int) -> None:
+        here = self.at(state.route.at)
         try:
             self.check_named(address, here)
             self.at(address)
@@ -90,8 +88,7 @@ class Places:
                 f"{here.shown} {verb} an address that cannot be followed: {refusal.message}",
                 "Give the address at which the board was opened, or an archive of its old places.",
             ) from None
-        reader.drain()
-        reader.route.at, reader.scanner = address, Scanner(line)
+        state.route.at, state.route.first_line, state.scanner = address, line, Scanner(line)
 
     def _check_end(self, route: Route, here: Board) -> None:
         if route.is_skipping:

@@ -11,6 +11,8 @@ _EVERY_SECONDS = 1.0
 class Progress:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
+        #: For a reader that shows its progress in a way of its own.
+        self.is_quiet = False
         self._quiet_since: float | None = None
 
     def reached(self, frames: int) -> None:
@@ -18,7 +20,7 @@ class Progress:
         now = self._clock()
         if self._quiet_since is None:
             self._quiet_since = now
-        elif now - self._quiet_since >= _EVERY_SECONDS:
+        elif now - self._quiet_since >= _EVERY_SECONDS and not self.is_quiet:
             self._quiet_since = now
             logger.info("%s frames verified so far", f"{frames:,}")
 

@@ -1,44 +1,46 @@
-"""A client's verified copy of a board: the reader, its place in the text, and the entries."""
+"""One pass through a board's text: the state that it gives, and how far it has got."""
 
 import re
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy, deepcopy
 from functools import partial
 from hashlib import sha256
 from itertools import chain, islice
+from typing import Any
 
 from boardkit.format.frames import Frame
-from boardkit.format.scanner import Scanner, batches
+from boardkit.format.scanner import Damage, Scanner, batches
 from boardkit.format.signatures import Checker
-from boardkit.state.entries import Entry
-from boardkit.state.findings import Finding
+from boardkit.state.findings import Finding, OnFinding, ignore
 from boardkit.state.state import State
 from boardkit.state.store import Store
-from boardkit.sync.adapter import Board, CursorLost, Page
+from boardkit.sync.adapter import CursorLost, Page
 from boardkit.sync.effects import Flow, Lock, call
-from boardkit.sync.read.places import Places
 from boardkit.sync.stores import Bookmark, Cache
 
 _SIGNATURE = re.compile(r"sig=([0-9a-f]{128})\]")
-_SPOILED_KEPT = 4096
+_DAMAGE_KEPT = 4096
 _WHOLE = "whole:"
+
+_Found = list[Frame | Damage]
 
 
 class Replica(State):
     def __init__(
         self,
-        store: Store,
         pinned: str | None,
-        checker: Checker,
-        places: Places,
+        store: Store,
+        checker: Checker | None = None,
         bookmark: Bookmark | None = None,
-        on_news: Callable[[str], object] = str,
+        *,
+        on_finding: OnFinding = ignore,
+        **listeners: Any,
     ) -> None:
-        self._places, self._on_news = places, on_news
-        super().__init__(
-            pinned, on_entry=self._tell, on_finding=self._heed, checker=checker, store=store
-        )
+        super().__init__(pinned, on_finding=self._heed, checker=checker, store=store, **listeners)
+        self._pass_on = on_finding
         self.cursor: str | None = None
+        #: A frame has hinted that the text before it was changed.
         self.suspect = False
         if bookmark:
             self.cursor, self.suspect = bookmark.cursor, bookmark.suspect
@@ -51,43 +53,46 @@ class Replica(State):
         self.busy = Lock()
         self._first_pass = bookmark is None
         self._spoiled: dict[str, None] = {}
+        #: Of a page that is read whole: the damage that it has shown after its last frame.
+        self._last_damage: Iterable[int] = ()
 
     @property
     def board(self) -> str | None:
         return self.opening.board
 
-    def place(self) -> Board:
-        """Where the board goes on, as far as this copy has read."""
-        return self._places.at(self.route.at)
-
-    def take(self, page: Page, on_progress: Callable[[int], object] = int) -> Flow[bool]:
-        """Returns whether the log grew. Other flows get turns meanwhile, so hold `busy`."""
-        reader, witnessing = self, self.witnessing
-        mismatches, size = witnessing.mismatches, self.tree.size
-        self._places.before_page(reader)
-        chunks = (yield from call(partial(self._new_part, page.chunks))) if page.whole else None
-        pieces = chain.from_iterable(map(batches, chunks or page.chunks))
+    def take(self, page: Page, on_progress: Callable[[int], object] = ignore) -> Flow[None]:
+        """Other flows get turns meanwhile, so hold `busy`."""
+        mismatches, has_begun = self.witnessing.mismatches, False
+        pieces = chain.from_iterable(map(batches, page.chunks))
+        scanned = self._unread(pieces) if page.whole else self._scanned(self.scanner, pieces)
         try:
             # News is short as a rule. With no effect in the middle, nothing can cut it off.
-            first = [] if page.whole else list(islice(pieces, 2))
-            for piece in first:
-                reader.begin(reader.scanner.feed(piece))
+            first = [] if page.whole else list(islice(scanned, 2))
+            has_begun = not page.whole
+            for found in first:
+                self.begin(found)
             if page.whole or len(first) == 2:
-                while piece := (yield from call(partial(next, pieces, b""))):
-                    reader.begin(reader.scanner.feed(piece))
+                while (more := (yield from call(partial(next, scanned, None)))) is not None:
+                    has_begun = True
+                    self.begin(more)
                     on_progress(self.tree.size)
-            reader.drain()
-        except BaseException:
-            self.torn = True
+            self.drain()
+        except BaseException as error:
+            self.torn |= has_begun or not isinstance(error, CursorLost)
             raise
         if not page.whole:
             self.cursor = page.cursor
-        if self._places.after_page(reader, page):
-            self.cursor = None
-            self.pages += 1
-        self.suspect |= witnessing.mismatches > mismatches and not self._first_pass
-        self._first_pass &= not page.at_tail
-        return self.tree.size > size
+        self.suspect |= self.witnessing.mismatches > mismatches and not self._first_pass
+
+    def reached_tail(self) -> None:
+        self._first_pass = False
+
+    def leave_place(self) -> None:
+        """The text goes on at the start of another place."""
+        self.cursor, self.pages = None, self.pages + 1
+
+    def heed_text(self, piece: bytes) -> None:
+        """For whoever wants the text itself. The scanner has just read this piece."""
 
     def save_in(self, cache: Cache) -> Flow[None]:
         def save() -> Flow[None]:
@@ -106,57 +111,54 @@ class Replica(State):
         """Whether the board holds an altered copy of this frame."""
         return frame.signature in self._spoiled or frame.signature in self.scanner.held
 
-    def _tell(self, entry: Entry) -> None:
-        if entry.effective and (label := entry.task) is not None:
-            self._on_news(label)
-
     def _heed(self, found: Finding) -> None:
         if found.code in ("bad-signature", "damaged-frame"):
             self._note_spoiled(found.evidence[0].text or "")
         elif found.code == "foreign-frame" and not self._first_pass:
             # Another board may have taken this one's place.
             self.suspect = True
+        self._pass_on(found)
 
     def _note_spoiled(self, candidate: str) -> None:
         if match := _SIGNATURE.search(candidate):
             self._spoiled[match[1]] = None
-            if len(self._spoiled) > _SPOILED_KEPT:
+            if len(self._spoiled) > _DAMAGE_KEPT:
                 del self._spoiled[next(iter(self._spoiled))]
 
-    def _new_part(self, whole: Iterable[bytes]) -> Iterator[bytes]:
-        """The frames of a whole text that come after those already read.
+    def _scanned(self, scanner: Scanner, pieces: Iterable[bytes]) -> Iterator[_Found]:
+        for piece in pieces:
+            found = scanner.feed(piece)
+            self.heed_text(piece)
+            yield found
+
+    def _unread(self, whole: Iterable[bytes]) -> Iterator[_Found]:
+        """What a whole text has after the frames that were read before, which it must begin with.
 
         Only frames are compared, since the page around them may change on every read.
         """
-        frames = self._frames_in(whole)
         cursor = self.cursor or f"{_WHOLE}0:{sha256().hexdigest()}"
         if not cursor.startswith(_WHOLE):
             raise CursorLost
-        count, digest = int(cursor.split(":")[1]), sha256()
-        for _, frame in zip(range(count), frames, strict=False):
-            digest.update(frame)
-        if not cursor.endswith(digest.hexdigest()):
+        known, count, digest = int(cursor.split(":")[1]), 0, sha256()
+        scanner, told = Scanner(self.route.first_line), Counter(self._last_damage)
+        last_damage = deque[int](maxlen=_DAMAGE_KEPT)
+        for found in self._scanned(scanner, whole):
+            new: _Found = []
+            for each in found:
+                if isinstance(each, Frame):
+                    digest.update(each.hash + each.signature.encode())
+                    count += 1
+                    last_damage.clear()
+                    if count == known and not cursor.endswith(digest.hexdigest()):
+                        raise CursorLost
+                    new += [each] if count > known else []
+                elif count >= known:
+                    last_damage.append(mark := hash(each.text.partition("\n")[0]))
+                    told[mark] -= 1
+                    new += [each] if told[mark] < 0 else []
+            if new:
+                yield new
+        if count < known:
             raise CursorLost
-
-        def rest(count: int) -> Iterator[bytes]:
-            lines = []
-            for frame in frames:
-                digest.update(frame)
-                count += 1
-                lines.append(frame)
-                if len(lines) == 256:
-                    yield b"".join(lines)
-                    lines = []
-            yield b"".join(lines)
-            self.cursor = f"{_WHOLE}{count}:{digest.hexdigest()}"
-
-        return rest(count)
-
-    def _frames_in(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        scanner = Scanner()
-        for found in chain.from_iterable(map(scanner.feed, chunks)):
-            if isinstance(found, Frame):
-                yield f"{found.text}\n".encode()
-            else:
-                self._note_spoiled(found.text)
-        self._note_spoiled(scanner.held)
+        self.scanner, self._last_damage = scanner, last_damage
+        self.cursor = f"{_WHOLE}{count}:{digest.hexdigest()}"

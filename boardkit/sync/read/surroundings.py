@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from boardkit.errors import InvalidInput
 from boardkit.format.kinds import EVERYONE
 from boardkit.sync.effects import Flow
+from boardkit.sync.read.follower import Follower
 from boardkit.sync.read.guards import Answers, read_guards
-from boardkit.sync.session import Session
 
 _NEARLY_FULL = 0.8
 
@@ -24,15 +24,15 @@ class Surroundings:
     problems: list[str] = field(default_factory=list)
 
 
-def surroundings(session: Session) -> Flow[Surroundings]:
+def surroundings(follower: Follower) -> Flow[Surroundings]:
     """For a board that has just been read."""
-    route, opening = session.replica.route, session.replica.opening
+    route, opening = follower.replica.route, follower.replica.opening
     found = Surroundings(quorum=opening.quorum)
     if route.moves:
         earlier = [route.first, *(move.to for move in route.moves[:-1])]
-        found.places = [*(_shown(session, each) for each in earlier), session.board.shown]
-    answers = yield from read_guards(session)
-    found.guards = [_described(session, address, answers) for address in opening.guards]
+        found.places = [*(_shown(follower, each) for each in earlier), follower.board.shown]
+    answers = yield from read_guards(follower)
+    found.guards = [_described(follower, address, answers) for address in opening.guards]
     if not opening.guards and opening.quorum:
         found.problems.append(
             "the board names its guards in a wrong form, so no `once` task starts."
@@ -44,8 +44,8 @@ def surroundings(session: Session) -> Flow[Surroundings]:
     elif down := len(opening.guards) - len(answers.worked):
         found.warnings.append(f"{down} of the {len(opening.guards)} guards cannot be read.")
     for guard in answers.worked:
-        found.warnings += _missed_grants(session, guard)
-    for board in (session.board, *(guard.board for guard in answers.worked)):
+        found.warnings += _missed_grants(follower, guard)
+    for board in (follower.board, *(guard.board for guard in answers.worked)):
         if (board.fullness or 0) >= _NEARLY_FULL:
             found.warnings.append(
                 f"{board.shown} is {board.fullness:.0%} full. Run `boardkit move` in time."
@@ -53,15 +53,15 @@ def surroundings(session: Session) -> Flow[Surroundings]:
     return found
 
 
-def _described(session: Session, address: str, answers: Answers) -> str:
+def _described(follower: Follower, address: str, answers: Answers[Follower]) -> str:
     if address in answers.troubles:
-        return answers.troubles[address]
-    guard = session.guards.get(address)
-    return _shown(session, address) + ("" if guard in answers.worked else " (no answer yet)")
+        return str(answers.troubles[address])
+    guard = follower.guards.get(address)
+    return _shown(follower, address) + ("" if guard in answers.worked else " (no answer yet)")
 
 
-def _missed_grants(session: Session, guard: Session) -> list[str]:
-    here, there = session.replica.members, guard.replica.members
+def _missed_grants(follower: Follower, guard: Follower) -> list[str]:
+    here, there = follower.replica.members, guard.replica.members
     keys = [
         key
         for key in here.grants
@@ -71,14 +71,14 @@ def _missed_grants(session: Session, guard: Session) -> list[str]:
         return []
     others = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
     return [
-        f"the guard {guard.home.shown} does not let {session.replica.who(keys[0])}{others} work."
+        f"the guard {guard.home.shown} does not let {follower.replica.who(keys[0])}{others} work."
         " Run `boardkit grant` again."
     ]
 
 
-def _shown(session: Session, address: str | None) -> str:
+def _shown(follower: Follower, address: str | None) -> str:
     """An archive may name places that cannot be reached from it."""
     try:
-        return session.places.at(address).shown
+        return follower.places.at(address).shown
     except InvalidInput:
         return "an address that cannot be followed"

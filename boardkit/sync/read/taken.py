@@ -6,14 +6,14 @@ from hashlib import sha256
 from boardkit.sync.adapter import Page
 
 
-class Trail:
+class TakenText:
     """The length and the digest of the text that has been taken."""
 
     def __init__(self) -> None:
         self._size, self._digest = 0, sha256()
 
-    def copy(self) -> "Trail":
-        twin = Trail()
+    def copy(self) -> "TakenText":
+        twin = TakenText()
         twin._size, twin._digest = self._size, self._digest.copy()
         return twin
 
@@ -21,7 +21,7 @@ class Trail:
         self._size += len(text)
         self._digest.update(text)
 
-    def rest_of(self, page: Page, asked_at: "Trail") -> Page | None:
+    def rest_of(self, page: Page, asked_at: "TakenText") -> Page | None:
         """What is left of a page, if it begins with all that was taken since it was asked for."""
         text, taken, ours = b"".join(page.chunks), self._size - asked_at._size, asked_at.copy()
         ours.add(text[:taken])
