@@ -40,7 +40,7 @@ from .state.findings import Finding as Finding
 from .state.members import Member as Member
 from .state.tasks import Task as Task
 from .storage.identity import Identity as Identity
-from .sync.signed import Receipt as Receipt
+from .sync.outgoing import Receipt as Receipt
 from .sync.write.posts import Post as Post
 from .version import __version__ as __version__
 from .views.report import Report as Report

@@ -12,6 +12,7 @@ from boardkit.sync.adapter import CursorLost, Page
 from boardkit.sync.effects import Flow, Reply, exchange
 
 _OFFSET = "stream-next-offset"
+_READ_FROM = "board-read-from"
 _SIZE = re.compile("([0-9]{1,20})/([1-9][0-9]{0,19})")
 _POLL_SECONDS = (0.25, 5.0)
 
@@ -69,13 +70,14 @@ class StreamsBoard(TextBoard):
         if not self._learn(reply):
             return (yield from self._read_from(reply))
         self._live_cursor = reply.headers.get("stream-cursor", self._live_cursor)
-        following = reply.headers[_OFFSET]
-        if offset and following < offset:
+        if offset and reply.headers[_OFFSET] < offset:
             raise CursorLost
-        at_tail = reply.status == 204 or reply.headers.get("stream-up-to-date") == "true"
-        return Page(documents.chunks_of(reply.file), following, at_tail)
+        return _page(reply)
 
     def append(self, text: str, key: str) -> Flow[None]:
+        yield from self.append_and_read(text, key, None)
+
+    def append_and_read(self, text: str, key: str, cursor: str | None) -> Flow[Page | None]:
         if self._is_web_page:
             yield from super().append(text, key)
         # Our server goes by the first header, and any other by the producer's three.
@@ -86,7 +88,7 @@ class StreamsBoard(TextBoard):
             "Producer-Id": producer,
             "Producer-Epoch": str(epoch),
             "Producer-Seq": "0",
-        }
+        } | ({_READ_FROM: cursor} if cursor else {})
         reply = yield from exchange(self.request("POST", self.address, headers, text.encode()))
         if reply.status == 409 and reply.headers.get("stream-closed") == "true":
             raise Refused(f"the stream at {self.shown} has been closed, and takes no more")
@@ -94,6 +96,8 @@ class StreamsBoard(TextBoard):
         if not (reply.status == 403 and "producer-epoch" in reply.headers):
             self.check_write(reply)
         self._producers.free(key)
+        has_text = cursor and reply.headers.get(_READ_FROM) == cursor and self._learn(reply)
+        return _page(reply) if has_text else None
 
     def create(self) -> Flow[None]:
         if self._is_web_page:
@@ -123,7 +127,13 @@ class StreamsBoard(TextBoard):
         self.deduplicates = self.waits = self._expects_stream = is_stream
         self._is_web_page = not is_stream and "html" in reply.headers.get("content-type", "")
         self._is_ours = "board-cap" in reply.headers or "board-size" in reply.headers
+        self.answers_with_text = self._is_ours and is_stream
         self.cap = min(self.cap, stated_cap(reply) or self.cap)
         if size := _SIZE.fullmatch(reply.headers.get("board-size", "")):
             self.fullness = min(1.0, int(size[1]) / int(size[2]))
         return is_stream
+
+
+def _page(reply: Reply) -> Page:
+    at_tail = reply.status == 204 or reply.headers.get("stream-up-to-date") == "true"
+    return Page(documents.chunks_of(reply.file), reply.headers[_OFFSET], at_tail)

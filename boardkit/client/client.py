@@ -30,11 +30,11 @@ from boardkit.state.tasks import Safety, Task
 from boardkit.state.why import Standing
 from boardkit.storage.public_keys import KeyLike, key_or_name
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read import outcomes, queries
 from boardkit.sync.read import standings as status
 from boardkit.sync.read.queries import Query, TaskFilter
 from boardkit.sync.read.standings import Status
-from boardkit.sync.signed import Receipt
 from boardkit.sync.write import grants, open, outbox
 from boardkit.sync.write.outbox import Flushed
 from boardkit.sync.write.posts import Post, append, post

@@ -69,6 +69,8 @@ class Connection:
                 yield from each.halt(InvalidInput("this client has been closed"))
         finally:
             for each in (session, *session.guards.values()):
+                if each.writing.saves:
+                    each.outbox().close()
                 each.cache.close()
                 each.checker.rest()
             driver.close()

@@ -8,7 +8,7 @@ from boardkit.client.lease import AsyncLease
 from boardkit.format.frames import UUID
 from boardkit.state.entries import Entry
 from boardkit.sync.effects import Flow
-from boardkit.sync.signed import Receipt
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work import finish
 from boardkit.work import lease as leases

@@ -14,11 +14,11 @@ from boardkit.format.bodies import Body
 from boardkit.limits import GUARDS
 from boardkit.state.route import ADDRESS, is_quorum
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.guards import survival
 from boardkit.sync.read.places import is_path
 from boardkit.sync.retries import persistently
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
 from boardkit.sync.write import open
 from boardkit.sync.write.move import last_move, move, ready_to_move
 

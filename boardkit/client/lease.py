@@ -19,8 +19,8 @@ from boardkit.state.outcomes import outcome_of
 from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
 from boardkit.work import finish, lease, start, steps
 from boardkit.work.finish import causes_of
 from boardkit.work.lease import LeaseState

@@ -62,6 +62,10 @@ class Frame:
     line: int
 
     @property
+    def size_bytes(self) -> int:
+        return len(self.message) + SIGNATURE_CHARS
+
+    @property
     def text(self) -> str:
         return f"{self.message.decode()} sig={self.signature}]"
 

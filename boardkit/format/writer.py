@@ -10,9 +10,9 @@ from hashlib import sha256
 from typing import Any, Protocol, TypeVar
 from uuid import UUID
 
-from boardkit.errors import InvalidInput
+from boardkit.errors import InvalidInput, InvalidKey
 from boardkit.format.bodies import Body, MalformedBody, parse_body
-from boardkit.format.frames import KIND
+from boardkit.format.frames import KIND, Frame
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import check_fields
 from boardkit.format.merkle import Head
@@ -26,6 +26,10 @@ _INVISIBLE = frozenset({"Cc", "Cf", "Cn", "Zl", "Zp", "Zs"})
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 T = TypeVar("T")
+
+
+class NotSigned(InvalidKey):
+    """Whatever holds the key did not sign this time. It may the next."""
 
 
 class Signer(Protocol):
@@ -126,12 +130,12 @@ def encoded(entry: Draft, in_base64: bool) -> bytes:
     return body
 
 
-def pack_appends(frames: Iterable[str], cap: int) -> Iterator[list[str]]:
+def pack_appends(frames: Iterable[Frame], cap: int) -> Iterator[list[Frame]]:
     """The frames in order, in as few appends as the cap allows."""
-    append: list[str] = []
+    append: list[Frame] = []
     used = 0
     for frame in frames:
-        size = len(frame.encode()) + 1
+        size = frame.size_bytes + 1
         if append and used + size > cap:
             yield append
             append, used = [], 0

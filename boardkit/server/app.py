@@ -51,6 +51,8 @@ def build_app(
         if not is_board_name(name):
             raise Refusal(400, NAME_RULE)
         require(request, right, name)
+        if writing.READ_FROM in request.headers:
+            require(request, "read", name)
         if right != "read":
             _check_origin(request, settings.allow_origins)
         return await handlers[right](request, name, boards, settings)

@@ -41,7 +41,7 @@ async def read(request: Request, name: str, boards: BoardService, settings: Sett
     if live == "sse":
         return await _events(request, name, start, boards)
     page = await boards.page(name, start, until=start if offset == "now" else None)
-    headers = _page_headers(page, settings)
+    headers = page_headers(page, settings)
     if offset == "now":
         headers["stream-up-to-date"] = "true"
     elif unchanged := _tag(request, page.board, start, page.end, headers):
@@ -96,7 +96,7 @@ async def _long_poll(
         page = await boards.wait(name, start, seconds, gone)
     finally:
         gone.cancel()
-    headers = _page_headers(page, settings)
+    headers = page_headers(page, settings)
     if not page.is_last:
         headers["stream-cursor"] = next_cursor(request.query_params.get("cursor"))
     if not page.body:
@@ -124,7 +124,7 @@ async def _disconnection(request: Request) -> None:
         pass
 
 
-def _page_headers(page: Page, settings: Settings) -> dict[str, str]:
+def page_headers(page: Page, settings: Settings) -> dict[str, str]:
     headers = board_headers(page.board, page.end, settings)
     if page.up_to_date:
         headers["stream-up-to-date"] = "true"

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -10,7 +11,8 @@ from starlette.responses import Response
 from boardkit import limits
 from boardkit.server import content
 from boardkit.server.model import Append, Producer
-from boardkit.server.reading import board_headers
+from boardkit.server.offsets import parse_offset
+from boardkit.server.reading import board_headers, page_headers
 from boardkit.server.refusal import Refusal
 from boardkit.server.rules import too_long
 from boardkit.server.service import BoardService
@@ -18,6 +20,8 @@ from boardkit.server.settings import Settings
 
 Headers = dict[str, str]
 
+#: With this header, the reply to an append has the text after that offset.
+READ_FROM = "board-read-from"
 _NEVER_EXPIRES = "Boards never expire, so {} is refused."
 _NEVER_FORKS = "A board has one history, so {} is refused."
 _REFUSED_ON_CREATE = {
@@ -91,6 +95,11 @@ async def append(request: Request, name: str, boards: BoardService, settings: Se
         reply["stream-closed"] = "true"
     if not receipt.is_new:
         reply["idempotent-replayed"] = "true"
+    if start := parse_offset(headers.get(READ_FROM, "")):
+        with suppress(Refusal):  # The append stands. A read of its own will say what is wrong.
+            page = await boards.page(name, start)
+            reply |= page_headers(page, settings) | {READ_FROM: headers[READ_FROM]}
+            return Response(content.to_served(page.board.media_type, page.body), headers=reply)
     # The protocol tells a producer's new text from its repeat by 200 against 204.
     status = 200 if receipt.producer and receipt.is_new and stored else 204
     return Response(status_code=status, headers=reply)

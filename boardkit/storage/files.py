@@ -68,15 +68,9 @@ def _appearing(
         temporary.unlink(missing_ok=True)
 
 
-def write_whole(
-    path: Path,
-    data: bytes,
-    *,
-    replace: bool = True,
-    prepare: Callable[[Path], object] = lambda _: None,
-) -> None:
+def write_whole(path: Path, data: bytes, *, replace: bool = True) -> None:
     """Write a file of boardkit's own, which only this user can read."""
-    with _appearing(path, 0o600, prepare, replace) as file:
+    with _appearing(path, 0o600, lambda _: None, replace) as file:
         file.write(data)
     sync_folder(path.parent)
 

@@ -1,74 +1,86 @@
-"""The durable outbox: one JSON file for each batch, locked by whoever is sending it.
+"""The durable outbox. A batch is in its sender's journal, and once left over, in a file of its own.
 
-The lock ends with its process, even after `kill -9`, and that is how the next client knows an
-orphan. It only saves duplicate sends: if two do send one batch, they send the same bytes.
+Whoever sends a batch holds a lock that ends with its process, even after `kill -9`, and that is how
+the next client knows an orphan. It only saves duplicate sends: two would send the same bytes.
 """
 
-import json
 import logging
 import os
-import sys
-import time
-import weakref
+import re
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Annotated, Any, NamedTuple
 
-from boardkit.errors import InvalidInput
+import msgspec
+
+from boardkit.format.merkle import Head
 from boardkit.format.writer import draft
 from boardkit.storage.files import explained, make_private_folder, write_whole
 from boardkit.storage.home import parse_versioned
-from boardkit.storage.locks import try_lock
-from boardkit.sync.signed import SignedEntry
+from boardkit.storage.journal import SUFFIX, Journal, fresh_name, open_locked
+from boardkit.sync.outgoing import Outgoing
 from boardkit.sync.stores import Batch, Outbox
 
 logger = logging.getLogger("boardkit")
 
-VERSION = 1
-_DAMAGED = (ValueError, KeyError, TypeError, AttributeError, InvalidInput)
-_lock_files: "weakref.WeakSet[IO[bytes]]" = weakref.WeakSet()
+#: Version 2 may hold an entry that is not signed yet. Any other batch is written as version 1.
+VERSION = 2
+_NAME = re.compile(rb"[0-9a-f-]+\.json")
 
 
-def _drop_inherited_locks() -> None:
-    """A forked child's copies would keep the locks alive after its parent has died."""
-    for file in list(_lock_files):
-        file.close()
+class _StoredEntry(msgspec.Struct, omit_defaults=True):
+    kind: str
+    id: str
+    body: dict[str, Any]
+    frames: list[str]
+    #: Only if it has no frames.
+    seen: Head | None = None
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_drop_inherited_locks)
+class _StoredBatch(msgspec.Struct):
+    version: int
+    board: str
+    entries: Annotated[list[_StoredEntry], msgspec.Meta(min_length=1)]
+
+
+class _Line(NamedTuple):
+    journal: Journal
+    offset: int
+    #: What its own file would be called: that gives the order, and its first entry's id.
+    name: str
 
 
 class DiskOutbox(Outbox):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._files: dict[Batch, tuple[Path, IO[bytes] | None]] = {}
+        self._journal: Journal | None = None
+        self._lines: dict[Batch, _Line] = {}
+        self._files: dict[Batch, tuple[Path, IO[bytes]]] = {}
+        #: Let go of, but still in the journal, since their own files could not be written.
+        self._stranded: list[Batch] = []
 
-    def put(self, board: str, parcels: list[SignedEntry]) -> Batch:
-        entries = [
-            {
-                "kind": each.draft.kind,
-                "id": each.draft.id,
-                "body": each.draft.body,
-                "frames": [frame.text for frame in each.frames],
-            }
-            for each in parcels
-        ]
-        # The name gives the order, and says what a small batch holds without being opened.
-        path = self.folder / f"{time.time_ns():020}-{os.urandom(4).hex()}-{entries[0]['id']}.json"
-        content = json.dumps({"version": VERSION, "board": board, "entries": entries})
-        batch = Batch(board, list(parcels))
+    def put(self, board: str, entries: list[Outgoing]) -> Batch:
+        batch, name = Batch(board, list(entries)), f"{fresh_name()}-{entries[0].draft.id}.json"
         with explained(f"save to the outbox in {self.folder}", "Nothing was sent."):
-            make_private_folder(self.folder)
-            self._files[batch] = (path, _write_locked(path, content.encode()))
+            if not (self._journal and self._journal.is_there):
+                self._journal = Journal(self.folder)
+            offset = self._journal.write(f"{name} ".encode() + _encode(batch))
+        self._lines[batch] = _Line(self._journal, offset, name)
         return batch
 
+    def sync(self) -> None:
+        with explained(f"save to the outbox in {self.folder}", "Nothing was sent."):
+            if journal := self._journal:
+                journal.sync()
+
     def adopt(self) -> list[Batch]:
-        adopted = []
+        adopted, self._stranded = self._stranded, []
         with explained(f"read the outbox in {self.folder}"):
-            for path in self._paths():
-                file = _open_locked(path)
-                if file and (batch := self._read(path)):
+            for journal in self._paths(SUFFIX):
+                self._split_if_dead(journal)
+            for path in self._paths(".json"):
+                file = open_locked(path)
+                if file and (batch := _read(path)):
                     self._files[batch] = (path, file)
                     adopted.append(batch)
                 elif file:
@@ -77,59 +89,132 @@ class DiskOutbox(Outbox):
 
     def contents(self) -> list[Batch]:
         with explained(f"read the outbox in {self.folder}"):
-            return list(filter(None, map(self._read, self._paths())))
+            batches = list(map(_read, self._paths(".json")))
+            for path in self._paths(SUFFIX):
+                for _, content in _lines_of(path):
+                    with suppress(ValueError):  # It is being written, or blanked.
+                        batches.append(_decode(content, path))
+        return [*filter(None, batches), *list(self._lines)]
 
     def holds(self, uuid: str) -> bool:
         # Only endings are asked about, and each is a batch of its own.
         with explained(f"read the outbox in {self.folder}"):
-            return any(path.stem.endswith(uuid) for path in self._paths())
+            names = [line.name for line in self._lines.values()]
+            names += (name for path in self._paths(SUFFIX) for name, _ in _lines_of(path))
+            names += (path.name for path in self._paths(".json"))
+        return any(name.endswith(f"{uuid}.json") for name in names)
 
     def let_go(self, batch: Batch) -> None:
-        _, file = self._files.pop(batch, (None, None))
-        if file:
-            file.close()
+        if batch in self._files:
+            self._files.pop(batch)[1].close()
+        elif batch in self._lines and batch not in self._stranded:
+            try:
+                self._give_own_file(batch)
+            except OSError:
+                self._stranded.append(batch)
 
     def remove(self, batch: Batch) -> None:
-        path, _ = self._files[batch]
-        try:
-            path.unlink(missing_ok=True)
-        except OSError:
-            # Windows deletes no open file. One that stays is found in the log, and not sent again.
-            self.let_go(batch)
-            with suppress(OSError):
-                path.unlink()
-        self.let_go(batch)
+        if line := self._lines.pop(batch, None):
+            line.journal.blank(line.offset)
+        elif batch in self._files:
+            _delete(*self._files.pop(batch))
 
     def set_aside(self, batch: Batch) -> str:
-        path, _ = self._files[batch]
-        self.let_go(batch)
-        with explained(f"set {path} aside"):
+        with explained(f"set a batch aside in {self.folder}"):
+            path = self._files[batch][0] if batch in self._files else self._give_own_file(batch)
+            self.let_go(batch)
             return str(_set_aside(path))
 
-    def _paths(self) -> list[Path]:
+    def close(self) -> None:
+        for batch in list(self._lines):
+            self.let_go(batch)
+        if self._journal:
+            self._journal.close()
+        self._journal = None
+
+    def _give_own_file(self, batch: Batch) -> Path:
+        path = self.folder / self._lines[batch].name
+        make_private_folder(self.folder)
+        write_whole(path, _encode(batch))
+        self.remove(batch)
+        return path
+
+    def _split_if_dead(self, journal: Path) -> None:
+        if file := open_locked(journal):
+            with file:
+                for name, content in _lines_of(journal):
+                    write_whole(self.folder / name, content)
+                _delete(journal, file)
+
+    def _paths(self, suffix: str) -> list[Path]:
+        """All but our own journal."""
         try:
-            names = os.listdir(self.folder)
+            names = sorted(each for each in os.listdir(self.folder) if each.endswith(suffix))
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return [self.folder / name for name in sorted(names) if name.endswith(".json")]
+        own = self._journal and self._journal.path.name
+        return [self.folder / name for name in names if name != own]
 
-    def _read(self, path: Path) -> Batch | None:
-        try:
-            stored = parse_versioned(path.read_bytes(), path, VERSION)
-            parcels = [
-                SignedEntry.of(draft(each["kind"], each["id"], each["body"]), each["frames"])
-                for each in stored["entries"]
-            ]
-            if not parcels:
-                raise ValueError("it has no entries")
-            return Batch(stored["board"], parcels)
-        except FileNotFoundError:
-            return None
-        except _DAMAGED as fault:
-            logger.warning(
-                "an outbox file is damaged (%s). It is kept: %s", fault, _set_aside(path)
-            )
-            return None
+
+def _lines_of(journal: Path) -> list[tuple[str, bytes]]:
+    """Each line's name and content. A damaged one gets a name too, so that it is kept."""
+    try:
+        lines = filter(None, map(bytes.strip, journal.read_bytes().split(b"\n")))
+    except FileNotFoundError:
+        return []
+    return [
+        (name.decode(), content)
+        if _NAME.fullmatch(name)
+        else (f"{fresh_name()}.json", name + content)
+        for name, _, content in (line.partition(b" ") for line in lines)
+    ]
+
+
+def _encode(batch: Batch) -> bytes:
+    entries = [
+        _StoredEntry(
+            *(each.draft.kind, each.draft.id, each.draft.body),
+            [frame.text for frame in each.frames],
+            None if each.frames else each.seen,
+        )
+        for each in batch.entries
+    ]
+    version = 1 if all(each.frames for each in entries) else VERSION
+    return msgspec.json.encode(_StoredBatch(version, batch.board, entries))
+
+
+def _decode(content: bytes, path: Path) -> Batch:
+    """Raises ValueError if it is damaged."""
+    try:
+        stored = msgspec.convert(parse_versioned(content, path, VERSION), _StoredBatch)
+    except msgspec.ValidationError as fault:
+        raise ValueError(fault) from None
+    entries = []
+    for each in stored.entries:
+        entry = draft(each.kind, each.id, each.body)
+        entries.append(
+            Outgoing(entry, each.seen, []) if each.seen else Outgoing.signed(entry, each.frames)
+        )
+    return Batch(stored.board, entries)
+
+
+def _read(path: Path) -> Batch | None:
+    try:
+        return _decode(path.read_bytes(), path)
+    except FileNotFoundError:
+        return None
+    except ValueError as fault:
+        logger.warning("an outbox file is damaged (%s). It is kept: %s", fault, _set_aside(path))
+        return None
+
+
+def _delete(path: Path, locked: IO[bytes]) -> None:
+    """Windows deletes no open file. One that stays is found in the log, and not sent again."""
+    with suppress(OSError):
+        path.unlink()
+    locked.close()
+    with suppress(OSError):
+        path.unlink()
 
 
 def _set_aside(path: Path) -> Path:
@@ -137,27 +222,3 @@ def _set_aside(path: Path) -> Path:
     with suppress(FileNotFoundError):
         path.rename(aside)
     return aside
-
-
-def _write_locked(path: Path, data: bytes) -> IO[bytes] | None:
-    """Locked before it appears, so that nobody takes it for an orphan."""
-    if sys.platform == "win32":
-        # Windows renames no open file.
-        write_whole(path, data)
-        return _open_locked(path)
-    opened = []
-    write_whole(path, data, prepare=lambda hidden: opened.append(_open_locked(hidden)))
-    return opened[0]
-
-
-def _open_locked(path: Path) -> IO[bytes] | None:
-    """None if somebody else has the file, or has just finished with it."""
-    try:
-        file = path.open("rb", buffering=0)
-    except FileNotFoundError:
-        return None
-    _lock_files.add(file)
-    if try_lock(file.fileno()):
-        return file
-    file.close()
-    return None

@@ -9,6 +9,7 @@ from typing import IO
 
 from boardkit.errors import InvalidKey
 from boardkit.format.signatures import is_valid, ssh_key_blob, ssh_string
+from boardkit.format.writer import NotSigned
 from boardkit.limits import AGENT_SECONDS, MIB
 
 _LIST_KEYS, _SIGN = b"\x0b", b"\x0d"
@@ -23,7 +24,7 @@ def sign(key: str, data: bytes) -> bytes:
     signature = _ask(_SIGN + ssh_string(ssh_key_blob(key)) + ssh_string(data) + no_flags)[-64:]
     # On the board, a wrong signature would be a finding.
     if not is_valid(bytes.fromhex(key), signature, data):
-        raise InvalidKey(
+        raise NotSigned(
             f"ssh-agent did not sign with the key {key[:8]}",
             "It may be locked, the key may have expired there, or its use was not confirmed.",
         )
@@ -37,7 +38,7 @@ def _ask(request: bytes) -> bytes:
             agent.flush()
             return agent.read(min(int.from_bytes(agent.read(4)), MIB))
     except OSError as error:
-        raise InvalidKey(
+        raise NotSigned(
             f"the ssh-agent that SSH_AUTH_SOCK names does not answer: {error.strerror or error}",
             "Start it again, or give the private key's file.",
         ) from None

@@ -79,11 +79,13 @@ class Board(ABC):
     #: Whether `read` honours `wait`. If not, it is polled at intervals in this range.
     waits = False
     poll_seconds = (1.0, 10.0)
+    #: Whether `append_and_read` saves a request.
+    answers_with_text = False
     #: Whether a read may come from a replica that is behind.
     may_lag = True
     #: Seconds for which an append may still appear ahead of one that readers have seen.
     settle = 0.0
-    #: Whether an append is a write to this machine's disk, as quick and as sure as the outbox's.
+    #: Whether the board is on this machine, so that all its writers have one clock.
     is_local = False
     #: Whether the board outlives this process, so that state about it belongs on disk.
     lasting = True
@@ -110,6 +112,11 @@ class Board(ABC):
     @abstractmethod
     def append(self, text: str, key: str) -> Flow[None]:
         """Add whole frames, each with its newline. `key` is a UUID, the same on every retry."""
+
+    def append_and_read(self, text: str, key: str, cursor: str | None) -> Flow[Page | None]:
+        """As `append`. If the reply has the text after `cursor`, give that as `read` would."""
+        yield from self.append(text, key)
+        return None
 
     def create(self) -> Flow[None]:
         """Make the address ready for its first append. It may be called again, or by many."""

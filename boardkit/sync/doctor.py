@@ -21,7 +21,7 @@ from boardkit.sync.read.replica import Replica
 from boardkit.sync.read.surroundings import surroundings
 from boardkit.sync.retries import persistently
 from boardkit.sync.session import Session
-from boardkit.sync.write.delivery import append_key
+from boardkit.sync.write.appends import append_key
 from boardkit.sync.write.signing import missing_scope, sign
 
 _KIND = "x-doctor"
@@ -95,8 +95,8 @@ def examine(session: Session, write: bool) -> Flow[tuple[Diagnosis, Probes | Non
 def _diagnose(session: Session) -> Flow[Diagnosis]:
     board, outbox = session.board, dict[str, int]()
     for batch in (yield from call(session.outbox().contents)):
-        for parcel in batch.parcels:
-            outbox[parcel.draft.kind] = outbox.get(parcel.draft.kind, 0) + 1
+        for outgoing in batch.entries:
+            outbox[outgoing.draft.kind] = outbox.get(outgoing.draft.kind, 0) + 1
     found = Diagnosis(board.shown, board.kind, session.key, outbox)
     if session.halted:
         found.problems.append(str(session.halted))

@@ -125,20 +125,20 @@ class Lock:
     """Lets one flow at a time through a stretch that has effects in it."""
 
     def __init__(self) -> None:
-        self._is_taken = False
+        self.is_taken = False
         self._freed = Signal()
 
     def until_free(self) -> Flow[None]:
-        while self._is_taken:
+        while self.is_taken:
             yield Await(self._freed, math.inf)
 
     def around(self, flow: Flow[T]) -> Flow[T]:
         yield from self.until_free()
-        self._is_taken = True
+        self.is_taken = True
         try:
             return (yield from flow)
         finally:
-            self._is_taken = False
+            self.is_taken = False
             self._freed.fire()
 
 

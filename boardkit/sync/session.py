@@ -9,8 +9,8 @@ from boardkit.errors import BoardkitError
 from boardkit.format.writer import Signer
 from boardkit.sync.effects import Flow, Lock, Signal
 from boardkit.sync.read.follower import Follower
-from boardkit.sync.signed import SignedEntry
 from boardkit.sync.stores import Outbox
+from boardkit.sync.write.appends import Waiting
 
 if TYPE_CHECKING:
     from boardkit.work.claim import OpenClaim
@@ -24,11 +24,22 @@ class WriteState:
 
     #: How long an append and its read-back have been taking.
     round_trip_seconds: float = 0.0
+    #: How many batches have been saved, and how many of those are flushed to the disk.
+    saves: int = 0
+    flushed: int = 0
+    flushing: Lock = field(default_factory=Lock)
+    #: The commits that have not gone in any append yet.
+    waiting: dict[Waiting, None] = field(default_factory=dict)
+    appends_under_way: int = 0
+    append_ended: Signal = field(default_factory=Signal)
     #: On a guard: when each announcement that is still under way began.
     unanswered_since: list[float] = field(default_factory=list)
-    #: Signed entries that go along with the next append, whoever makes it, to save one.
-    riders: list[SignedEntry] = field(default_factory=list)
     granting: Lock = field(default_factory=Lock)
+
+    def time_round_trip(self, seconds: float) -> None:
+        known = self.round_trip_seconds or seconds
+        # One outage must not pass for the board's usual pace.
+        self.round_trip_seconds = known + (min(seconds, known * 4) - known) / 4
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from boardkit.format.scanner import Scanner
 from boardkit.state.route import Route
 from boardkit.state.store import Store
 from boardkit.sync.effects import Flow
-from boardkit.sync.signed import SignedEntry
+from boardkit.sync.outgoing import Outgoing
 
 
 @dataclass(slots=True)
@@ -71,23 +71,26 @@ class Notebook:
 
 @dataclass(slots=True, eq=False)
 class Batch:
-    """Parcels that were saved together."""
+    """The entries of one commit, as the outbox has them."""
 
     board: str
-    parcels: list[SignedEntry]
+    entries: list[Outgoing]
 
 
 class Outbox:
-    """Signed entries that have not been read back. One flow at a time holds each batch."""
+    """Entries that have not been read back. One flow at a time holds each batch."""
 
     def __init__(self) -> None:
         self._held: dict[Batch, bool] = {}
 
-    def put(self, board: str, parcels: list[SignedEntry]) -> Batch:
-        """Save a batch durably. The caller holds it."""
-        batch = Batch(board, list(parcels))
+    def put(self, board: str, entries: list[Outgoing]) -> Batch:
+        """The caller holds it. It outlives this process at once, and a power cut after `sync`."""
+        batch = Batch(board, list(entries))
         self._held[batch] = True
         return batch
+
+    def sync(self) -> None:
+        """Flush all that has been put."""
 
     def adopt(self) -> list[Batch]:
         """Take hold of every batch that nobody holds, oldest first."""
@@ -107,7 +110,7 @@ class Outbox:
 
     def holds(self, uuid: str) -> bool:
         """Whether any batch has an entry with this id."""
-        return any(each.draft.id == uuid for batch in self.contents() for each in batch.parcels)
+        return any(each.draft.id == uuid for batch in self.contents() for each in batch.entries)
 
     def let_go(self, batch: Batch) -> None:
         """Leave it for whoever comes next. Does nothing if it is gone."""
@@ -121,6 +124,9 @@ class Outbox:
         """Stop trying to send it. Returns where its text can still be found."""
         self.remove(batch)
         return "nowhere, as this outbox is in memory"
+
+    def close(self) -> None:
+        pass
 
 
 @dataclass(slots=True)

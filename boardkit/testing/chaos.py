@@ -11,8 +11,8 @@ from typing import Any
 from boardkit.errors import Refused
 from boardkit.state.tasks import Safety
 from boardkit.sync.effects import Flow, Sleep
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
 from boardkit.sync.write import grants, outbox
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults

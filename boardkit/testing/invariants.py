@@ -9,7 +9,7 @@ from boardkit.format.writer import Draft
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
 from boardkit.state.tasks import Task
-from boardkit.sync.signed import Receipt
+from boardkit.sync.outgoing import Receipt
 from boardkit.testing.workers import Execution
 
 _ACCUSATIONS = ("in-flight-theft", "unstealable-theft", "churn", "illegal-move")

@@ -13,9 +13,9 @@ from boardkit.format.signatures import Checker
 from boardkit.format.writer import Draft
 from boardkit.storage.identity import Identity
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Outgoing
 from boardkit.sync.read.places import Places
 from boardkit.sync.session import Session
-from boardkit.sync.signed import SignedEntry
 from boardkit.sync.stores import Batch, Notebook, Outbox
 from boardkit.testing.network import Connection, Latency
 from boardkit.testing.timeline import Process, Timeline
@@ -57,8 +57,8 @@ class _OpenOutbox(Outbox):
         self._held = folder._held
         self._ours: dict[Batch, None] = {}
 
-    def put(self, board: str, parcels: list[SignedEntry]) -> Batch:
-        batch = super().put(board, parcels)
+    def put(self, board: str, entries: list[Outgoing]) -> Batch:
+        batch = super().put(board, entries)
         self._ours[batch] = None
         return batch
 
@@ -106,7 +106,7 @@ class Machine:
         return self.process.alive
 
     def unsent(self) -> list[Draft]:
-        return [parcel.draft for batch in self._outbox.contents() for parcel in batch.parcels]
+        return [outgoing.draft for batch in self._outbox.contents() for outgoing in batch.entries]
 
     def crash(self) -> None:
         """As `kill -9`: only the state folder is left."""

@@ -11,7 +11,7 @@ from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
 from boardkit.state.tasks import Task
 from boardkit.sync.effects import Flow
-from boardkit.sync.signed import Receipt
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.write import grants, open
 from boardkit.testing.invariants import LIVENESS, SAFETY, History, violations
 from boardkit.testing.machines import Machine, World

@@ -12,9 +12,7 @@ from boardkit.sync.effects import Await, Flow
 from boardkit.sync.read.catch_up import catch_up, ready_to_read
 from boardkit.sync.read.guards import SeenStart, ask_guards, unanswered_starts
 from boardkit.sync.session import Session
-from boardkit.sync.write.delivery import Delivery, send_unsaved
-from boardkit.sync.write.outbox import receipts
-from boardkit.sync.write.signing import earlier_outcome, sign
+from boardkit.sync.write.commit import commit
 from boardkit.work.finish import end, in_background
 from boardkit.work.lease import LeaseState
 
@@ -71,10 +69,7 @@ def _announce_on(guard: Session, start: Draft) -> Flow[None]:
             yield from ready_to_read(guard, guard.deadline())
         if not may_work():
             raise NotPermitted(f"key {guard.key[:8]} lacks the scope `work` there")
-        if earlier_outcome(guard, start) is None:
-            receipts(
-                (yield from send_unsaved(Delivery(guard, [sign(guard, start)], guard.deadline())))
-            )
+        yield from commit(guard, [start], durable=False)
         if 0 < SETTLED_AGE_FACTOR * guard.board.settle < guard.host.monotonic() - began:
             # Ours may have been taken as old text, ahead of a rival's that showed with it.
             yield from catch_up(guard, guard.deadline())

@@ -8,10 +8,10 @@ from boardkit.format.merkle import Head
 from boardkit.format.writer import draft, without_absent
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import send
 from boardkit.sync.write.signing import receipt_for
 
 logger = logging.getLogger("boardkit")
@@ -37,7 +37,7 @@ def answer(
     if task.approved is None:
         body = without_absent(task=label, approved=approved, reason=reason)
         entry = draft("approval", session.host.uuid(), body)
-        [receipt] = yield from send(session, [entry], deadline, seen)
+        [receipt] = yield from commit(session, [entry], durable=True, seen=seen)
     task = known_task(session.replica, label)
     if receipt and not (task.terms and task.approvers):
         _warn_if_in_vain(session, label, approved)

@@ -2,21 +2,18 @@
 
 import logging
 from dataclasses import dataclass
-from functools import partial
 
 from boardkit.errors import DOUBT_ADVICE, BoardkitError, InDoubt, NotPermitted, Refused
 from boardkit.format.inert import quoted
-from boardkit.format.writer import draft
+from boardkit.format.writer import Draft, draft
 from boardkit.state.tasks import Task
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Await, Flow
 from boardkit.sync.read.catch_up import catch_up, wait_until
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
-from boardkit.sync.signed import SignedEntry
-from boardkit.sync.write.delivery import Delivery, send_unsaved
+from boardkit.sync.write.commit import Commit, or_refusal
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import receipts
 from boardkit.sync.write.signing import missing_scope, sign, would_take_effect
 from boardkit.work.announce import announce
 from boardkit.work.clocks import warn_of_a_wrong_clock, watched_for
@@ -34,15 +31,18 @@ _WINDING_UP_SECONDS = 5.0
 class OpenClaim:
     """A claim that is signed, and whose fate is unknown."""
 
-    signed: SignedEntry
+    commit: Commit
     #: On the monotonic clock.
     signed_at: float
     race: Race | None
-    may_have_landed: bool = False
+
+    @property
+    def draft(self) -> Draft:
+        return self.commit.entries[0].draft
 
     @property
     def label(self) -> str:
-        return str(self.signed.draft.body["task"])
+        return str(self.draft.body["task"])
 
 
 def watch_left(session: Session, task: Task) -> float:
@@ -99,8 +99,8 @@ def try_claim(session: Session, label: str, seconds: int) -> Flow[LeaseState | N
         raise
     except BoardkitError:
         own = hold or session.claims.won.get(label)
-        if pending.may_have_landed and not (
-            own and own.claim == pending.signed.draft.id and own.ending
+        if pending.commit.may_have_landed and not (
+            own and own.claim == pending.draft.id and own.ending
         ):
             open_claims[label] = pending
         raise
@@ -111,7 +111,8 @@ def try_claim(session: Session, label: str, seconds: int) -> Flow[LeaseState | N
 
 def withdraw(session: Session, pending: OpenClaim) -> Flow[None]:
     """Nobody will start under this claim, so if it wins, hand the task back."""
-    if pending.may_have_landed and (hold := (yield from _decide(session, pending))):
+    pending.commit.stop_waiting()
+    if pending.commit.may_have_landed and (hold := (yield from _decide(session, pending))):
         yield from give_back(session, hold)
 
 
@@ -128,14 +129,13 @@ def _sign_claim(session: Session, label: str, seconds: int) -> Flow[OpenClaim | 
     return _signed_claim(session, label, seconds)
 
 
-def claim_with_next_append(session: Session, label: str, seconds: int) -> bool:
-    """Sign a claim on a queued task, to go along with another write. `try_claim` takes it up."""
-    is_simple = known_task(session.replica, label).state == "queued" and not session.board.settle
+def claim_along_with(session: Session, ending: str, label: str, seconds: int) -> bool:
+    """Sign a claim on a queued task, to share that entry's append. `try_claim` takes it up."""
+    is_simple = known_task(session.replica, label).state == "queued"
     is_simple &= label not in session.claims.open_claims
     if pending := is_simple and _signed_claim(session, label, seconds):
-        pending.may_have_landed = True
         session.claims.open_claims[label] = pending
-        session.writing.riders.append(pending.signed)
+        pending.commit.go_with(ending)
     return bool(pending)
 
 
@@ -145,7 +145,7 @@ def _signed_claim(session: Session, label: str, seconds: int) -> OpenClaim | Non
     entry = draft(
         "claim", host.uuid(), {"task": label, "attempt": task.attempt + 1, "lease": seconds}
     )
-    receipts([missing_scope(session, entry)])
+    or_refusal([missing_scope(session, entry)])
     opening = session.replica.opening
     if opening.quorum > len(opening.guards) and not task.movable:
         raise Refused("this board names its guards in a wrong form, so no `once` task starts on it")
@@ -157,20 +157,14 @@ def _signed_claim(session: Session, label: str, seconds: int) -> OpenClaim | Non
         return None
     warn_of_a_wrong_clock(session)
     race = None if task.movable else Race(entry.id, host)
-    return OpenClaim(sign(session, entry, at_ms=now_ms), signed_at, race)
+    signed = sign(session, entry, at_ms=now_ms)
+    return OpenClaim(Commit(session, [signed], durable=False, lookout=race), signed_at, race)
 
 
 def _decide(session: Session, pending: OpenClaim) -> Flow[LeaseState | None]:
     """Deliver the claim, and see whether it has won. It is safe to repeat."""
-    claims, race = session.claims, pending.race
-    before = partial(race.look_first, session) if race else None
-    after = partial(race.look_until_shown, session) if race else None
-    delivery = Delivery(session, [pending.signed], session.deadline(), None, before, after)
-    try:
-        [receipt] = receipts((yield from send_unsaved(delivery)))
-    finally:
-        pending.signed = delivery.parcels[0]
-        pending.may_have_landed |= delivery.may_have_landed
+    claims = session.claims
+    [receipt] = or_refusal((yield from pending.commit.run()))
     hold, elsewhere = claims.won.get(pending.label), []
     if not session.replica.tasks[pending.label].is_held_by(session.key, receipt.id):
         hold = None

@@ -20,15 +20,17 @@ from boardkit.errors import (
 from boardkit.format.bodies import Body
 from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
-from boardkit.format.writer import Draft, draft, encoded, without_absent
+from boardkit.format.writer import Draft, NotSigned, draft, encoded, without_absent
 from boardkit.sync.effects import Await, Flow, Sleep, Spawn, call
+from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
-from boardkit.sync.write.delivery import possibly_committed
+from boardkit.sync.stores import CacheLost
+from boardkit.sync.write.commit import Commit, or_refusal
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import flush, receipts, send_saved
+from boardkit.sync.write.outbox import flush
+from boardkit.sync.write.saving import IN_THE_OUTBOX, possibly_committed
 from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
 from boardkit.work.lease import (
     LONGEST_PAUSE_SECONDS,
@@ -42,7 +44,7 @@ from boardkit.work.lease import (
 logger = logging.getLogger("boardkit")
 
 #: What passes by itself, so a worker waits it out.
-OUTAGE = (BoardUnreachable, PossiblyCommitted, StorageError)
+OUTAGE = (BoardUnreachable, PossiblyCommitted, StorageError, NotSigned)
 OUTAGE_PAUSE_SECONDS = 1.0
 _ERROR_CHARS = 1000
 # How long a caller who is being stopped waits for its claim to be handed back.
@@ -83,24 +85,27 @@ def _receipt(session: Session, hold: LeaseState, kind: str, fields: Body) -> Dra
     return _ending(hold, kind, fields | {"result": None, "result_error": why})
 
 
-def _save_and_send(session: Session, ending: Draft, seen: Head) -> Flow[Receipt]:
+def _commit_ending(session: Session, ending: Draft, seen: Head) -> Flow[Receipt]:
     """It is saved before the board is so much as read, so that no outage can lose it."""
-    deadline, outbox = session.deadline(), session.outbox()
     outcome = None
-    with suppress(StorageError):  # Nor may a lost cache: the delivery reads the board afresh.
+    with suppress(CacheLost):  # Nor may a lost cache: the commit reads the board afresh.
         outcome = earlier_outcome(session, ending)
-    if outcome is None and outbox.holds(ending.id):
-        yield from flush(session, deadline)
+    if outcome is None and session.outbox().holds(ending.id):
+        yield from flush(session, session.deadline())
         outcome = earlier_outcome(session, ending) or missing_scope(session, ending)
         if outcome is None:
-            raise possibly_committed(ending.kind, BoardUnreachable("it is still in the outbox"))
+            waiting = BoardUnreachable("it is still in the outbox")
+            raise possibly_committed(ending.kind, waiting, IN_THE_OUTBOX)
     elif outcome is None:
-        [outcome] = yield from send_saved(session, [sign(session, ending, seen=seen)], deadline)
+        outgoing = Outgoing(ending, seen, [])
+        with suppress(NotSigned):
+            outgoing = sign(session, ending, seen=seen)
+        [outcome] = yield from Commit(session, [outgoing], durable=True).run()
     if isinstance(outcome, IdConflict):
         raise EndedOtherwise(
             f"that claim on {quoted(ending.body['task'])} has ended another way already"
         )
-    return receipts([outcome])[0]
+    return or_refusal([outcome])[0]
 
 
 def end(
@@ -168,13 +173,13 @@ def deliver_ending(session: Session, hold: LeaseState) -> Flow[Receipt]:
 
 def _send_ending(session: Session, hold: LeaseState, ending: Draft) -> Flow[Receipt]:
     try:
-        return (yield from _save_and_send(session, ending, hold.seen))
+        return (yield from _commit_ending(session, ending, hold.seen))
     except NotPermitted:
         if ending.kind == "release" and hold.started:
             # The work began, and unlike a release, a receipt waits in the outbox for a new grant.
             fields = {"error": "its key lost the scope to release it"}
             hold.ending = _ending(hold, "fail", fields)
-            yield from _save_and_send(session, hold.ending, hold.seen)
+            yield from _commit_ending(session, hold.ending, hold.seen)
         raise
 
 

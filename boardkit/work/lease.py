@@ -27,10 +27,9 @@ from boardkit.sync.read.catch_up import catch_up
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.sync.stores import Start
-from boardkit.sync.write.delivery import Delivery, send_unsaved
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import receipts
-from boardkit.sync.write.signing import missing_scope, sign, took_effect
+from boardkit.sync.write.signing import took_effect
 
 # A peer whose clock is fast takes over after five silent minutes, so no lease is silent this long.
 _LONGEST_RENEWAL_SECONDS = 100.0
@@ -201,10 +200,8 @@ def renew_all(session: Session, holds: list[LeaseState], checkpoint: Any = None)
     entries = [draft("renew", session.host.uuid(), body) for body in bodies]
     if not entries:
         return 0
-    receipts([missing_scope(session, entries[0])])
     signed_at, renewed = session.host.monotonic(), 0
-    delivery = Delivery(session, [sign(session, each) for each in entries], session.deadline())
-    written = receipts((yield from send_unsaved(delivery)))
+    written = yield from commit(session, entries, durable=False)
     for hold, entry, receipt in zip(holds, entries, written, strict=True):
         if took_effect(session, receipt):
             renewed += 1

@@ -9,9 +9,9 @@ from boardkit.state.why import Standing, standing_of
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.session import Session
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import send
 from boardkit.sync.write.signing import took_effect
 
 # A cancel is void if a claim lands just before it, so it is tried again.
@@ -43,7 +43,7 @@ def cancel(session: Session, who: str, reason: str | None) -> Flow[list[str]]:
         ]
         if not drafts:
             break
-        receipts = yield from send(session, drafts, session.deadline())
+        receipts = yield from commit(session, drafts, durable=True)
         cancelled += (
             entry.body["task"]
             for entry, receipt in zip(drafts, receipts, strict=True)

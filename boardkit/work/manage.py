@@ -21,12 +21,11 @@ from boardkit.state.tasks import DEFAULTS, Safety
 from boardkit.state.terms import KNOWS_TERMS
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
-from boardkit.sync.retries import Deadline
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import send
 from boardkit.sync.write.signing import receipt_for
 
 _TASK_FIELDS = ("task", "input", "for", "after", "needs", *DEFAULTS, "not_before", "approvers")
@@ -70,11 +69,11 @@ def add_tasks(session: Session, wanted: Iterable[NewTask]) -> Flow[list[Receipt]
             advice = f"Check its label, and the address: {missing.message}."
             _check_order({entry.body["task"]: entry for entry in drafts}, (), advice)
         raise
-    return (yield from add_read_tasks(session, wanted, deadline, drafts))
+    return (yield from add_read_tasks(session, wanted, drafts))
 
 
 def add_read_tasks(
-    session: Session, wanted: list[NewTask], deadline: Deadline, drafts: Sequence[Draft] = ()
+    session: Session, wanted: list[NewTask], drafts: Sequence[Draft] = ()
 ) -> Flow[list[Receipt]]:
     """The rest of `add_tasks`, once the board has been read. `drafts` need no board."""
     drafts = [
@@ -88,7 +87,7 @@ def add_read_tasks(
         elif not _is_same(each, new.setdefault(each.task, entry).body, entry):
             raise IdConflict(f"task {quoted(each.task)} is given twice, differently")
     _check_order(new, session.replica.tasks)
-    yield from send(session, list(new.values()), deadline)
+    yield from commit(session, list(new.values()), durable=True)
     return [_receipt_of_maker(session, *pair) for pair in zip(wanted, drafts, strict=True)]
 
 

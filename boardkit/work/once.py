@@ -136,7 +136,7 @@ def _add(session: Session, once: Once) -> Flow[None]:
         yield from ready_to_write(session, session.deadline())
     if wanted.task not in session.replica.tasks:
         try:
-            yield from add_read_tasks(session, [wanted], session.deadline(), [checked])
+            yield from add_read_tasks(session, [wanted], [checked])
             return  # It is there just as asked.
         except IdConflict:
             if wanted.task not in session.replica.tasks:

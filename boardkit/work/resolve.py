@@ -13,15 +13,14 @@ from boardkit.state.tasks import Task
 from boardkit.state.terms import claims_in
 from boardkit.state.why import known_task, why_of
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import catch_up
 from boardkit.sync.read.guards import index_of_win, is_despite, is_requeue, read_guards, starts_on
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
-from boardkit.sync.write.delivery import Delivery, send_unsaved
+from boardkit.sync.write.commit import commit, or_refusal
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import receipts, send
-from boardkit.sync.write.signing import missing_scope, sign, took_effect, would_take_effect
+from boardkit.sync.write.signing import missing_scope, took_effect, would_take_effect
 from boardkit.work.clocks import has_gone_silent
 
 logger = logging.getLogger("boardkit")
@@ -78,7 +77,7 @@ def retry(session: Session, label: str, force: bool) -> Flow[list[Receipt]]:
 
 
 def _look_into(session: Session, label: str, fields: Body, force: bool) -> Flow[None]:
-    receipts([missing_scope(session, _draft_resolve(session, label, fields))])
+    or_refusal([missing_scope(session, _draft_resolve(session, label, fields))])
     if not force:
         yield from _refuse_if_held(session, label)
 
@@ -97,7 +96,7 @@ def _write(
         starts = dict.fromkeys(claims_in(last.body, "elsewhere"), story) | starts
         despite = _despite(label, starts, fields["outcome"], force) if starts else {}
         drafts.append(_draft_resolve(session, label, fields | despite))
-    written = yield from send(session, drafts, session.deadline())
+    written = yield from commit(session, drafts, durable=True)
     for label, receipt in zip(lost, written, strict=True):
         if not took_effect(session, receipt):
             raise Refused(
@@ -159,7 +158,7 @@ def _acknowledge(
     body = {"task": label, "attempt": task.attempt if task else 0} | fields
     body |= _despite(label, lost, fields["outcome"], force)
     entry = draft("resolve", session.host.uuid(), body)
-    [receipt] = yield from send(session, [entry], session.deadline())
+    [receipt] = yield from commit(session, [entry], durable=True)
     if task is None:
         logger.warning(
             "task %s is not on the board, so this only clears the finding. If it is added again,"
@@ -173,9 +172,9 @@ def _stand_in_for_the_lost_claim(session: Session, label: str, fields: Body) -> 
     """Only a task that was claimed can be resolved as done. Nothing starts under this claim."""
     planned = draft("resolve", session.host.uuid(), {"task": label, "attempt": 1} | fields)
     claim = draft("claim", session.host.uuid(), {"task": label, "attempt": 1, "lease": 1})
-    receipts([missing_scope(session, planned), missing_scope(session, claim)])
+    or_refusal([missing_scope(session, planned), missing_scope(session, claim)])
     if would_take_effect(session, claim, session.host.now_ms()):
-        yield from send_unsaved(Delivery(session, [sign(session, claim)], session.deadline()))
+        yield from commit(session, [claim], durable=False)
 
 
 def _refuse_if_held(session: Session, label: str) -> Flow[None]:
@@ -213,7 +212,7 @@ def reassign(session: Session, owner: str, to: str | None) -> Flow[list[Receipt]
         for task in replica.unfinished()
         if task.state == "queued" and task.assignee == key and not replica.is_done_late(task)
     ]
-    receipts = yield from send(session, drafts, deadline)
+    receipts = yield from commit(session, drafts, durable=True)
     return [receipt for receipt in receipts if took_effect(session, receipt)]
 
 

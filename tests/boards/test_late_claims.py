@@ -8,8 +8,7 @@ from boardkit.sync.adapter import Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Sleep
 from boardkit.sync.read.catch_up import catch_up
 from boardkit.sync.write import posts
-from boardkit.sync.write.delivery import Delivery
-from boardkit.sync.write.signing import sign
+from boardkit.sync.write.commit import commit
 from boardkit.work.claim import claim
 from support.virtual_time import World
 from support.walls import Wall
@@ -134,7 +133,7 @@ def test_writes_that_overlap_each_wait_once():
     def write(after):
         yield Sleep(after)
         entry = draft("post", scene.world.uuid(), {"thread": "main", "text": "hello"})
-        yield from Delivery(ada, [sign(ada, entry)], ada.deadline()).run()
+        yield from commit(ada, [entry], durable=False)
 
     assert scene.cost(ada, *map(write, (0, 1, 2))) == (2 + 5, 6)
 

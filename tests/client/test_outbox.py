@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from boardkit import Client, Identity, NotPermitted, PossiblyCommitted, StorageError
+from boardkit.storage.outbox import DiskOutbox
 from boardkit.testing.proxy import FaultProxy
 from support.cli import boardkit, start_boardkit
 from support.verdicts import entries, findings, texts
@@ -33,13 +34,15 @@ def test_frames_are_on_disk_before_they_are_sent(quirky, connect, home):
     saved = []
 
     def look(text, key):
-        [entry] = json.loads(waiting(home)[0].read_text())["entries"]
-        saved.append(text == entry["frames"][0] + "\n")
+        [folder] = home.glob("boards/*/outbox/*")
+        [batch] = DiskOutbox(folder).contents()
+        saved.append(text == batch.entries[0].frames[0].text + "\n")
         return quirky.commit(text, key)
 
     quirky.on_append = look
     board.post("hi")
-    assert (saved, waiting(home)) == ([True], [])
+    board.close()
+    assert (saved, list(home.glob("boards/*/outbox/*/*"))) == ([True], [])
 
 
 def test_the_next_client_sends_the_same_bytes(quirky, stranded, home):
@@ -86,7 +89,7 @@ def test_a_damaged_outbox_file_is_kept_and_blocks_nothing(quirky, stranded, conn
 
 def test_a_newer_outbox_is_refused_untouched(quirky, stranded, connect, home):
     [path] = waiting(home)
-    newer = path.read_text().replace('"version": 1', '"version": 2')
+    newer = json.dumps(json.loads(path.read_text()) | {"version": 3})
     path.write_text(newer)
     with pytest.raises(StorageError, match="Upgrade boardkit"):
         connect(quirky.url, stranded).post("later")

@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from boardkit.errors import InvalidInput
-from boardkit.format.writer import derived_uuid, draft, escape, pack_appends
+from boardkit.format.writer import derived_uuid, draft, escape
 from core.reading import Reading
 from core.writing import broken_writing_rules, write
 from support.walls import Wall
@@ -53,7 +53,7 @@ def body_read_back(wall, text):
 def test_any_payload_round_trips_inside_the_cap(text, data, cap, in_base64):
     wall, body = Wall(), {"thread": "general", "text": text, "data": data}
     frames = write(wall, body, cap=cap, in_base64=in_base64)
-    appends = ["".join(f"{frame}\n" for frame in each) for each in pack_appends(frames, cap)]
+    appends = ["".join(f"{frame}\n" for frame in each) for each in packed(frames, cap)]
     assert max(len(append.encode()) for append in appends) <= cap
     assert broken_writing_rules(frames) == []
     assert repr(body_read_back(wall, "".join(appends))) == repr(body)
@@ -93,18 +93,18 @@ def test_base64_needs_no_quotes_or_backslashes():
 
 def test_frames_are_packed_in_order_into_as_few_appends_as_fit():
     frames = ["é" * 249 + "a", "b" * 499, "c" * 499, "d" * 500, "e" * 999]
-    assert list(pack_appends(frames, 1000)) == [frames[:2], [frames[2]], [frames[3]], [frames[4]]]
-    assert list(pack_appends([], 1000)) == []
+    assert packed(frames, 1000) == [frames[:2], [frames[2]], [frames[3]], [frames[4]]]
+    assert packed([], 1000) == []
 
 
 @pytest.mark.parametrize(("length", "counts"), [(499, [2, 2]), (500, [1, 1, 1, 1])])
 def test_an_append_is_filled_to_its_last_byte(length, counts):
-    appends = pack_appends(["a" * 499, "b" * length] * 2, 1000)
+    appends = packed(["a" * 499, "b" * length] * 2, 1000)
     assert list(map(len, appends)) == counts
 
 
 def test_a_frame_over_the_cap_goes_alone_and_no_append_is_empty():
-    assert list(pack_appends(["a" * 1000], 1000)) == [["a" * 1000]]
+    assert packed(["a" * 1000], 1000) == [["a" * 1000]]
 
 
 @pytest.mark.parametrize("cap", [1000, 1001])

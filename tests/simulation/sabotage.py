@@ -6,7 +6,8 @@ from unittest.mock import patch
 
 from boardkit.sync.read import guards
 from boardkit.sync.stores import Notebook
-from boardkit.sync.write.delivery import Delivery
+from boardkit.sync.write import appends
+from boardkit.sync.write.appends import Append
 from boardkit.testing import forks, scenes
 from boardkit.work import claim, clocks, keeper, start
 from boardkit.work.lease import LeaseState, adopt, check
@@ -24,16 +25,15 @@ def without_read_back():
             return not self.started or super().is_in_log(session)
 
     def decide(session, pending):
-        parcel = pending.signed
+        [outgoing] = pending.commit.entries
         task = copy(session.replica.tasks[pending.label])
-        yield from Delivery(session, [parcel], session.deadline())._append(
-            session.board, parcel.frames
-        )
-        task.claim, task.attempt = parcel.draft.id, parcel.draft.body["attempt"]
-        task.lease = parcel.draft.body["lease"]
+        append = Append(session.board, outgoing.frames)
+        yield from appends.send(session, append, session.deadline(), anew=False)
+        task.claim, task.attempt = outgoing.draft.id, outgoing.draft.body["attempt"]
+        task.lease = outgoing.draft.body["lease"]
         given = session.replica.history.get(task.index).body.get("input")
         times = pending.signed_at, session.host.monotonic()
-        return Assumed(task, task.claim, given, parcel.seen, *times, session.news_of(task.label))
+        return Assumed(task, task.claim, given, outgoing.seen, *times, session.news_of(task.label))
 
     with patch.object(claim, "_decide", decide):
         yield

@@ -21,7 +21,7 @@ def test_a_receipt_is_signed_at_a_head_where_its_key_could_work():
     [batch] = worker.session.outbox().contents()
     # At any other, a process with a stale read would send it, and earn an `out-of-scope`.
     members = simulation.board.auditor.members
-    assert "work" in members.scopes_at(worker.key, batch.parcels[0].seen.size)
+    assert "work" in members.scopes_at(worker.key, batch.entries[0].seen.size)
 
 
 def test_an_execution_whose_release_is_refused_is_reported_after_a_new_grant():

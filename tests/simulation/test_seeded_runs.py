@@ -8,7 +8,7 @@ import pytest
 
 from boardkit import InvalidInput, NoSuchTask, verify
 from boardkit.state.reader import Reader
-from boardkit.sync.signed import Receipt
+from boardkit.sync.outgoing import Receipt
 from boardkit.testing import Faults, MemoryBoard, Simulation, invariants, simulate
 from boardkit.testing.network import SharedVerdicts
 from simulation.sabotage import RULES

@@ -27,14 +27,13 @@ from boardkit.format.writer import draft
 from boardkit.state.entries import Entry
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.read.follower import Follower
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
-from boardkit.sync.write.delivery import Delivery, send_unsaved
-from boardkit.sync.write.outbox import receipts
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.posts import Post, post
-from boardkit.sync.write.signing import missing_scope, sign
+from boardkit.sync.write.signing import missing_scope
 from boardkit.views.report import Outcomes, Report
 
 THREAD = "checkpoints"
@@ -78,8 +77,7 @@ def _send_witness(session: Session, head: Head) -> Flow[Receipt]:
     if refusal := missing_scope(session, entry, head.size):
         raise type(refusal)(refusal.message, f"{refusal.advice} Or use --to OTHER.")
     # Not by the outbox, which may sign an entry again at a head that nobody verified.
-    delivery = Delivery(session, [sign(session, entry, seen=head)], session.deadline())
-    return receipts((yield from send_unsaved(delivery)))[0]
+    return (yield from commit(session, [entry], durable=False, seen=head))[0]
 
 
 def token_for(other: Path, board: Board, token: Tokens) -> Tokens:

@@ -14,7 +14,7 @@ from boardkit.errors import (
     HistoryRewritten,
     WrongBoard,
 )
-from boardkit.sync.adapter import CursorLost, Page, Transient
+from boardkit.sync.adapter import Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Await, Flow
 from boardkit.sync.read.follower import Follower
 from boardkit.sync.read.losses import in_words, lost_tasks
@@ -223,7 +223,18 @@ def _take(follower: Follower, replica: Replica, page: Page) -> Flow[bool]:
 
 
 def _read_on(follower: Follower, deadline: Deadline, wait: float = 0) -> Flow[None]:
-    """Read one page from the cursor."""
+    def read(board: Board, cursor: str | None) -> Flow[Page]:
+        if wait:
+            return bounded(board, board.read(cursor, wait), deadline, deadline.seconds)
+        return read_page(board, cursor, deadline, on_sighting=follower.reading.see)
+
+    return read_by(follower, deadline, read)
+
+
+def read_by(
+    follower: Follower, deadline: Deadline, fetch: Callable[[Board, str | None], Flow[Page | None]]
+) -> Flow[None]:
+    """Take the page that `fetch` gets from the present place and cursor, if it gets one."""
     replica, reading = follower.replica, follower.reading
     yield from replica.busy.until_free()
     board = follower.place_of(replica)
@@ -231,11 +242,9 @@ def _read_on(follower: Follower, deadline: Deadline, wait: float = 0) -> Flow[No
     reading.reads = number = reading.reads + 1
     taken_before = reading.taken.copy()
     with _minding_what_was_there(follower):
-        page = yield from (
-            bounded(board, board.read(cursor, wait), deadline, deadline.seconds)
-            if wait
-            else read_page(board, cursor, deadline, on_sighting=follower.reading.see)
-        )
+        page = yield from fetch(board, cursor)
+    if page is None:
+        return
 
     def take() -> Flow[None]:
         # If another flow has moved the cursor meanwhile, this page overlaps what that one took.

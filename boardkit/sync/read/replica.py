@@ -107,9 +107,17 @@ class Replica(State):
 
         return self.busy.around(save())
 
-    def shows_spoiled(self, frame: Frame) -> bool:
-        """Whether the board holds an altered copy of this frame."""
-        return frame.signature in self._spoiled or frame.signature in self.scanner.held
+    def shows_spoiled(self, frames: Iterable[Frame]) -> bool:
+        """Whether the board holds only an altered copy of one of these."""
+        return any(
+            (each.signature in self._spoiled or each.signature in self.scanner.held)
+            and not self.has_frame(each)
+            for each in frames
+        )
+
+    def shows(self, frames: list[Frame]) -> bool:
+        """Whether these have arrived, whole or spoiled."""
+        return all(map(self.has_frame, frames)) or self.shows_spoiled(frames)
 
     def _heed(self, found: Finding) -> None:
         if found.code in ("bad-signature", "damaged-frame"):

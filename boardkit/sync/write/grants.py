@@ -10,11 +10,11 @@ from boardkit.format.kinds import EVERYONE, SCOPES
 from boardkit.format.writer import draft, several, without_absent
 from boardkit.state.members import Scopes, in_order
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.guards import ask_every_guard
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import send
 
 logger = logging.getLogger("boardkit")
 
@@ -72,7 +72,9 @@ def _grant(
             "Grant admin to another key first.",
         )
     body = without_absent(key=key, scopes=list(in_order(scopes)), name=name)
-    [receipt] = yield from send(session, [draft("grant", session.host.uuid(), body)], deadline)
+    [receipt] = yield from commit(
+        session, [draft("grant", session.host.uuid(), body)], durable=True
+    )
 
     history = session.replica.members.grants[key]
     given = next(each.scopes for each in reversed(history) if each.index == receipt.index)

@@ -14,14 +14,14 @@ from boardkit.limits import MOVES
 from boardkit.state.route import origin_in_marker
 from boardkit.sync.adapter import AppendTooLarge, Board, Page
 from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import catch_up, read_afresh
 from boardkit.sync.read.pages import read_to_tail
 from boardkit.sync.retries import Backoff, persistently
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt
-from boardkit.sync.write.delivery import Delivery, append_key, send_unsaved
+from boardkit.sync.write.appends import append_key
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import receipts
 from boardkit.sync.write.signing import receipt_for, sign
 
 logger = logging.getLogger("boardkit")
@@ -63,8 +63,7 @@ def move(session: Session, address: str, home_address: str) -> Flow[Receipt]:
             )
         entry = draft("move", session.host.uuid(), {"to": address, "marker": marker.hash.hex()})
         # Never from the outbox: by then the marker may be gone, and the board would lead nowhere.
-        delivery = Delivery(session, [sign(session, entry, seen=seen)], session.deadline())
-        receipts((yield from send_unsaved(delivery)))
+        yield from commit(session, [entry], durable=False, seen=seen)
     if session.board.address != new.address:
         raise Refused(
             f"another move came first: the board is now at {session.board.shown}",

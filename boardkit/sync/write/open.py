@@ -13,7 +13,7 @@ from boardkit.sync.read.catch_up import catch_up, no_board, ready_to_read
 from boardkit.sync.read.losses import forget
 from boardkit.sync.retries import Deadline, persistently
 from boardkit.sync.session import Session
-from boardkit.sync.write.delivery import Delivery, send_unsaved
+from boardkit.sync.write.commit import commit
 from boardkit.sync.write.outbox import flush_first
 from boardkit.sync.write.signing import sign
 
@@ -99,9 +99,8 @@ def _open_in_passing(session: Session, entries: Sequence[Draft]) -> Flow[None]:
 
 def _open(session: Session, body: Body) -> Flow[bool]:
     """Returns whether ours was the first opening. If not, the first is adopted."""
-    board, deadline = session.board, session.deadline()
-    opening = draft("open", session.host.uuid(), body)
-    parcel = sign(session, opening, seen=EMPTY_HEAD)
-    yield from persistently(board, board.create, deadline)
-    yield from send_unsaved(Delivery(session, [parcel], deadline))
+    board, opening = session.board, draft("open", session.host.uuid(), body)
+    sign(session, opening, seen=EMPTY_HEAD)  # One that is too long must not even make the place.
+    yield from persistently(board, board.create, session.deadline())
+    yield from commit(session, [opening], durable=False, seen=EMPTY_HEAD)
     return session.replica.find(session.key, opening.id) is not None

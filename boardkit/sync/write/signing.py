@@ -1,12 +1,13 @@
 """Sign drafts as this client, and tell from the log what became of them."""
 
+import logging
+from collections.abc import Container
 from contextlib import suppress
 
 from boardkit.errors import (
     IdConflict,
     NotPermitted,
     Refused,
-    StorageError,
 )
 from boardkit.format.bodies import is_equal
 from boardkit.format.frames import NO_BOARD
@@ -19,16 +20,20 @@ from boardkit.format.writer import (
 )
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Change
+from boardkit.sync.effects import Flow
+from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.session import Session
-from boardkit.sync.signed import Receipt, SignedEntry
+from boardkit.sync.stores import CacheLost
+
+logger = logging.getLogger("boardkit")
 
 Outcome = Receipt | Refused
 
 
 def sign(
     session: Session, draft: Draft, *, seen: Head | None = None, at_ms: int | None = None
-) -> SignedEntry:
-    """Sign at the replica's head. So a caller must not yield between deciding and sealing."""
+) -> Outgoing:
+    """Sign at the replica's head. So a caller must not yield between deciding and signing."""
     stamp = Stamp(
         _name(session),
         NO_BOARD if draft.kind == "open" else session.board_id or NO_BOARD,
@@ -37,20 +42,49 @@ def sign(
     )
     in_base64 = session.base64 or session.notes.mangles
     frames = sign_frames(draft, session.signer(), stamp, session.board.cap, in_base64)
-    return SignedEntry.of(draft, frames)
+    return Outgoing.signed(draft, frames)
 
 
-def sign_anew(session: Session, parcel: SignedEntry) -> SignedEntry:
-    """Cut and encode it anew: the same id and `seen`, and a later time."""
-    at_ms = max(session.host.now_ms(), parcel.frames[0].at_ms + 1)
-    return sign(session, parcel.draft, seen=parcel.seen, at_ms=at_ms)
+def signed_anew(
+    session: Session, entries: list[Outgoing], next_up: list[int], decided: Container[int]
+) -> Flow[list[Outgoing] | None]:
+    """The entries, cut and encoded anew, if the board has shown that those `next_up` need it."""
+    board = session.board
+    mangled = [entries[at] for at in next_up if session.replica.shows_spoiled(entries[at].frames)]
+    if any(each.in_base64 for each in mangled):
+        raise Refused(
+            f"{board.shown} changes frames even when their bodies are in base64",
+            "Run `boardkit doctor --write` on it to see how.",
+        )
+    if mangled:
+        session.notes.mangles = True
+        yield from session.save_notes()
+        logger.warning(
+            "%s changes text, so entries go there in base64 from now on. The mangled copy stays"
+            " on the board as noise: verify it with --allow-noise.",
+            board.shown,
+        )
+    elif all(entries[at].fits(board.cap) for at in next_up):
+        return None
+
+    def anew(old: Outgoing) -> Outgoing:
+        """With the same id and `seen`, and a later time, so that old and new pieces never mix."""
+        at_ms = max(session.host.now_ms(), old.frames[0].at_ms + 1)
+        return sign(session, old.draft, seen=old.seen, at_ms=at_ms)
+
+    return [
+        each
+        if at in decided or (each.fits(board.cap) and (each.in_base64 or not mangled))
+        else anew(each)
+        for at, each in enumerate(entries)
+    ]
 
 
 def _name(session: Session) -> str:
     """Our name, told apart by our key if it is somebody else's on this board."""
     signer = session.signer()
     owner = None
-    with suppress(StorageError):  # A receipt has to be signed even if the cache is lost.
+    with suppress(CacheLost):  # A receipt has to be signed even if the cache is lost.
         owner = session.replica.members.owner_of(signer.name)
     if owner is None or owner.key == signer.key:
         return signer.name
@@ -78,6 +112,8 @@ def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
 
 def missing_scope(session: Session, draft: Draft, since: int | None = None) -> NotPermitted | None:
     """Why the log would refuse the draft, if it was signed at size `since` (or is signed now)."""
+    if draft.kind == "open":
+        return None
     reader = session.replica
     size = session.replica.tree.size if since is None else since
     scopes = reader.members.scopes_since(session.key, size)
@@ -91,18 +127,18 @@ def missing_scope(session: Session, draft: Draft, since: int | None = None) -> N
     )
 
 
-def outcome(session: Session, parcel: SignedEntry) -> Outcome | None:
+def outcome(session: Session, outgoing: Outgoing) -> Outcome | None:
     """None while sending it can still help."""
-    replica, draft = session.replica, parcel.draft
+    replica, draft = session.replica, outgoing.draft
     if draft.kind == "open":
         first = replica.history.get(0)
         return Receipt(str(replica.board), 0, "open", first.id, first.key) if first else None
-    settled = earlier_outcome(session, draft) or missing_scope(session, draft, parcel.seen.size)
-    if settled is None and all(map(replica.has_frame, parcel.frames)):
+    decided = earlier_outcome(session, draft) or missing_scope(session, draft, outgoing.seen.size)
+    if decided is None and outgoing.frames and all(map(replica.has_frame, outgoing.frames)):
         return Refused(
             f"the {draft.kind} is on the board, but was not accepted", "`boardkit verify` says why."
         )
-    return settled
+    return decided
 
 
 def would_take_effect(session: Session, entry: Draft, at_ms: int) -> bool:

@@ -27,7 +27,7 @@ from boardkit.sync.read.catch_up import (
 from boardkit.sync.retries import Deadline
 from boardkit.sync.session import Session
 from boardkit.sync.write.open import ready_to_write, resume
-from boardkit.work.claim import claim_with_next_append, try_claim
+from boardkit.work.claim import claim_along_with, try_claim
 from boardkit.work.finish import (
     OUTAGE,
     OUTAGE_PAUSE_SECONDS,
@@ -36,7 +36,7 @@ from boardkit.work.finish import (
     see_through,
 )
 from boardkit.work.handler import Perform, execute
-from boardkit.work.lease import LeaseState, check_lease
+from boardkit.work.lease import LeaseState, check_lease, ending_id
 from boardkit.work.manage import NewTask, add_tasks
 from boardkit.work.start import start
 from boardkit.work.worker import steal
@@ -261,17 +261,22 @@ class WorkerLoop:
         self._session.changed.fire()
         self._freed.fire()
 
-    def _line_up_next(self, finished: str) -> None:
+    def _line_up_next(self, hold: LeaseState) -> None:
         """After a short task, what we have read is still fresh. So one append can do for two."""
-        session, backlog = self._session, self._backlog
-        if self._stopping or not was_read_within(session, 2 * self._trip_seconds):
+        session, backlog, finished = self._session, self._backlog, hold.task.label
+        # Where a claimant has to look first, a claim that was signed early only gets old.
+        if (
+            self._stopping
+            or session.board.settle
+            or not was_read_within(session, 2 * self._trip_seconds)
+        ):
             return
         backlog.update()
         # A task that this receipt sets free may be the better choice.
         choices = [] if backlog.is_awaited(finished) else backlog.best(self._jobs, CHOICES)
         if choices and not hang_back_seconds(session, backlog, choices, self._trip_seconds):
             label = choose(session, backlog, choices)
-            if claim_with_next_append(session, label, self._settings.lease):
+            if claim_along_with(session, ending_id(hold.claim), label, self._settings.lease):
                 self._jobs[label], self._lined_up[finished] = None, label
 
     def _job(self, label: str) -> Flow[None]:
@@ -326,7 +331,7 @@ class WorkerLoop:
             raise
         if hold.ending is None:
             with suppress(BoardkitError):  # Nothing may come between the work and its receipt.
-                self._line_up_next(hold.task.label)
+                self._line_up_next(hold)
         return result
 
     def _wind_down(self) -> Flow[None]:

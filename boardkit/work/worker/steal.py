@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from boardkit.format.writer import Draft, draft
 from boardkit.sync.effects import Flow
 from boardkit.sync.session import Session
-from boardkit.sync.write.delivery import Delivery, send_unsaved
-from boardkit.sync.write.outbox import receipts
-from boardkit.sync.write.signing import missing_scope, sign, would_take_effect
+from boardkit.sync.write.commit import commit
+from boardkit.sync.write.signing import would_take_effect
 from boardkit.work.claim import watch_left
 from boardkit.work.worker.backlog import Backlog
 from boardkit.work.worker.steal_policy import Queue, Situation
@@ -60,7 +59,5 @@ def steal(session: Session, backlog: Backlog, labels: Sequence[str]) -> Flow[boo
                 drafts.append(entry)
     if not drafts:
         return False
-    receipts([missing_scope(session, drafts[0])])
-    parcels = [sign(session, entry, at_ms=now_ms) for entry in drafts]
-    receipts((yield from send_unsaved(Delivery(session, parcels, session.deadline()))))
+    yield from commit(session, drafts, durable=False)
     return True

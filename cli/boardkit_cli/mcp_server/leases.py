@@ -18,7 +18,7 @@ from boardkit.format.bodies import is_equal
 from boardkit.format.inert import one_line, quoted
 from boardkit.limits import MCP_LEASES
 from boardkit.state.entries import Entry
-from boardkit.sync.signed import Receipt
+from boardkit.sync.outgoing import Receipt
 from boardkit_cli.mcp_server.answers import Misuse, NotAllowed, NotHeld
 from boardkit_cli.output import hint
 

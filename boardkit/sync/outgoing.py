@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from boardkit.format.frames import SIGNATURE_CHARS, START, Frame, parse_frame
+from boardkit.format.frames import START, Frame, parse_frame
 from boardkit.format.merkle import Head
 from boardkit.format.writer import Draft
 
@@ -20,26 +20,23 @@ class Receipt:
 
 
 @dataclass(slots=True)
-class SignedEntry:
-    """An entry with its signed frames."""
-
+class Outgoing:
     draft: Draft
+    #: The head at which it was decided on.
+    seen: Head
+    #: Empty until it is signed.
     frames: list[Frame]
 
     @classmethod
-    def of(cls, draft: Draft, texts: list[str]) -> "SignedEntry":
+    def signed(cls, draft: Draft, texts: list[str]) -> "Outgoing":
         frames = [frame for text in texts if (frame := parse_frame(text.removeprefix(START)))]
         if not frames or len(frames) != frames[0].parts:
             raise ValueError("some of its frames are damaged")
-        return cls(draft, frames)
-
-    @property
-    def seen(self) -> Head:
-        return Head(self.frames[0].seen_size, self.frames[0].seen_root)
+        return cls(draft, Head(frames[0].seen_size, frames[0].seen_root), frames)
 
     @property
     def in_base64(self) -> bool:
         return not self.frames[0].piece.startswith("{")
 
     def fits(self, cap: int) -> bool:
-        return all(len(frame.message) + SIGNATURE_CHARS < cap for frame in self.frames)
+        return all(frame.size_bytes < cap for frame in self.frames)
