@@ -1,20 +1,23 @@
 """`AsyncClient`: `Client`'s methods, on an event loop. They are described there."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
+from functools import partial
 from typing import Any, Self
 
-from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, keys, labels
+from boardkit.client.arguments import keys, labels
+from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient
 from boardkit.client.client import Client, T
 from boardkit.client.filters import Time, written
 from boardkit.client.lease import AsyncLease
-from boardkit.client.methods import awaited
+from boardkit.client.methods import awaited, run_async
 from boardkit.client.once import Options, once
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
+from boardkit.sync import queries
 from boardkit.sync.effects import Flow
-from boardkit.sync.read import queries
-from boardkit.sync.read.queries import Query
+from boardkit.sync.queries import Query
+from boardkit.sync.read.catch_up import past_a_lost_cache
 from boardkit.sync.write import open
 from boardkit.work import claim
 from boardkit.work.finish import give_back
@@ -26,14 +29,14 @@ class AsyncClient(BaseClient):
     """`Client` for asyncio. Tasks of one event loop may share it."""
 
     async def __aenter__(self) -> Self:
-        await self._driver.run_async(open.resume(self._session))
+        await run_async(self._driver, open.resume(self._session))
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
     async def close(self) -> None:
-        await self._driver.run_async(self._connection.closing())
+        await run_async(self._driver, self._connection.closing())
 
     init = awaited(Client.init)
     move = awaited(Client.move)
@@ -74,10 +77,15 @@ class AsyncClient(BaseClient):
         from_time: Time = None,
         until_time: Time = None,
     ) -> AsyncIterator[Entry]:
-        wanted = await self._driver.run_async(written(self._session, by, from_time, until_time))
+        wanted = await run_async(self._driver, written(self._session, by, from_time, until_time))
         while True:
             query = Query(since, thread, written=wanted)
-            entries = await self._driver.run_async(queries.next_entries(self._session, query))
+            entries = await run_async(
+                self._driver,
+                past_a_lost_cache(
+                    self._session, partial(queries.next_entries, self._session, query)
+                ),
+            )
             since = entries[-1].index
             for entry in entries:
                 yield entry
@@ -94,13 +102,15 @@ class AsyncClient(BaseClient):
         timeout: float | None = None,
     ) -> Any:
         options = Options(safety, keys(approvers), lease, timeout)
-        return await self._driver.run_async(once(self._connection, label, fn, input, options, True))
+        return await run_async(
+            self._driver, once(self._connection, label, fn, input, options, True)
+        )
 
     async def claim(
         self, task: str, *, lease: int = DEFAULT_LEASE_SECONDS, time_limit: float | None = None
     ) -> AsyncLease | None:
         check_lease(lease, time_limit)
-        return await self._lease(claim.claim(self._session, task, lease), time_limit)
+        return await self._lease(partial(claim.claim, self._session, task, lease), time_limit)
 
     async def claim_next(
         self,
@@ -112,14 +122,22 @@ class AsyncClient(BaseClient):
     ) -> AsyncLease | None:
         check_lease(lease, time_limit)
         return await self._lease(
-            choice.claim_next(self._session, labels(can), lease, wait), time_limit
+            partial(
+                choice.claim_next,
+                self._session,
+                self._connection.backlogs,
+                labels(can),
+                lease,
+                wait,
+            ),
+            time_limit,
         )
 
     async def _lease(
-        self, claiming: Flow[LeaseState | None], time_limit: float | None
+        self, claiming: Callable[[], Flow[LeaseState | None]], time_limit: float | None
     ) -> AsyncLease | None:
         def undo(won: LeaseState | None) -> Flow[None]:
             yield from give_back(self._session, won) if won else ()
 
-        hold = await self._driver.run_async(claiming, undo)
-        return AsyncLease(self._session, self._driver, hold, time_limit) if hold else None
+        held = await run_async(self._driver, past_a_lost_cache(self._session, claiming), undo)
+        return AsyncLease(self._session, self._driver, held, time_limit) if held else None

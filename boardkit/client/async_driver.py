@@ -18,7 +18,7 @@ T = TypeVar("T")
 _calls: set[asyncio.Task[None]] = set()
 
 
-async def run_async(
+async def await_flow(
     driver: Driver, flow: Flow[T], undo: Callable[[T], Flow[None]] | None = None
 ) -> T:
     """Cancelling this interrupts the flow, or the function that it awaits, and waits for its end.
@@ -57,7 +57,7 @@ async def run_async(
             if not (own_call and own_call.cancel()):
                 run.interrupt(cancellation)
     if cancelled and undo and run.error is None:
-        await run_async(driver, undo(run.outcome()))
+        await await_flow(driver, undo(run.outcome()))
     if cancelled:
         raise cancelled
     return run.outcome()

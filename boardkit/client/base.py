@@ -1,37 +1,30 @@
 """What `Client` and `AsyncClient` share: their arguments, and their connection."""
 
 import os
-import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeVar
 
 from boardkit.boards.address import Address, parse_address
 from boardkit.boards.registry import BoardOptions
 from boardkit.boards.tokens import Tokens
+from boardkit.client.arguments import keys, labels
 from boardkit.client.connection import Connection
 from boardkit.client.driver import Driver
 from boardkit.errors import InvalidInput
-from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
-from boardkit.format.writer import check_cap, several
-from boardkit.limits import BODY_BYTES
+from boardkit.format.writer import check_cap
 from boardkit.state.tasks import Safety
 from boardkit.storage.identity import Identity
-from boardkit.storage.public_keys import KeyLike, key_or_name
-from boardkit.storage.textfiles import read_bytes
+from boardkit.storage.public_keys import KeyLike
 from boardkit.sync.adapter import Board
 from boardkit.sync.read import losses
 from boardkit.sync.read.losses import Forgotten
 from boardkit.sync.retries import check_timeout
-from boardkit.sync.session import Session
-from boardkit.work.manage import NewTask
+from boardkit.work.agent import Agent
 
 F = TypeVar("F", bound=Callable[..., Any])
-FileLike = str | os.PathLike[str] | tuple[str, bytes]
 DEFAULT_LEASE_SECONDS = 60
-_HEAD = re.compile(r"(0|[1-9][0-9]{0,14}):([0-9a-f]{64})")
 
 
 class BaseClient:
@@ -126,10 +119,11 @@ class BaseClient:
 
         Returns the tasks that the board has lost, and where a record of them is kept.
         """
+        self._connection.backlogs.clear()
         return self._connection.run(losses.forget(self._session))
 
     @property
-    def _session(self) -> Session:
+    def _session(self) -> Agent:
         return self._connection.session
 
     @property
@@ -139,51 +133,3 @@ class BaseClient:
 
 def connection_of(client: BaseClient) -> Connection:
     return client._connection
-
-
-def who(key: KeyLike | None) -> str | None:
-    return None if key is None else key_or_name(key)
-
-
-def keys(given: KeyLike | Iterable[KeyLike]) -> list[str]:
-    return list(
-        map(
-            key_or_name,
-            given if isinstance(given, Iterable) and not isinstance(given, str) else [given],
-        )
-    )
-
-
-def own_claim(task: str, claim: str | None) -> str | None:
-    """The claim that was named; or else BOARDKIT_CLAIM, unless that is for another task."""
-    is_this_task = os.environ.get("BOARDKIT_TASK", task) == task
-    return claim or (is_this_task and os.environ.get("BOARDKIT_CLAIM")) or None
-
-
-def with_keys(tasks: Iterable[NewTask | str]) -> list[NewTask]:
-    wanted = (NewTask(each) if isinstance(each, str) else each for each in several(tasks))
-    return [
-        replace(each, assignee=who(each.assignee), approvers=keys(each.approvers))
-        for each in wanted
-    ]
-
-
-def labels(given: str | Iterable[str]) -> frozenset[str]:
-    return frozenset(several(given))
-
-
-def attachment(file: FileLike | None) -> tuple[str, bytes] | None:
-    if isinstance(file, str | os.PathLike):
-        return os.path.basename(file), read_bytes(file, "the file", BODY_BYTES)
-    if not isinstance(file, tuple | None):
-        raise InvalidInput("a file is given as its path, or as (name, bytes)")
-    return file
-
-
-def blind_head(blind: bool | str) -> bool | Head:
-    if isinstance(blind, bool):
-        return blind
-    match = _HEAD.fullmatch(blind.strip())
-    if match is None:
-        raise InvalidInput(f"{quoted(blind)} is not a head, which is written SIZE:ROOT")
-    return Head(int(match[1]), match[2])

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Self, TypeVar
 
-from boardkit.client.base import (
-    DEFAULT_LEASE_SECONDS,
-    BaseClient,
+from boardkit.client.arguments import (
     FileLike,
     attachment,
     blind_head,
@@ -16,6 +15,7 @@ from boardkit.client.base import (
     who,
     with_keys,
 )
+from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient
 from boardkit.client.filters import Time, written
 from boardkit.client.guards import PathLike, init, move_to
 from boardkit.client.lease import Lease
@@ -29,16 +29,18 @@ from boardkit.state.members import Member
 from boardkit.state.tasks import Safety, Task
 from boardkit.state.why import Standing
 from boardkit.storage.public_keys import KeyLike, key_or_name
+from boardkit.sync import queries
+from boardkit.sync import standings as status
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.read import outcomes, queries
-from boardkit.sync.read import standings as status
-from boardkit.sync.read.queries import Query, TaskFilter
-from boardkit.sync.read.standings import Status
+from boardkit.sync.queries import Query, TaskFilter
+from boardkit.sync.read import outcomes
+from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.sync.standings import Status
 from boardkit.sync.write import grants, open, outbox
 from boardkit.sync.write.outbox import Flushed
 from boardkit.sync.write.posts import Post, append, post
-from boardkit.work import approvals, claim, finish, lease, leftovers, manage
+from boardkit.work import approvals, claim, finish, holding, leftovers, manage
 from boardkit.work.lease import check_lease
 from boardkit.work.manage import NewTask, time_after
 from boardkit.work.resolve import reassign, resolve, retry
@@ -171,7 +173,11 @@ class Client(BaseClient):
         wanted = self._driver.run(written(self._session, by, from_time, until_time))
         while True:
             query = Query(since, thread, written=wanted)
-            entries = self._driver.run(queries.next_entries(self._session, query))
+            entries = self._driver.run(
+                past_a_lost_cache(
+                    self._session, partial(queries.next_entries, self._session, query)
+                )
+            )
             since = entries[-1].index
             yield from entries
 
@@ -322,8 +328,8 @@ class Client(BaseClient):
         minutes if that is less, and then taken over.
         """
         check_lease(lease, time_limit)
-        hold = yield from claim.claim(self._session, task, lease)
-        return Lease(self._session, self._driver, hold, time_limit) if hold else None
+        held = yield from claim.claim(self._session, task, lease)
+        return Lease(self._session, self._driver, held, time_limit) if held else None
 
     @blocking
     def claim_next(
@@ -336,8 +342,10 @@ class Client(BaseClient):
     ) -> Flow[Lease | None]:
         """Claim whichever task a worker would, if it `can` meet the task's `needs`."""
         check_lease(lease, time_limit)
-        hold = yield from choice.claim_next(self._session, labels(can), lease, wait)
-        return Lease(self._session, self._driver, hold, time_limit) if hold else None
+        held = yield from choice.claim_next(
+            self._session, self._connection.backlogs, labels(can), lease, wait
+        )
+        return Lease(self._session, self._driver, held, time_limit) if held else None
 
     @blocking
     def done(self, task: str, result: Any = None, *, claim: str | None = None) -> Flow[Receipt]:
@@ -377,4 +385,4 @@ class Client(BaseClient):
 
     @blocking
     def renew(self, task: str, *, checkpoint: Any = None, claim: str | None = None) -> Flow[Task]:
-        return lease.renew_by_label(self._session, task, own_claim(task, claim), checkpoint)
+        return holding.renew_by_label(self._session, task, own_claim(task, claim), checkpoint)

@@ -17,8 +17,8 @@ from boardkit.state.terms import RUN_ONLY
 from boardkit.state.why import Standing, standing_of
 from boardkit.sync.effects import Flow, HandlerRaised, Sleep
 from boardkit.sync.retries import Deadline
-from boardkit.sync.session import Session
 from boardkit.sync.write.open import ready_to_write
+from boardkit.work.agent import Agent
 from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, describe_error, give_back
 from boardkit.work.lease import LeaseState, check_lease
 from boardkit.work.manage import NewTask, draft_task
@@ -94,7 +94,7 @@ class CommandRun:
         session = self._connection.session
         patiently = for_up_to(Deadline(session.host, self._wait))
 
-        def wait(session: Session, task: Task) -> Flow[bool]:
+        def wait(session: Agent, task: Task) -> Flow[bool]:
             self._is_handling = False
             return not self._is_stopped and (yield from patiently(session, task))
 
@@ -128,27 +128,27 @@ class CommandRun:
             yield Sleep(OUTAGE_PAUSE_SECONDS)
         return None
 
-    def _perform(self, hold: LeaseState) -> Flow[Any]:
+    def _perform(self, held: LeaseState) -> Flow[Any]:
         if self._is_stopped:
             raise HandlerRaised(Stopped(), has_begun=False)
         self._is_handling = True
         connection = self._connection
-        return perform(Lease, connection.session, connection.driver, self._handler, hold)
+        return perform(Lease, connection.session, connection.driver, self._handler, held)
 
 
 def hand_back(lease: Lease) -> None:
     """The command could not be started, so even a `once` task is released."""
-    lease._driver.run(give_back(lease._session, lease._hold))
+    lease._driver.run(give_back(lease._session, lease._held))
 
 
 def report_stop(lease: Lease, why: LeaseLost, result: dict[str, Any]) -> None:
     """End the claim of a command that was stopped. A worker that recalled it releases it."""
-    if not lease._hold.recalled:
+    if not lease._held.recalled:
         lease.fail(describe_error(why), result=result)
 
 
 def terms_of(lease: Lease) -> Task:
-    return lease._hold.task
+    return lease._held.task
 
 
 @contextmanager
@@ -158,6 +158,6 @@ def handing_back_on_error(board: BaseClient) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        for hold in list(connection.session.claims.won.values()):
-            connection.run(give_back(connection.session, hold))
+        for held in list(connection.session.claims.won.values()):
+            connection.run(give_back(connection.session, held))
         raise

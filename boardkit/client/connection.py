@@ -1,10 +1,11 @@
 """A session on one board, with the driver that runs its flows."""
 
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from boardkit.boards.address import Address, parse_address
 from boardkit.boards.registry import BoardOptions, open_board, options_for, places_of
@@ -18,11 +19,32 @@ from boardkit.storage.notebook import DiskNotebook
 from boardkit.storage.outbox import DiskOutbox
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
-from boardkit.sync.session import Session
 from boardkit.sync.stores import Cache, Notebook, Outbox
+from boardkit.work.agent import Agent
 from boardkit.work.claim import wind_up
+from boardkit.work.worker.backlog import Backlog
 
 T = TypeVar("T")
+
+
+_connecting = threading.Lock()
+
+
+def _free_in_child() -> None:
+    global _connecting
+    _connecting = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_in_child)
+
+
+class _Parts(NamedTuple):
+    session: Agent
+    driver: Driver
+    backlogs: dict[frozenset[str], Backlog]
+    #: The process that they belong to.
+    pid: int
 
 
 @dataclass(eq=False)
@@ -41,12 +63,16 @@ class Connection:
         self._connect()
 
     @property
-    def session(self) -> Session:
-        return self._live()[0]
+    def session(self) -> Agent:
+        return self._live().session
 
     @property
     def driver(self) -> Driver:
-        return self._live()[1]
+        return self._live().driver
+
+    @property
+    def backlogs(self) -> dict[frozenset[str], Backlog]:
+        return self._live().backlogs
 
     def run(self, flow: Flow[T]) -> T:
         """Run a flow to its end, blocking this thread."""
@@ -55,13 +81,13 @@ class Connection:
     def go_to(self, address: str) -> None:
         """The service has chosen the new board's address."""
         self.target = parse_address(address)
-        self._parts = self._new_session(self.target, self.options), self.driver
+        self._parts = self._live()._replace(session=self._new_session(self.target, self.options))
 
     def close(self) -> None:
         self.run(self.closing())
 
     def closing(self) -> Flow[None]:
-        session, driver = self._live()
+        session, driver = self.session, self.driver
         try:
             if not session.halted:
                 yield from wind_up(session)
@@ -75,24 +101,25 @@ class Connection:
                 each.checker.rest()
             driver.close()
 
-    def _live(self) -> tuple[Session, Driver]:
+    def _live(self) -> _Parts:
         # A forked child shares no socket, database handle or claim with its parent.
-        if self._pid != os.getpid():
-            self._connect()
+        if self._parts.pid != os.getpid():
+            with _connecting:
+                if self._parts.pid != os.getpid():
+                    self._connect()
         return self._parts
 
     def _connect(self) -> None:
-        self._parts, self._pid = (
-            (self._new_session(self.target, self.options), Driver()),
-            os.getpid(),
+        self._parts = _Parts(
+            self._new_session(self.target, self.options), Driver(), {}, os.getpid()
         )
 
-    def beside(self, address: str) -> Session:
+    def beside(self, address: str) -> Agent:
         """A session on another board, such as a guard. The same driver runs its flows."""
         other, home = parse_address(address), self.session.home
         return self._new_session(other, options_for(other, home.address, self.options, home.kind))
 
-    def _new_session(self, target: Address | Board, options: BoardOptions) -> Session:
+    def _new_session(self, target: Address | Board, options: BoardOptions) -> Agent:
         identity = self.identity
         board = open_board(target, options)
         if target is self.target:
@@ -106,7 +133,7 @@ class Connection:
             outbox = cache(lambda: DiskOutbox(folder / "outbox" / folder_name(identity().key)))
             notebook, kept = DiskNotebook(folder / "notes.json"), DiskCache(home / "cache" / name)
         places = places_of(board, options)
-        return Session(
+        return Agent(
             places,
             SystemHost(),
             notebook,

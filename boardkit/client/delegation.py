@@ -5,13 +5,14 @@ from copy import deepcopy
 from boardkit.client.async_client import AsyncClient
 from boardkit.client.base import connection_of
 from boardkit.client.lease import AsyncLease
+from boardkit.client.methods import run_async
 from boardkit.format.frames import UUID
 from boardkit.state.entries import Entry
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
+from boardkit.sync.read.catch_up import past_a_lost_cache
 from boardkit.sync.write.open import ready_to_write
-from boardkit.work import finish
-from boardkit.work import lease as leases
+from boardkit.work import finish, holding
 
 
 async def started_lease(board: AsyncClient, claim: str) -> AsyncLease | None:
@@ -26,32 +27,33 @@ async def started_lease(board: AsyncClient, claim: str) -> AsyncLease | None:
         entry = session.replica.find(session.key, claim) if UUID.fullmatch(claim) else None
         if not (entry and entry.kind == "claim" and entry.effective):
             return None
-        hold = leases.adopt(session, entry.body["task"], claim)
-        hold.is_entered = hold.started = True
-        return AsyncLease(session, driver, hold)
+        held = yield from holding.adopt(session, entry.body["task"], claim)
+        if held.allows("start"):
+            held.go("start")
+        return AsyncLease(session, driver, held)
 
-    return await driver.run_async(find())
+    return await run_async(driver, past_a_lost_cache(session, find))
 
 
 async def confirm(lease: AsyncLease) -> None:
     """As `check`, on a fresh read of the board."""
-    await lease._driver.run_async(leases.confirm(lease._session, lease._hold))
+    await run_async(lease._driver, holding.confirm(lease._session, lease._held))
 
 
 async def give_back(lease: AsyncLease) -> None:
     """Nobody was ever told of the claim, so even a `once` task can be released."""
-    await lease._driver.run_async(finish.give_back(lease._session, lease._hold))
+    await run_async(lease._driver, finish.give_back(lease._session, lease._held))
 
 
 def is_movable(lease: AsyncLease) -> bool:
-    return lease._hold.task.movable
+    return lease._held.task.movable
 
 
 def earlier_receipts(lease: AsyncLease) -> list[Entry]:
     """The entry that finished each of the tasks that this one comes `after`."""
     session = lease._session
     with lease._driver.turn:
-        earlier = (session.replica.tasks[label] for label in dict.fromkeys(lease._hold.task.after))
+        earlier = (session.replica.tasks[label] for label in dict.fromkeys(lease._held.task.after))
         return [
             deepcopy(session.replica.named(session.replica.history[task.changed_index]))
             for task in earlier

@@ -71,11 +71,6 @@ class Driver:
             pass
         return run.outcome()
 
-    async def run_async(self, flow: Flow[T], undo: Callable[[T], Flow[None]] | None = None) -> T:
-        from boardkit.client.async_driver import run_async  # asyncio is slow to import.
-
-        return await run_async(self, flow, undo)
-
     def spawn(self, flow: Flow[None], on_loop: OnLoop | None = None) -> None:
         """Run a flow that nobody waits for."""
         Run(self, _logging_errors(flow), self.pool.submit, on_loop)

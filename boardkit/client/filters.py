@@ -7,10 +7,10 @@ from boardkit.format.frames import KEY
 from boardkit.format.times import parse_time
 from boardkit.storage.public_keys import KeyLike, key_or_name
 from boardkit.sync.effects import Flow
+from boardkit.sync.queries import Written
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.read.queries import Written
-from boardkit.sync.session import Session
 from boardkit.sync.write.grants import key_of
+from boardkit.sync.write.session import Session
 
 Time = datetime | str | None
 

@@ -18,9 +18,9 @@ from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.guards import survival
 from boardkit.sync.read.places import is_path
 from boardkit.sync.retries import persistently
-from boardkit.sync.session import Session
 from boardkit.sync.write import open
 from boardkit.sync.write.move import last_move, move, ready_to_move
+from boardkit.work.agent import Agent
 
 logger = logging.getLogger("boardkit")
 PathLike = str | os.PathLike[str]
@@ -52,7 +52,7 @@ def init(
         logger.info("%s", survival(len(addresses), session.replica.opening.quorum))
 
 
-def _has_guards(session: Session, addresses: list[Address], quorum: int | None) -> bool:
+def _has_guards(session: Agent, addresses: list[Address], quorum: int | None) -> bool:
     """A service's front door stands for any guard."""
     opening = session.replica.opening
     named = {ADDRESS.sub(r"\1", each) for each in opening.guards}
@@ -99,7 +99,7 @@ def _nameable(given: PathLike, what: str) -> Address:
     return address
 
 
-def _check_choice(session: Session, guards: list[Address], quorum: int | None) -> None:
+def _check_choice(session: Agent, guards: list[Address], quorum: int | None) -> None:
     if len(guards) > GUARDS:
         raise InvalidInput(f"a board has at most {GUARDS} guards")
     if quorum is not None and not is_quorum(quorum, len(guards)):
@@ -146,7 +146,7 @@ def _open_guards(
     return {"guards": list(pinned.values()), "quorum": quorum}
 
 
-def _warn_of_other_access(guard: Session, members: bool) -> None:
+def _warn_of_other_access(guard: Agent, members: bool) -> None:
     is_public = guard.replica.opening.access != "members"
     if members and is_public:
         logger.warning("the guard %s is public, so a stranger can stop tasks", guard.home.shown)

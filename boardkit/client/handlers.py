@@ -8,19 +8,27 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar, Token
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from boardkit.client.driver import Driver
 from boardkit.errors import InvalidInput, LeaseLost
 from boardkit.sync.effects import Await, Call, Flow, HandlerRaised
-from boardkit.sync.session import Session
-from boardkit.work.lease import LeaseState, until_lost, why_lost
+from boardkit.work.agent import Agent
+from boardkit.work.holding import until_lost, why_lost
+from boardkit.work.lease import LeaseState
 
-if TYPE_CHECKING:
-    from boardkit.client.lease import BaseLease
+
+class AnyLease(Protocol):
+    idempotency_key: str
+
+    def __init__(self, session: Agent, driver: Driver, held: LeaseState) -> None: ...
+    @property
+    def ended(self) -> bool: ...
+    def check(self) -> None: ...
+
 
 #: The leases of the functions that are running here, outermost first.
-_running: "ContextVar[tuple[BaseLease, ...]]" = ContextVar("boardkit leases", default=())
+_running: ContextVar[tuple[AnyLease, ...]] = ContextVar("boardkit leases", default=())
 
 
 def current_lease() -> Any:
@@ -32,7 +40,7 @@ def current_lease() -> Any:
     return leases[-1]
 
 
-def running_leases() -> "tuple[BaseLease, ...]":
+def running_leases() -> tuple[AnyLease, ...]:
     return _running.get()
 
 
@@ -59,16 +67,16 @@ def _is(test: Callable[[Any], bool], function: object) -> bool:
 
 
 def perform(
-    kind: "type[BaseLease]",
-    session: Session,
+    kind: type[AnyLease],
+    session: Agent,
     driver: Driver,
     function: Callable[[Any], Any],
-    hold: LeaseState,
+    held: LeaseState,
 ) -> Flow[Any]:
     """Call the function with a lease of that kind. What it raises comes out as `HandlerRaised`."""
-    lease, pid, has_begun = kind(session, driver, hold), os.getpid(), False
+    lease, pid, has_begun = kind(session, driver, held), os.getpid(), False
 
-    def begin() -> "Token[tuple[BaseLease, ...]]":
+    def begin() -> Token[tuple[AnyLease, ...]]:
         nonlocal has_begun
         lease.check()
         has_begun = True
@@ -91,7 +99,7 @@ def perform(
         begin()
         task: Any = asyncio.current_task()
         cancel = partial(task.get_loop().call_soon_threadsafe, task.cancel)
-        driver.spawn(_when_lost(session, hold, cancel))
+        driver.spawn(_when_lost(session, held, cancel))
         try:
             result = function(lease)
             return await result if inspect.isawaitable(result) else result
@@ -99,7 +107,7 @@ def perform(
             _exit_if_forked(pid, error)
             if isinstance(error, asyncio.CancelledError):
                 with driver.turn:
-                    why = why_lost(session, hold)
+                    why = why_lost(session, held)
                 error = LeaseLost(f"the handler was cancelled, as {why}") if why else error
             raise HandlerRaised(error) from None
         finally:
@@ -113,12 +121,12 @@ def perform(
         raise HandlerRaised(error, has_begun) from None
 
 
-def _when_lost(session: Session, hold: LeaseState, cancel: Callable[[], object]) -> Flow[None]:
+def _when_lost(session: Agent, held: LeaseState, cancel: Callable[[], object]) -> Flow[None]:
     """A `once` step that has begun is left to finish, as a `once` task would be."""
-    yield from until_lost(session, hold)
-    while hold.lost and hold.is_in_a_once_step:
+    yield from until_lost(session, held)
+    while held.lost and held.is_in_a_once_step:
         yield Await(session.changed, math.inf)
-    if hold.lost and hold.ending is None:
+    if held.lost and held.ending is None:
         with suppress(RuntimeError):  # The loop has closed.
             cancel()
 

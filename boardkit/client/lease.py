@@ -7,10 +7,10 @@ from functools import partial
 from types import TracebackType
 from typing import Any, NoReturn, Self, TypeVar
 
-from boardkit.client.base import keys, who
+from boardkit.client.arguments import keys, who
 from boardkit.client.driver import Driver
 from boardkit.client.handlers import check_function, perform
-from boardkit.client.methods import awaited, blocking
+from boardkit.client.methods import awaited, blocking, run_async
 from boardkit.errors import InvalidInput
 from boardkit.format.payloads import storable
 from boardkit.format.times import format_time
@@ -20,8 +20,9 @@ from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.session import Session
-from boardkit.work import finish, lease, start, steps
+from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.work import finish, holding, start, steps
+from boardkit.work.agent import Agent
 from boardkit.work.finish import causes_of
 from boardkit.work.lease import LeaseState
 from boardkit.work.manage import NewTask, time_after
@@ -32,54 +33,59 @@ T = TypeVar("T")
 
 class BaseLease:
     def __init__(
-        self, session: Session, driver: Driver, hold: LeaseState, time_limit: float | None = None
+        self, session: Agent, driver: Driver, held: LeaseState, time_limit: float | None = None
     ) -> None:
-        self._session, self._own_driver, self._hold = session, driver, hold
+        self._session, self._own_driver, self._held = session, driver, held
         self._time_limit = time_limit
         self._pid = os.getpid()
         #: The task's label, and its input.
-        self.task = hold.task.label
-        self.input = deepcopy(hold.input)
+        self.task = held.task.label
+        self.input = deepcopy(held.input)
         #: The fencing token: a later holder always has a larger one.
-        self.attempt = hold.task.attempt
+        self.attempt = held.task.attempt
         #: The UUID of the claim.
-        self.claim = hold.claim
+        self.claim = held.claim
         #: For outside effects that take an idempotency key. It is the same on every attempt.
         self.idempotency_key = effect_key(session, self.task)
 
     @property
     def last_checkpoint(self) -> Any:
         """What this holder or an earlier one last saved, or None."""
-        return deepcopy(self._hold.checkpoint)
+        return deepcopy(self._held.checkpoint)
 
     @property
     def results(self) -> dict[str, Any]:
         """The results of the tasks that this one comes `after`, by label."""
-        with self._driver.turn:
-            session, tasks = self._session, self._session.replica.tasks
+        session = self._session
+
+        def look() -> Flow[dict[str, Any]]:
+            yield from ()
+            replica = session.replica
             return {
-                label: outcome_of(session.replica, tasks[label]) for label in self._hold.task.after
+                each: outcome_of(replica, replica.tasks[each]) for each in self._held.task.after
             }
+
+        return self._driver.run(past_a_lost_cache(session, look))
 
     @property
     def until(self) -> str:
         """When the lease runs out unless it is renewed, as the log has it."""
         with self._driver.turn:
-            hold, session = self._hold, self._session
+            held, session = self._held, self._session
             return format_time(
-                (hold.latest(session) if hold.is_in_log(session) else hold.task).until_ms
+                (held.latest(session) if held.is_in_log(session) else held.task).until_ms
             )
 
     @property
     def ended(self) -> bool:
         """Whether the claim has its ending: from this lease, or from another process of our key."""
         with self._driver.turn:
-            return self._hold.has_ended(self._session)
+            return self._held.has_ended(self._session)
 
     def check(self) -> None:
         """Raise `LeaseLost` if the work must stop. It is cheap: call it before each effect."""
         with self._driver.turn:
-            lease.check(self._session, self._hold)
+            holding.check(self._session, self._held)
 
     @property
     def _driver(self) -> Driver:
@@ -106,14 +112,14 @@ class BaseLease:
         )
         work = partial(perform, kind, session, self._driver, lambda _: fn())
         return from_json(
-            (yield from steps.step(session, self._hold, wanted, work)), returned_by(fn)
+            (yield from steps.step(session, self._held, wanted, work)), returned_by(fn)
         )
 
     def _swallows(self, error: BaseException | None) -> bool:
         return (
             error is not None
             and all(isinstance(each, Parked) for each in causes_of(error))
-            and self._hold.is_parked
+            and self._held.steps.is_parked
         )
 
     def __reduce__(self) -> NoReturn:
@@ -130,30 +136,30 @@ class Lease(BaseLease):
     """
 
     def __enter__(self) -> Self:
-        self._driver.run(start.start(self._session, self._hold, self._time_limit))
+        self._driver.run(start.start(self._session, self._held, self._time_limit))
         return self
 
     def __exit__(
         self, _: type[BaseException] | None, error: BaseException | None, __: TracebackType | None
     ) -> bool:
         if os.getpid() == self._pid:
-            self._driver.run(finish.leave(self._session, self._hold, error))
+            self._driver.run(finish.leave(self._session, self._held, error))
         return self._swallows(error)
 
     @blocking
     def checkpoint(self, state: Any) -> Flow[None]:
         """Save progress on the board, for whoever holds the task next."""
-        return lease.save_checkpoint(self._session, self._hold, state)
+        return holding.save_checkpoint(self._session, self._held, state)
 
     @blocking
     def sleep(self, seconds: float) -> Flow[None]:
         """Pause, but raise `LeaseLost` as soon as the work must stop."""
-        return lease.sleep(self._session, self._hold, seconds)
+        return holding.sleep(self._session, self._held, seconds)
 
     @blocking
     def done(self, result: Any = None) -> Flow[Receipt]:
         """Report success, even if the lease was lost. Repeating it returns the first receipt."""
-        return finish.end(self._session, self._hold, "done", result=result)
+        return finish.end(self._session, self._held, "done", result=result)
 
     @blocking
     def fail(
@@ -161,7 +167,7 @@ class Lease(BaseLease):
     ) -> Flow[Receipt]:
         """Report failure. Unless it is `final`, a movable task with attempts left is retried."""
         return finish.end(
-            self._session, self._hold, "fail", error=error, final=final or None, result=result
+            self._session, self._held, "fail", error=error, final=final or None, result=result
         )
 
     @blocking
@@ -175,7 +181,7 @@ class Lease(BaseLease):
         not_before = time_after(self._session.host.now_ms(), delay)
         return finish.end(
             self._session,
-            self._hold,
+            self._held,
             "release",
             to=who(to),
             checkpoint=checkpoint,
@@ -198,21 +204,21 @@ class Lease(BaseLease):
     @blocking
     def pause(self, name: str, seconds: float) -> Flow[None]:
         """A wait that survives restarts. It counts from the first time that the task got here."""
-        return steps.pause(self._session, self._hold, name, seconds)
+        return steps.pause(self._session, self._held, name, seconds)
 
     @blocking
     def wait_for(self, task: str, *, missing_ok: bool = False) -> Flow[Any]:
         """Another task's result. With `missing_ok`, it also waits for that task to be added."""
-        return steps.wait_for(self._session, self._hold, task, missing_ok)
+        return steps.wait_for(self._session, self._held, task, missing_ok)
 
 
 class AsyncLease(BaseLease):
     """Work inside `async with lease:`. A thread renews it, so a blocked loop does not lose it."""
 
     async def __aenter__(self) -> Self:
-        starting = start.start(self._session, self._hold, self._time_limit)
-        await self._driver.run_async(
-            starting, lambda _: finish.give_back(self._session, self._hold)
+        starting = start.start(self._session, self._held, self._time_limit)
+        await run_async(
+            self._driver, starting, lambda _: finish.give_back(self._session, self._held)
         )
         return self
 
@@ -220,7 +226,7 @@ class AsyncLease(BaseLease):
         self, _: type[BaseException] | None, error: BaseException | None, __: TracebackType | None
     ) -> bool:
         if os.getpid() == self._pid:
-            await self._driver.run_async(finish.leave(self._session, self._hold, error))
+            await run_async(self._driver, finish.leave(self._session, self._held, error))
         return self._swallows(error)
 
     checkpoint = awaited(Lease.checkpoint)
@@ -240,8 +246,8 @@ class AsyncLease(BaseLease):
         safety: Safety = "once",
         approvers: Iterable[KeyLike] = (),
     ) -> Any:
-        return await self._driver.run_async(self._step(name, fn, input, safety, approvers))
+        return await run_async(self._driver, self._step(name, fn, input, safety, approvers))
 
 
-def effect_key(session: Session, label: str) -> str:
+def effect_key(session: Agent, label: str) -> str:
     return derived_uuid("effect", str(session.board_id), label)

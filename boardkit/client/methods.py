@@ -4,6 +4,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 
+from boardkit.client.driver import Driver
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import past_a_lost_cache
 
@@ -31,7 +32,7 @@ def awaited(
 
     @wraps(flow)
     async def method(self: Any, /, *arguments: P.args, **options: P.kwargs) -> Any:
-        return await self._driver.run_async(_call(flow, self, arguments, options))
+        return await run_async(self._driver, _call(flow, self, arguments, options))
 
     return method
 
@@ -46,3 +47,11 @@ def _call(
     arguments = tuple(map(lasting, arguments))
     options = {name: lasting(each) for name, each in options.items()}
     return past_a_lost_cache(owner._session, lambda: flow(owner, *arguments, **options))
+
+
+async def run_async(
+    driver: Driver, flow: Flow[T], undo: Callable[[T], Flow[None]] | None = None
+) -> T:
+    from boardkit.client.async_driver import await_flow  # asyncio is slow to import.
+
+    return await await_flow(driver, flow, undo)

@@ -13,6 +13,7 @@ from typing import Any, get_type_hints
 from boardkit.client.connection import Connection
 from boardkit.client.handlers import check_function, is_async, perform, running_leases
 from boardkit.client.lease import AsyncLease, Lease, effect_key
+from boardkit.client.methods import run_async
 from boardkit.errors import (
     IdConflict,
     InDoubt,
@@ -25,13 +26,11 @@ from boardkit.errors import (
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import SAFETIES
 from boardkit.format.payloads import storable
-from boardkit.state.outcomes import outcome_of
 from boardkit.state.tasks import Safety
 from boardkit.state.terms import RUN_ONLY
-from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow, HandlerRaised
 from boardkit.sync.retries import Deadline
-from boardkit.sync.session import Session
+from boardkit.work.agent import Agent
 from boardkit.work.finish import describe_error
 from boardkit.work.lease import check_lease
 from boardkit.work.manage import NewTask
@@ -82,7 +81,7 @@ def call_once(
     )
     if ran.error is not None:
         raise HandlerRaised(ran.error)
-    return from_json(outcome_of(session.replica, known_task(session.replica, label)), returns)
+    return from_json(ran.result, returns)
 
 
 def once(
@@ -130,7 +129,7 @@ def once_per(
 
     @wraps(function)
     async def awaited(*arguments: Any, **keywords: Any) -> Any:
-        return await connection.driver.run_async(flow(arguments, keywords))
+        return await run_async(connection.driver, flow(arguments, keywords))
 
     wrapper = awaited if awaits else blocking
     if options.as_tool and returned_by(function) not in (Any, str):
@@ -138,7 +137,7 @@ def once_per(
     return wrapper
 
 
-def _refuse_deadlock(session: Session, label: str) -> None:
+def _refuse_deadlock(session: Agent, label: str) -> None:
     key = isinstance(label, str) and effect_key(session, label)
     if any(lease.idempotency_key == key and not lease.ended for lease in running_leases()):
         raise InvalidInput(f"task {quoted(label)} is running here, and would wait for itself")
@@ -185,7 +184,7 @@ def _admit_text(wrapper: Any, signature: inspect.Signature, returns: Any) -> Non
         wrapper.__signature__ = inspect.Signature(parameters, return_annotation=hints["return"])
 
 
-def _for_a_model(session: Session, label: str, called: Flow[Any]) -> Flow[Any]:
+def _for_a_model(session: Agent, label: str, called: Flow[Any]) -> Flow[Any]:
     """Frameworks hide an exception's text from the model, or end the run on it."""
     try:
         return (yield from called)

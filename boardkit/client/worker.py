@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 import boardkit.format.values  # noqa: F401  (Now, as a handler may leave no file free to import with.)
+from boardkit.client.arguments import labels
 from boardkit.client.async_client import AsyncClient
-from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, connection_of, labels
+from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, connection_of
 from boardkit.client.client import Client
 from boardkit.client.handlers import check_function, perform, running_leases
 from boardkit.client.lease import AsyncLease, BaseLease, Lease
+from boardkit.client.methods import run_async
 from boardkit.client.signals import stopping_on_signals
 from boardkit.errors import InvalidInput
 from boardkit.state.patterns import matches
@@ -95,10 +97,10 @@ class BaseWorker(Generic[C, L]):
         self.stop()
         logger.warning("stopping, once the tasks in hand are finished or handed back")
 
-    def _perform(self, hold: LeaseState) -> Flow[Any]:
-        connection, label = self._connection, hold.task.label
+    def _perform(self, held: LeaseState) -> Flow[Any]:
+        connection, label = self._connection, held.task.label
         handler = next(each for pattern, each in self._handlers.items() if matches(pattern, label))
-        return perform(self._lease_kind, connection.session, connection.driver, handler, hold)
+        return perform(self._lease_kind, connection.session, connection.driver, handler, held)
 
     def _work(self, until_idle: bool) -> Flow[Counter[str]]:
         if self._loop:
@@ -136,4 +138,4 @@ class AsyncWorker(BaseWorker[AsyncClient, AsyncLease]):
         from boardkit.client.async_driver import containing_exits
 
         with stopping_on_signals(self._on_signal), containing_exits(running_leases):
-            return await self._connection.driver.run_async(self._work(until_idle))
+            return await run_async(self._connection.driver, self._work(until_idle))

@@ -2,7 +2,10 @@
 
 default.key                      the key used when none is named
 boards/ADDRESS/notes.json        which board is there, and its last verified head
-boards/ADDRESS/outbox/KEY/       signed entries that have not been read back
+boards/ADDRESS/starts.jsonl      the `once` tasks that this machine took there
+boards/ADDRESS/contested/        claims that only a process which names them may end
+addresses/BOARD/ADDRESS          where else this machine has started that board's tasks
+boards/ADDRESS/outbox/KEY/       entries that have not been read back
 cache/ADDRESS/                   verified state; this alone may be deleted
 """
 

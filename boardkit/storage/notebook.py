@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +25,7 @@ class DiskNotebook(Notebook):
     def __init__(self, path: Path) -> None:
         self._path, self._starts_path = path, path.with_name("starts.jsonl")
         self._has_warned = False
+        self._listed_under: str | None = None
 
     def load(self) -> Notes:
         notes = self._read()
@@ -49,6 +50,8 @@ class DiskNotebook(Notebook):
         try:
             if merged != stored:
                 self._write(merged)
+            if notes.board and self._starts_path.exists():
+                self._list_under(notes.board)
         except OSError as error:
             # Reading works without it, and a write will fail at the outbox, with its own message.
             logger.info("cannot write %s: %s", self._path, error.strerror)
@@ -58,6 +61,7 @@ class DiskNotebook(Notebook):
         line = b"\n" + json.dumps({"version": VERSION} | start._asdict()).encode()
         try:
             make_private_folder(self._path.parent)
+            self._list_under(start.board)
             with open(self._starts_path, "ab", buffering=0) as file:
                 file.write(line)
                 if not start.begun:  # The line before has made the head durable.
@@ -74,6 +78,23 @@ class DiskNotebook(Notebook):
 
     def starts(self) -> list[Start]:
         return list(self._starts_in(None))
+
+    def starts_elsewhere(self, board: str, label: str) -> list[Start]:
+        here, mark = self._path.parent, json.dumps(label).encode()
+        found: list[Start] = []
+        for name in _names_in(self._addresses_of(board)) - {here.name}:
+            path = here.with_name(name) / self._starts_path.name
+            with suppress(OSError), open(path, "rb") as file:
+                found += _parsed((line for line in file if mark in line), path)
+        return [each for each in found if (each.board, each.task) == (board, label)]
+
+    def note_contest(self, claim: str) -> None:
+        with explained(f"write to {self._path.parent}"):
+            make_private_folder(folder := self._path.with_name("contested"))
+            (folder / claim).touch()
+
+    def is_contested(self, claim: str) -> bool:
+        return (self._path.with_name("contested") / claim).exists()
 
     def forget(self, notes: Notes, lost: dict[str, str]) -> str | None:
         stamp = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"
@@ -111,7 +132,30 @@ class DiskNotebook(Notebook):
     def _starts_in(self, last_bytes: int | None) -> Iterator[Start]:
         with suppress(OSError), open(self._starts_path, "rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - last_bytes) if last_bytes else 0)
-            for line in file:
-                with suppress(ValueError, KeyError):
-                    stored = parse_versioned(line, self._starts_path, VERSION)
-                    yield Start(*(stored[name] for name in Start._fields))
+            yield from _parsed(file, self._starts_path)
+
+    def _addresses_of(self, board: str) -> Path:
+        """A folder with an empty file for each address at which this machine has started a task."""
+        return self._path.parents[2] / "addresses" / board
+
+    def _list_under(self, board: str) -> None:
+        path = self._addresses_of(board) / self._path.parent.name
+        if self._listed_under != board and not path.exists():
+            make_private_folder(path.parent)
+            path.touch()
+            sync_folder(path.parent)
+        self._listed_under = board
+
+
+def _names_in(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
+
+
+def _parsed(lines: Iterable[bytes], path: Path) -> Iterator[Start]:
+    for line in lines:
+        with suppress(ValueError, KeyError):
+            stored = parse_versioned(line, path, VERSION)
+            yield Start(*(stored[name] for name in Start._fields))

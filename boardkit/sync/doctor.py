@@ -20,8 +20,8 @@ from boardkit.sync.read.pages import text_after
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.read.surroundings import surroundings
 from boardkit.sync.retries import persistently
-from boardkit.sync.session import Session
 from boardkit.sync.write.appends import append_key
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import missing_scope, sign
 
 _KIND = "x-doctor"

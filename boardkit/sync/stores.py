@@ -46,6 +46,7 @@ class Notebook:
     def __init__(self) -> None:
         self._notes = Notes()
         self._starts: list[Start] = []
+        self._contested: set[str] = set()
 
     def load(self) -> Notes:
         return replace(self._notes)
@@ -62,6 +63,17 @@ class Notebook:
 
     def starts(self) -> list[Start]:
         return list(self._starts)
+
+    def starts_elsewhere(self, board: str, label: str) -> list[Start]:
+        """Those of one task that this machine has made at other addresses of the same board."""
+        return []
+
+    def note_contest(self, claim: str) -> None:
+        """Another process with this claim's key has tried for its task."""
+        self._contested.add(claim)
+
+    def is_contested(self, claim: str) -> bool:
+        return claim in self._contested
 
     def forget(self, notes: Notes, lost: dict[str, str]) -> str | None:
         """Drop the board, the head and the starts. Returns where a record of them is kept."""

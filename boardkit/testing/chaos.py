@@ -12,13 +12,13 @@ from boardkit.errors import Refused
 from boardkit.state.tasks import Safety
 from boardkit.sync.effects import Flow, Sleep
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.session import Session
 from boardkit.sync.write import grants, outbox
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.simulation import Simulation
 from boardkit.testing.workers import SimulatedWorker
 from boardkit.work import manage
+from boardkit.work.agent import Agent
 from boardkit.work.manage import NewTask
 from boardkit.work.resolve import resolve
 from boardkit.work.worker.loop import Settings
@@ -238,15 +238,15 @@ class _Storm:
     def _soon(self, machine: Machine, action: Callable[[], None]) -> None:
         machine.process.trap(self._random.randint(1, 40), action)
 
-    def _grant(self, session: Session, key: str, scopes: list[str]) -> Flow[Receipt]:
+    def _grant(self, session: Agent, key: str, scopes: list[str]) -> Flow[Receipt]:
         return grants.grant(session, key, scopes, True, None)
 
     def _write(
-        self, admin: Machine, write: Callable[[Session], Flow[Receipt | list[Receipt]]]
+        self, admin: Machine, write: Callable[[Agent], Flow[Receipt | list[Receipt]]]
     ) -> None:
         delay = self._random.random() * self._read_seconds * 2
 
-        def flow(session: Session) -> Flow[None]:
+        def flow(session: Agent) -> Flow[None]:
             yield Sleep(delay)
             written = yield from write(session)
             self.simulation._receipts += written if isinstance(written, list) else [written]

@@ -5,12 +5,12 @@ from functools import cache, partial
 
 from boardkit.format.bodies import Body
 from boardkit.sync.effects import Flow
-from boardkit.sync.session import Session
 from boardkit.sync.write.open import init
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.scene import TASK, Scene
 from boardkit.testing.shifting import ShiftingBoard
+from boardkit.work.agent import Agent
 
 
 class Forks(Scene):
@@ -52,7 +52,7 @@ class Forks(Scene):
         yield from self.double_runs()
 
     def _send_the_admin(self, number: int, shown: list[bytes]) -> None:
-        def none_of_its_claims_ran(session: Session) -> bool:
+        def none_of_its_claims_ran(session: Agent) -> bool:
             history = session.replica.history.of_task(TASK)
             claims = {entry.id for entry in history if entry.kind == "claim" and entry.effective}
             return claims <= self.world.orphaned - {run.claim for run in self.executions}

@@ -15,10 +15,10 @@ from boardkit.storage.identity import Identity
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Outgoing
 from boardkit.sync.read.places import Places
-from boardkit.sync.session import Session
 from boardkit.sync.stores import Batch, Notebook, Outbox
 from boardkit.testing.network import Connection, Latency
 from boardkit.testing.timeline import Process, Timeline
+from boardkit.work.agent import Agent
 
 #: What the faults may cause a caller to see. Any other error is a bug.
 EXPECTED = (BoardUnreachable, PossiblyCommitted, Refused, InDoubt)
@@ -128,10 +128,10 @@ class Machine:
         self._world.injected["cancellations"] += 1
         self.process.cancel(flow)
 
-    def attempt(self, act: Callable[[Session], Flow[Any]]) -> None:
+    def attempt(self, act: Callable[[Agent], Flow[Any]]) -> None:
         """Start a flow, which the faults and the rules of the log may defeat."""
 
-        def flow(session: Session) -> Flow[None]:
+        def flow(session: Agent) -> Flow[None]:
             with suppress(*EXPECTED):
                 yield from act(session)
 
@@ -145,13 +145,13 @@ class Machine:
         self._open_outbox = outbox = _OpenOutbox(self._outbox)
         self.process = Process(world.timeline, seed, lambda: self.clock_ahead, self._die_of)
 
-        def session_on(board: Any, notebook: Notebook, pinned: str | None = None) -> Session:
+        def session_on(board: Any, notebook: Notebook, pinned: str | None = None) -> Agent:
             connection = Connection(
                 board, world.latency, world.waits, f"{seed} connection{pinned or ''}"
             )
             connection.settle = world.settle
             connection.clock_offset_seconds = self.clock_ahead
-            return Session(
+            return Agent(
                 Places(connection),
                 self.process,
                 notebook,

@@ -13,7 +13,6 @@ from boardkit.state.state import State
 from boardkit.state.tasks import Safety
 from boardkit.sync.effects import Flow, Sleep
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.session import Session
 from boardkit.sync.write.open import init
 from boardkit.testing.invariants import is_accusation
 from boardkit.testing.machines import EXPECTED, Machine, World
@@ -21,6 +20,7 @@ from boardkit.testing.network import SharedVerdicts
 from boardkit.testing.shifting import ShiftingBoard
 from boardkit.testing.timeline import Cancelled, Timeline
 from boardkit.testing.workers import Execution
+from boardkit.work.agent import Agent
 from boardkit.work.claim import claim, wind_up
 from boardkit.work.clocks import has_gone_silent
 from boardkit.work.finish import give_back
@@ -80,9 +80,7 @@ class Scene:
         self.finish()
         return admin
 
-    def begin(
-        self, machine: Machine, act: Callable[[Session], Flow[Any]], after: float = 0
-    ) -> Begun:
+    def begin(self, machine: Machine, act: Callable[[Agent], Flow[Any]], after: float = 0) -> Begun:
         """Start a flow, which the faults may defeat. `finish` waits for it."""
         process, session, ended = machine.process, machine.session, list[bool]()
 
@@ -111,37 +109,37 @@ class Scene:
         if not self.timeline.run(_ENOUGH_SECONDS, is_quiet):
             self.world.errors.append("a flow never ends")
 
-    def record(self, machine: Machine, hold: LeaseState) -> None:
-        task, now = hold.task, self.timeline.now
-        run = Execution(task.label, machine.name, machine.key, hold.claim, task.attempt, now)
+    def record(self, machine: Machine, held: LeaseState) -> None:
+        task, now = held.task, self.timeline.now
+        run = Execution(task.label, machine.name, machine.key, held.claim, task.attempt, now)
         self.executions.append(run)
 
     def try_task(self, machine: Machine, after: float = 0, dawdle: float = 0) -> Begun:
         """`dawdle` is the time between the claim and its start."""
 
-        def perform(hold: LeaseState) -> Flow[None]:
-            self.record(machine, hold)
+        def perform(held: LeaseState) -> Flow[None]:
+            self.record(machine, held)
             with suppress(Cancelled):  # A command that has begun is seen to its end.
                 yield Sleep(self.random.choice((0, 1, 10)))
 
-        def flow(session: Session) -> Flow[None]:
+        def flow(session: Agent) -> Flow[None]:
             drawn = len(machine.process.uuids)
             try:
-                if hold := (yield from claim(session, TASK, self.lease)):
+                if held := (yield from claim(session, TASK, self.lease)):
                     try:
                         yield Sleep(dawdle)
                     except Cancelled:
-                        yield from give_back(session, hold)
+                        yield from give_back(session, held)
                         raise
-                    yield from start(session, hold)
-                    yield from execute(session, hold, perform)
+                    yield from start(session, held)
+                    yield from execute(session, held, perform)
             except Cancelled:
                 self.cancelled.update(machine.process.uuids[drawn:])
                 raise
 
         return self.begin(machine, flow, after)
 
-    def requeue_if_safe(self, session: Session, is_safe: Callable[[Session], bool]) -> Flow[None]:
+    def requeue_if_safe(self, session: Agent, is_safe: Callable[[Agent], bool]) -> Flow[None]:
         """As an admin who sees a task in doubt, finds out the truth, and never forces anything."""
         yield from ready_to_read(session, session.deadline())
         if (yield from has_gone_silent(session, TASK)) and is_safe(session):

@@ -8,12 +8,12 @@ from boardkit.state.outcomes import outcome_of
 from boardkit.sync.adapter import USUAL_SETTLE_SECONDS
 from boardkit.sync.effects import Flow, HandlerRaised, Sleep
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.session import Session
 from boardkit.testing.forks import Forks
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.scene import TASK, Scene
 from boardkit.testing.timeline import quietly
+from boardkit.work.agent import Agent
 from boardkit.work.clocks import has_gone_silent
 from boardkit.work.lease import LeaseState
 from boardkit.work.manage import NewTask
@@ -148,10 +148,10 @@ class KilledSteps(Scene):
     def _steps_run(self) -> list[str]:
         return [run.task.removeprefix(f"{TASK}/") for run in self.executions]
 
-    def _fulfil(self, machine: Machine, hold: LeaseState) -> Flow[str]:
-        def effect(name: str, held: LeaseState) -> Flow[str]:
+    def _fulfil(self, machine: Machine, held: LeaseState) -> Flow[str]:
+        def effect(name: str, own: LeaseState) -> Flow[str]:
             yield Sleep(0.1)
-            self.record(machine, held)
+            self.record(machine, own)
             yield Sleep(0.1)
             return name
 
@@ -159,13 +159,13 @@ class KilledSteps(Scene):
         try:
             for name in "abc":
                 value += yield from step(
-                    machine.session, hold, NewTask(name), partial(effect, name)
+                    machine.session, held, NewTask(name), partial(effect, name)
                 )
         except Parked as parked:
             raise HandlerRaised(parked) from None
         return value
 
-    def _settle_doubts(self, session: Session) -> Flow[None]:
+    def _settle_doubts(self, session: Agent) -> Flow[None]:
         yield from ready_to_read(session, session.deadline())
         for name in "abc":
             label = f"{TASK}/{name}"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from boardkit.client.base import labels, with_keys
+from boardkit.client.arguments import labels, with_keys
 from boardkit.errors import BoardkitError, InvalidInput, TimedOut
 from boardkit.format.inert import quoted
 from boardkit.state.entries import Entry

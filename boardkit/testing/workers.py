@@ -7,9 +7,9 @@ from typing import Any
 
 from boardkit.errors import LeaseLost
 from boardkit.sync.effects import Flow, Sleep
-from boardkit.sync.session import Session
 from boardkit.testing.machines import EXPECTED, Machine, World
-from boardkit.work import claim, finish, lease
+from boardkit.work import claim, finish, holding
+from boardkit.work.agent import Agent
 from boardkit.work.handler import execute
 from boardkit.work.lease import LeaseState
 from boardkit.work.start import start
@@ -69,11 +69,11 @@ class SimulatedWorker(Machine):
     def run_one(self, label: str) -> None:
         """In place of `start`: claim one task by its label, run it if the claim wins, and exit."""
 
-        def flow(session: Session) -> Flow[None]:
-            if hold := (yield from claim.claim(session, label, self._settings.lease)):
+        def flow(session: Agent) -> Flow[None]:
+            if held := (yield from claim.claim(session, label, self._settings.lease)):
                 with suppress(LeaseLost):
-                    yield from start(session, hold)
-                    yield from execute(session, hold, self._perform)
+                    yield from start(session, held)
+                    yield from execute(session, held, self._perform)
 
         self.process.spawn(self._as_main(flow(self.session)))
 
@@ -89,13 +89,13 @@ class SimulatedWorker(Machine):
         # Not from inside this flow, which the exit closes.
         self._world.timeline.after(0, leave)
 
-    def _perform(self, hold: LeaseState) -> Flow[str]:
-        timeline, task = self._world.timeline, hold.task
-        run = Execution(task.label, self.name, self.key, hold.claim, task.attempt, timeline.now)
+    def _perform(self, held: LeaseState) -> Flow[str]:
+        timeline, task = self._world.timeline, held.task
+        run = Execution(task.label, self.name, self.key, held.claim, task.attempt, timeline.now)
         self._executions.append(run)
         try:
-            yield from self._follow(hold, hold.input if isinstance(hold.input, dict) else {})
-            run.outcome = "released" if hold.ending else "done"
+            yield from self._follow(held, held.input if isinstance(held.input, dict) else {})
+            run.outcome = "released" if held.ending else "done"
         except GeneratorExit:
             run.outcome = "killed"
             raise
@@ -108,9 +108,9 @@ class SimulatedWorker(Machine):
             run.ended = timeline.now
         return self.name
 
-    def _follow(self, hold: LeaseState, script: Mapping[str, Any]) -> Flow[None]:
+    def _follow(self, held: LeaseState, script: Mapping[str, Any]) -> Flow[None]:
         """Do what the task's input says. docs/reference/simulator.md lists the fields."""
-        session, task = self.session, hold.task
+        session, task = self.session, held.task
         made = session.replica.history.get(task.index)
         if made and made.body.get("for") not in (None, self.key) and self._settings.cold_start:
             yield Sleep(self._settings.cold_start)
@@ -118,17 +118,17 @@ class SimulatedWorker(Machine):
             self.process.trap(1, self.crash)
         steps = 2 if task.safety == "checkpointed" else 1
         seconds = script.get("seconds", 0) / self._speed / steps
-        for step in range(hold.checkpoint or 0, steps):
+        for step in range(held.checkpoint or 0, steps):
             if script.get("heeds_lease"):
-                yield from lease.sleep(session, hold, seconds)
+                yield from holding.sleep(session, held, seconds)
             else:
                 yield Sleep(seconds)
             if step + 1 < steps:
-                yield from lease.save_checkpoint(session, hold, step + 1)
+                yield from holding.save_checkpoint(session, held, step + 1)
         if task.attempt <= script.get("fails", 0):
             raise _ScriptedFailure
         if task.attempt == 1 and task.movable and "hand_to" in script:
-            yield from finish.end(session, hold, "release", to=script["hand_to"])
+            yield from finish.end(session, held, "release", to=script["hand_to"])
 
 
 class _ScriptedFailure(Exception):

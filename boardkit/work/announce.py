@@ -11,8 +11,8 @@ from boardkit.sync.adapter import SETTLED_AGE_FACTOR
 from boardkit.sync.effects import Await, Flow
 from boardkit.sync.read.catch_up import catch_up, ready_to_read
 from boardkit.sync.read.guards import SeenStart, ask_guards, unanswered_starts
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit
+from boardkit.work.agent import Agent
 from boardkit.work.finish import end, in_background
 from boardkit.work.lease import LeaseState
 
@@ -22,18 +22,18 @@ _MOST_OWED = 16
 _HANGING_SECONDS = 5.0
 
 
-def announce(session: Session, hold: LeaseState) -> Flow[list[SeenStart]]:
+def announce(agent: Agent, held: LeaseState) -> Flow[list[SeenStart]]:
     """Returns the starts that stand in the way, if any do. The slowest guard is not waited for.
 
     If too few guards answer, it releases the claim and raises `BoardUnreachable`.
     """
-    label, quorum = hold.task.label, session.replica.opening.quorum
-    body = {"board": session.board_id, "task": label, "claim": hold.claim}
-    start = draft("start", derived_uuid("start", hold.claim), body)
-    answers = yield from ask_guards(session, lambda guard: _announce_on(guard, start))
+    label, quorum = held.task.label, agent.replica.opening.quorum
+    body = {"board": agent.board_id, "task": label, "claim": held.claim}
+    start = draft("start", derived_uuid("start", held.claim), body)
+    answers = yield from ask_guards(agent, lambda guard: _announce_on(guard, start))
     while True:
         rivals = [
-            list(unanswered_starts(session, guard, label, (session.key, hold.claim)))
+            list(unanswered_starts(agent, guard, label, (agent.key, held.claim)))
             for guard in answers.worked
         ]
         cleared = rivals.count([])
@@ -45,8 +45,8 @@ def announce(session: Session, hold: LeaseState) -> Flow[list[SeenStart]]:
     if any(rivals):
         return [start for starts in rivals for start in starts]
 
-    not_before = format_time(session.host.now_ms() + int(_backoff_seconds(session, label) * 1000))
-    yield from in_background(session, end(session, hold, "release", not_before=not_before))
+    not_before = format_time(agent.host.now_ms() + int(_backoff_seconds(agent, label) * 1000))
+    yield from in_background(agent, end(agent, held, "release", not_before=not_before))
     raise BoardUnreachable(
         f"task {quoted(label)} was not started, as fewer than {quorum} of its guards took the"
         f" announcement: {'; '.join(map(str, answers.troubles.values()))}",
@@ -54,7 +54,7 @@ def announce(session: Session, hold: LeaseState) -> Flow[list[SeenStart]]:
     )
 
 
-def _announce_on(guard: Session, start: Draft) -> Flow[None]:
+def _announce_on(guard: Agent, start: Draft) -> Flow[None]:
     """Return once our start has been read there."""
     owed, began = guard.writing.unanswered_since, guard.host.monotonic()
     if len(owed) >= _MOST_OWED and began - min(owed) > _HANGING_SECONDS + 3 * guard.board.settle:
@@ -79,8 +79,8 @@ def _announce_on(guard: Session, start: Draft) -> Flow[None]:
         raise NotPermitted(f"key {guard.key[:8]} has lost the scope `work` there")
 
 
-def _backoff_seconds(session: Session, label: str) -> float:
-    history = (each for each in session.replica.history.of_task(label) if each.effective)
+def _backoff_seconds(agent: Agent, label: str) -> float:
+    history = (each for each in agent.replica.history.of_task(label) if each.effective)
     tries = takewhile(lambda entry: entry.kind in ("claim", "renew", "release"), history)
     releases = sum(entry.kind == "release" for entry in islice(tries, 30))
-    return float(min(2**releases, _LONGEST_BACKOFF_SECONDS) * (1 + session.host.random() / 2))
+    return float(min(2**releases, _LONGEST_BACKOFF_SECONDS) * (1 + agent.host.random() / 2))

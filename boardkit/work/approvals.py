@@ -9,9 +9,9 @@ from boardkit.format.writer import draft, without_absent
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import receipt_for
 
 logger = logging.getLogger("boardkit")

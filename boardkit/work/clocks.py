@@ -9,7 +9,7 @@ from boardkit.state.tasks import Task
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import catch_up, wait_until
-from boardkit.sync.session import Session
+from boardkit.work.agent import Agent
 from boardkit.work.lease import renewal_seconds
 
 logger = logging.getLogger("boardkit")
@@ -20,20 +20,20 @@ _AGREEING_SECONDS = 5
 _RECENT_ENTRIES = 8
 
 
-def warn_of_a_wrong_clock(session: Session) -> None:
+def warn_of_a_wrong_clock(agent: Agent) -> None:
     """Once for each client, by the board's own date, or else by the latest entries."""
-    if session.claims.has_warned_of_clock:
+    if agent.claims.has_warned_of_clock:
         return
-    offset, whose = session.board.clock_offset_seconds, "the board's"
+    offset, whose = agent.board.clock_offset_seconds, "the board's"
     if offset is None or abs(offset) < _WRONG_SECONDS:
         latest = max(
-            islice(session.replica.history.newest_first(), _RECENT_ENTRIES), key=lambda e: e.at_ms
+            islice(agent.replica.history.newest_first(), _RECENT_ENTRIES), key=lambda e: e.at_ms
         )
         # An old entry says nothing about the present, so only a slow clock shows here.
-        offset = min(0, session.host.now_ms() - latest.at_ms) / 1000
-        whose = f"that of {session.replica.who(latest.key)}"
+        offset = min(0, agent.host.now_ms() - latest.at_ms) / 1000
+        whose = f"that of {agent.replica.who(latest.key)}"
     if abs(offset) >= _WRONG_SECONDS:
-        session.claims.has_warned_of_clock = True
+        agent.claims.has_warned_of_clock = True
         side = "ahead of" if offset > 0 else "behind"
         harm = "a dead holder's task stays stuck" if offset > 0 else "a live lease looks expired"
         logger.warning(
@@ -42,51 +42,51 @@ def warn_of_a_wrong_clock(session: Session) -> None:
         )
 
 
-def has_gone_silent(session: Session, label: str, longest: float = math.inf) -> Flow[bool]:
+def has_gone_silent(agent: Agent, label: str, longest: float = math.inf) -> Flow[bool]:
     """Whether a running task's lease has run out, and that is not the work of a wrong clock.
 
     Unless the clocks are seen to agree, this watches for as long as a renewal would take to come.
     """
-    task = known_task(session.replica, label)
-    if task.state != "running" or task.until_ms > session.host.now_ms():
+    task = known_task(agent.replica, label)
+    if task.state != "running" or task.until_ms > agent.host.now_ms():
         return False
-    if _clocks_agree(session, task):
+    if _clocks_agree(agent, task):
         return True
     change = task.changed_index
-    seconds = 1.25 * renewal_seconds(task.lease) + 1 + session.writing.round_trip_seconds
-    if (left := min(seconds - watched_for(session, task), longest)) > _AGREEING_SECONDS:
+    seconds = 1.25 * renewal_seconds(task.lease) + 1 + agent.writing.round_trip_seconds
+    if (left := min(seconds - watched_for(agent, task), longest)) > _AGREEING_SECONDS:
         logger.warning(
             "the lease on %s seems to have run out; watching %.0f s for a renewal, in case a clock"
             " is wrong",
             *(quoted(label), left),
         )
     yield from wait_until(
-        session, lambda: known_task(session.replica, label).changed_index != change, left
+        agent, lambda: known_task(agent.replica, label).changed_index != change, left
     )
-    yield from catch_up(session, session.deadline())
-    return known_task(session.replica, label).changed_index == change
+    yield from catch_up(agent, agent.deadline())
+    return known_task(agent.replica, label).changed_index == change
 
 
-def watched_for(session: Session, task: Task) -> float:
+def watched_for(agent: Agent, task: Task) -> float:
     """How long this process has seen a running task go unrenewed. Asking starts the watch."""
-    now = session.host.monotonic()
-    change, since = session.claims.watched.get(task.label, (None, now))
+    now = agent.host.monotonic()
+    change, since = agent.claims.watched.get(task.label, (None, now))
     if change != task.changed_index:
         since = now
-        session.claims.watched[task.label] = (task.changed_index, since)
+        agent.claims.watched[task.label] = (task.changed_index, since)
     return now - since
 
 
-def _clocks_agree(session: Session, task: Task) -> bool:
+def _clocks_agree(agent: Agent, task: Task) -> bool:
     """Ours with the board's, and the holder's with ours, going by an entry of ours just before."""
-    offset = session.board.clock_offset_seconds
+    offset = agent.board.clock_offset_seconds
     if abs(offset or 0) > _AGREEING_SECONDS:
         return False
-    if offset is None and task.safety == "once" and not session.board.is_local:
+    if offset is None and task.safety == "once" and not agent.board.is_local:
         return False  # Only the board's date would show that our clock has jumped since our entry.
-    last, replica = session.replica.history[task.changed_index], session.replica
+    last, replica = agent.replica.history[task.changed_index], agent.replica
     earlier = filter(
         None, map(replica.history.get, range(last.index - 1, max(-1, last.index - 200), -1))
     )
-    ours = [entry.at_ms for entry in earlier if entry.key == session.key != last.key]
+    ours = [entry.at_ms for entry in earlier if entry.key == agent.key != last.key]
     return bool(ours) and abs(last.at_ms - max(ours)) < _AGREEING_SECONDS * 1000

@@ -8,7 +8,7 @@ from typing import Any
 
 from boardkit.errors import FinalFailure
 from boardkit.sync.effects import Flow, HandlerRaised
-from boardkit.sync.session import Session
+from boardkit.work.agent import Agent
 from boardkit.work.finish import OUTAGE, EndedOtherwise, end, give_back, report_failure
 from boardkit.work.lease import LeaseState
 
@@ -17,7 +17,7 @@ Perform = Callable[[LeaseState], Flow[Any]]
 
 
 def execute(
-    session: Session, hold: LeaseState, perform: Perform, *, error_comes_first: bool = False
+    agent: Agent, held: LeaseState, perform: Perform, *, error_comes_first: bool = False
 ) -> Flow[BaseException | None]:
     """Returns what the handler raised. The claim is ended, unless the handler has done that.
 
@@ -25,21 +25,21 @@ def execute(
     """
     result, error = None, None
     try:
-        result = yield from perform(hold)
+        result = yield from perform(held)
         _refuse_if_lazy(result)
     except HandlerRaised as raised:
         error = raised.error
         if not raised.has_begun:
-            yield from give_back(session, hold)
+            yield from give_back(agent, held)
             return error
     except Exception as raised:
         error = raised
     with suppress(EndedOtherwise):
-        if hold.ending is None and error is None:
-            yield from end(session, hold, "done", result=result)
-        elif hold.ending is None and error is not None:
+        if held.ending is None and error is None:
+            yield from end(agent, held, "done", result=result)
+        elif held.ending is None and error is not None:
             with suppress(*OUTAGE if error_comes_first else ()):
-                yield from report_failure(session, hold, error)
+                yield from report_failure(agent, held, error)
     return error
 
 

@@ -1,4 +1,4 @@
-"""While any lease of a session is started: renew them all, and listen for news of them."""
+"""While any lease of a agent is started: renew them all, and listen for news of them."""
 
 import logging
 import math
@@ -7,9 +7,10 @@ from contextlib import suppress
 from boardkit.format.inert import quoted
 from boardkit.sync.effects import Await, Flow, Sleep, Spawn
 from boardkit.sync.read.catch_up import LONGEST_WAIT_SECONDS, catch_up, wait_for_change
-from boardkit.sync.session import Session
+from boardkit.work.agent import Agent, Upkeep
 from boardkit.work.finish import deliver_ending
-from boardkit.work.lease import STALL_ADVICE, LeaseState, renew_all
+from boardkit.work.holding import STALL_ADVICE, renew_all
+from boardkit.work.lease import LeaseState
 
 logger = logging.getLogger("boardkit")
 
@@ -21,120 +22,132 @@ _EARLY_SHARE = 0.25
 _OVERTIME_SECONDS = 1.0
 
 
-def be_ready(session: Session) -> Flow[None]:
+def be_ready(agent: Agent) -> Flow[None]:
     """Have both flows running. They stop by themselves when they find no lease."""
-    keeping = session.keeping
+    keeping = agent.keeping
     while not (keeping.renews and keeping.listens):
         if not keeping.renews:
             keeping.renews = True
-            yield from _spawn(session, _renew(session), "renews")
+            yield from _spawn(agent, _renew(agent), "renews")
         else:
             keeping.listens = True
-            yield from _spawn(session, _listen(session), "listens")
+            yield from _spawn(agent, _listen(agent), "listens")
 
 
-def _spawn(session: Session, flow: Flow[None], flag: str) -> Flow[None]:
+def _spawn(agent: Agent, flow: Flow[None], flag: str) -> Flow[None]:
     try:
         yield Spawn(flow)
     except BaseException:
-        setattr(session.keeping, flag, False)
+        setattr(agent.keeping, flag, False)
         raise
 
 
-def keep(session: Session, hold: LeaseState) -> None:
-    keeping = session.keeping
-    keeping.leases[hold] = None
-    if (due := _due(session, hold)) < keeping.wakes_at:
-        keeping.wakes_at = max(due, session.host.monotonic())
+def keep(agent: Agent, held: LeaseState) -> None:
+    keeping = agent.keeping
+    keeping.leases[held] = Upkeep()
+    if (due := _due(agent, held)) < keeping.wakes_at:
+        keeping.wakes_at = max(due, agent.host.monotonic())
         keeping.woken.fire()
 
 
-def _due(session: Session, hold: LeaseState) -> float:
+def _due(agent: Agent, held: LeaseState) -> float:
     """When the lease next needs something done."""
-    if hold.is_tended:
+    upkeep = agent.keeping.leases[held]
+    if upkeep.is_under_way:
         return math.inf
-    if hold.ending is not None and not hold.sending:
-        return hold.retry_at
-    renewal = max(hold.renewed_at + hold.renewal_seconds, hold.retry_at)
-    if hold.is_in_log(session) and max(renewal, session.host.monotonic()) < hold.stop_at:
+    if _owes_ending(held):
+        return upkeep.retry_at
+    renewal = max(held.renewed_at + held.renewal_seconds, upkeep.retry_at)
+    if held.is_in_log(agent) and max(renewal, agent.host.monotonic()) < held.stop_at:
         return renewal
-    return math.inf if hold.is_overtime or hold.ending else hold.stop_at + _OVERTIME_SECONDS
+    is_over = upkeep.has_told_of_overtime or held.ending
+    return math.inf if is_over else held.stop_at + _OVERTIME_SECONDS
 
 
-def _renew(session: Session) -> Flow[None]:
-    keeping, host = session.keeping, session.host
+def _owes_ending(held: LeaseState) -> bool:
+    return held.phase == "ending" and not held.sending.is_taken
+
+
+def _renew(agent: Agent) -> Flow[None]:
+    keeping, host = agent.keeping, agent.host
     try:
         # The first lease comes only once `be_ready` has returned.
-        while not session.halted:
-            _notice_a_stall(session)
+        while not agent.halted:
+            _notice_a_stall(agent)
             now = host.monotonic()
             # It wakes even while a renewal is on its way, so that it would notice a stall.
-            dues = (min(_due(session, h), now + h.renewal_seconds) for h in keeping.leases)
+            dues = (min(_due(agent, h), now + h.renewal_seconds) for h in keeping.leases)
             keeping.wakes_at = max(now, min([*dues, now + LONGEST_WAIT_SECONDS]))
             yield Await(keeping.woken, keeping.wakes_at - now)
-            _notice_a_stall(session)
+            _notice_a_stall(agent)
             if not keeping.leases:
                 return
-            yield from _tend(session)
+            yield from _tend(agent)
     finally:
         keeping.renews, keeping.wakes_at = False, math.inf
 
 
-def _notice_a_stall(session: Session) -> None:
-    keeping, now = session.keeping, session.host.monotonic()
+def _notice_a_stall(agent: Agent) -> None:
+    keeping, now = agent.keeping, agent.host.monotonic()
     late = now - keeping.wakes_at
-    if late > 0 and any(late > 2 * hold.renewal_seconds for hold in keeping.leases):
+    if late > 0 and any(late > 2 * held.renewal_seconds for held in keeping.leases):
         keeping.stalled_until = keeping.wakes_at = now
         logger.warning("no lease could be renewed for %.0f s, as %s", late, STALL_ADVICE)
 
 
-def _tend(session: Session) -> Flow[None]:
+def _tend(agent: Agent) -> Flow[None]:
     """Each errand is a flow of its own, so that a slow one holds up no other."""
-    now, renewals = session.host.monotonic(), list[LeaseState]()
+    now, renewals = agent.host.monotonic(), list[LeaseState]()
     errands: list[tuple[list[LeaseState], Flow[object]]] = []
-    dues = {hold: _due(session, hold) for hold in session.keeping.leases}
-    for hold, due in dues.items() if min(dues.values()) <= now else ():
-        if hold.ending is not None and not hold.sending:
-            errands += [([hold], deliver_ending(session, hold))] if due <= now else []
-        elif now < hold.stop_at and due < hold.stop_at:
-            renewals += [hold] if due <= now + hold.renewal_seconds * _EARLY_SHARE else []
+    dues = {held: _due(agent, held) for held in agent.keeping.leases}
+    for held, due in dues.items() if min(dues.values()) <= now else ():
+        if _owes_ending(held):
+            errands += [([held], deliver_ending(agent, held))] if due <= now else []
+        elif now < held.stop_at and due < held.stop_at:
+            renewals += [held] if due <= now + held.renewal_seconds * _EARLY_SHARE else []
         elif due <= now:
-            hold.is_overtime = True
-            label = quoted(hold.task.label)
+            agent.keeping.leases[held].has_told_of_overtime = True
+            label = quoted(held.task.label)
             logger.warning("task %s has run past its time limit, and has not stopped", label)
-    errands += [(renewals, renew_all(session, renewals))] if renewals else []
-    for holds, errand in errands:
-        for hold in holds:
-            hold.is_tended = True
-        yield Spawn(_run_errand(session, holds, errand))
+    errands += [(renewals, renew_all(agent, renewals))] if renewals else []
+    for each in [_errand(agent, *errand) for errand in errands]:
+        yield Spawn(each)
 
 
-def _run_errand(session: Session, holds: list[LeaseState], errand: Flow[object]) -> Flow[None]:
-    try:
-        yield from errand
-    except Exception as trouble:  # A handler may have used up the process's files, or its memory.
-        logger.info("the lease on %s: %s", quoted(holds[0].task.label), trouble)
-        for hold in holds:
-            hold.retry_at = session.host.monotonic() + min(hold.renewal_seconds, _RETRY_SECONDS)
-        with suppress(Exception):
-            yield from catch_up(session, session.deadline())
-    finally:
-        for hold in holds:
-            hold.is_tended = False
-        session.keeping.woken.fire()
+def _errand(agent: Agent, leases: list[LeaseState], errand: Flow[object]) -> Flow[None]:
+    """It counts as under way at once, before the flow that this returns has begun."""
+    upkeeps = {held: agent.keeping.leases[held] for held in leases}
+    for upkeep in upkeeps.values():
+        upkeep.is_under_way = True
+
+    def run() -> Flow[None]:
+        try:
+            yield from errand
+        except Exception as trouble:  # A handler may have used up the files, or the memory.
+            logger.info("the lease on %s: %s", quoted(leases[0].task.label), trouble)
+            for held, upkeep in upkeeps.items():
+                upkeep.retry_at = agent.host.monotonic() + min(held.renewal_seconds, _RETRY_SECONDS)
+            with suppress(Exception):
+                yield from catch_up(agent, agent.deadline())
+        finally:
+            for upkeep in upkeeps.values():
+                upkeep.is_under_way = False
+            agent.keeping.woken.fire()
+
+    return run()
 
 
-def _listen(session: Session) -> Flow[None]:
+def _listen(agent: Agent) -> Flow[None]:
     """So that a cancel or a takeover is heard at once, and not at the next renewal."""
     try:
         yield Sleep(_LISTENING_GAP_SECONDS)
-        while session.keeping.leases and not session.halted:
+        while agent.keeping.leases and not agent.halted:
             try:
-                yield from wait_for_change(session, LONGEST_WAIT_SECONDS)
+                yield from wait_for_change(agent, LONGEST_WAIT_SECONDS)
             except Exception:
                 yield Sleep(_RETRY_SECONDS)
             yield Sleep(
-                0 if session.board.may_lag and not session.board.waits else _LISTENING_GAP_SECONDS
+                0 if agent.board.may_lag and not agent.board.waits else _LISTENING_GAP_SECONDS
             )
     finally:
-        session.keeping.listens = False
+        agent.keeping.listens = False

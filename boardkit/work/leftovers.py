@@ -8,10 +8,10 @@ from boardkit.state.tasks import Task
 from boardkit.state.why import Standing, standing_of
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import took_effect
 
 # A cancel is void if a claim lands just before it, so it is tried again.

@@ -22,10 +22,10 @@ from boardkit.state.terms import KNOWS_TERMS
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import receipt_for
 
 _TASK_FIELDS = ("task", "input", "for", "after", "needs", *DEFAULTS, "not_before", "approvers")

@@ -14,20 +14,19 @@ from boardkit.state.terms import claims_in
 from boardkit.state.why import known_task, why_of
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.read.catch_up import catch_up
-from boardkit.sync.read.guards import index_of_win, is_despite, is_requeue, read_guards, starts_on
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit, or_refusal
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
 from boardkit.sync.write.signing import missing_scope, took_effect, would_take_effect
+from boardkit.work.agent import Agent
+from boardkit.work.clearance import lost_starts
 from boardkit.work.clocks import has_gone_silent
 
 logger = logging.getLogger("boardkit")
 
 
 def resolve(
-    session: Session,
+    agent: Agent,
     label: str,
     outcome: str,
     to: str | None,
@@ -39,26 +38,26 @@ def resolve(
         raise InvalidInput("only a requeue can give a task to another key")
     if result is not None and outcome != "done":
         raise InvalidInput("only a task that is resolved as done has a result")
-    yield from ready_to_write(session, session.deadline())
+    yield from ready_to_write(agent, agent.deadline())
     fields = without_absent(
-        outcome=outcome, to=to and key_of(session, to), reason=reason, result=result
+        outcome=outcome, to=to and key_of(agent, to), reason=reason, result=result
     )
-    lost = yield from _lost_starts(session, label)
-    task = session.replica.tasks.get(label)
+    lost = yield from lost_starts(agent, label)
+    task = agent.replica.tasks.get(label)
     if lost and (task is None or task.state == "done"):
-        return (yield from _acknowledge(session, label, fields, lost, force))
+        return (yield from _acknowledge(agent, label, fields, lost, force))
     if lost and task and task.attempt == 0 and outcome == "done":
-        yield from _stand_in_for_the_lost_claim(session, label, fields)
+        yield from _stand_in_for_the_lost_claim(agent, label, fields)
     else:
-        yield from _look_into(session, label, fields, force)
-    return (yield from _write(session, {label: lost}, fields, force))[0]
+        yield from _look_into(agent, label, fields, force)
+    return (yield from _write(agent, {label: lost}, fields, force))[0]
 
 
-def retry(session: Session, label: str, force: bool) -> Flow[list[Receipt]]:
+def retry(agent: Agent, label: str, force: bool) -> Flow[list[Receipt]]:
     """Requeue a task that has failed, after the steps that would fail it again."""
-    yield from ready_to_write(session, session.deadline())
-    task, fields = known_task(session.replica, label), {"outcome": "requeue"}
-    steps = steps_at_fault(session.replica, task)
+    yield from ready_to_write(agent, agent.deadline())
+    task, fields = known_task(agent.replica, label), {"outcome": "requeue"}
+    steps = steps_at_fault(agent.replica, task)
     has_ended = task.state in ("failed", "cancelled")
     if task.state == "done" or not (has_ended or steps):
         raise Refused(f"task {quoted(label)} is {task.state}, so there is nothing to try again")
@@ -71,34 +70,34 @@ def retry(session: Session, label: str, force: bool) -> Flow[list[Receipt]]:
     for each in (*steps, task) if has_ended else steps:
         if each.may_have_run and not force:
             raise _may_have_run(each.label, "its last claim has left no sure receipt")
-        lost[each.label] = yield from _lost_starts(session, each.label)
-        yield from _look_into(session, each.label, fields, force)
-    return (yield from _write(session, lost, fields, force))
+        lost[each.label] = yield from lost_starts(agent, each.label)
+        yield from _look_into(agent, each.label, fields, force)
+    return (yield from _write(agent, lost, fields, force))
 
 
-def _look_into(session: Session, label: str, fields: Body, force: bool) -> Flow[None]:
-    or_refusal([missing_scope(session, _draft_resolve(session, label, fields))])
+def _look_into(agent: Agent, label: str, fields: Body, force: bool) -> Flow[None]:
+    or_refusal([missing_scope(agent, _draft_resolve(agent, label, fields))])
     if not force:
-        yield from _refuse_if_held(session, label)
+        yield from _refuse_if_held(agent, label)
 
 
 def _write(
-    session: Session, lost: dict[str, dict[str, str]], fields: Body, force: bool
+    agent: Agent, lost: dict[str, dict[str, str]], fields: Body, force: bool
 ) -> Flow[list[Receipt]]:
     """Resolve each of these tasks. With each comes what is known of its lost starts."""
-    replica, drafts = session.replica, []
+    replica, drafts = agent.replica, []
     for label, starts in lost.items():
         task = known_task(replica, label)
         if fields["outcome"] == "requeue" and not force:
-            _refuse_a_second_run(session, task)
+            _refuse_a_second_run(agent, task)
         last = replica.history[task.changed_index]
         story = quoted((last.payload.error or "").removeprefix("not started: "), 300)
         starts = dict.fromkeys(claims_in(last.body, "elsewhere"), story) | starts
         despite = _despite(label, starts, fields["outcome"], force) if starts else {}
-        drafts.append(_draft_resolve(session, label, fields | despite))
-    written = yield from commit(session, drafts, durable=True)
+        drafts.append(_draft_resolve(agent, label, fields | despite))
+    written = yield from commit(agent, drafts, durable=True)
     for label, receipt in zip(lost, written, strict=True):
-        if not took_effect(session, receipt):
+        if not took_effect(agent, receipt):
             raise Refused(
                 f"task {quoted(label)} moved on before the resolve landed",
                 "Look at it again with `boardkit task show`.",
@@ -106,8 +105,8 @@ def _write(
     return written
 
 
-def _refuse_a_second_run(session: Session, task: Task) -> None:
-    replica, now_ms = session.replica, session.host.now_ms()
+def _refuse_a_second_run(agent: Agent, task: Task) -> None:
+    replica, now_ms = agent.replica, agent.host.now_ms()
     if replica.is_done_late(task):
         raise Refused(
             f"task {quoted(task.label)} is {why_of(replica, task.label, now_ms).text}",
@@ -130,35 +129,17 @@ def _despite(label: str, starts: dict[str, str], outcome: str, force: bool) -> B
     return {"despite": list(starts)}
 
 
-def _lost_starts(session: Session, label: str) -> Flow[dict[str, str]]:
-    """The claims that guards show as started, and that did not win in this log, with the story."""
-    if not session.replica.opening.guards:
-        return {}
-    answers = yield from read_guards(session)
-    for trouble in answers.troubles.values():
-        logger.warning("a guard could not be read: %s", trouble)
-    yield from catch_up(session, session.deadline())  # So that it has every claim that they name.
-    history = list(session.replica.history.of_task(label))
-    return {
-        start.claim: str(start)
-        for guard in answers.worked
-        for start in starts_on(session, guard, label)
-        if index_of_win(start.entry.key, start.claim, history) is None
-        and not any(is_requeue(each) and is_despite(each, start.claim) for each in history)
-    }
-
-
 def _acknowledge(
-    session: Session, label: str, fields: Body, lost: dict[str, str], force: bool
+    agent: Agent, label: str, fields: Body, lost: dict[str, str], force: bool
 ) -> Flow[Receipt]:
     """For a task that is done or missing. It only says that somebody has looked into the starts."""
-    task = session.replica.tasks.get(label)
+    task = agent.replica.tasks.get(label)
     if task and fields["outcome"] != "done":
         logger.warning("task %s is done, and stays so", quoted(label))
     body = {"task": label, "attempt": task.attempt if task else 0} | fields
     body |= _despite(label, lost, fields["outcome"], force)
-    entry = draft("resolve", session.host.uuid(), body)
-    [receipt] = yield from commit(session, [entry], durable=True)
+    entry = draft("resolve", agent.host.uuid(), body)
+    [receipt] = yield from commit(agent, [entry], durable=True)
     if task is None:
         logger.warning(
             "task %s is not on the board, so this only clears the finding. If it is added again,"
@@ -168,24 +149,24 @@ def _acknowledge(
     return receipt
 
 
-def _stand_in_for_the_lost_claim(session: Session, label: str, fields: Body) -> Flow[None]:
+def _stand_in_for_the_lost_claim(agent: Agent, label: str, fields: Body) -> Flow[None]:
     """Only a task that was claimed can be resolved as done. Nothing starts under this claim."""
-    planned = draft("resolve", session.host.uuid(), {"task": label, "attempt": 1} | fields)
-    claim = draft("claim", session.host.uuid(), {"task": label, "attempt": 1, "lease": 1})
-    or_refusal([missing_scope(session, planned), missing_scope(session, claim)])
-    if would_take_effect(session, claim, session.host.now_ms()):
-        yield from commit(session, [claim], durable=False)
+    planned = draft("resolve", agent.host.uuid(), {"task": label, "attempt": 1} | fields)
+    claim = draft("claim", agent.host.uuid(), {"task": label, "attempt": 1, "lease": 1})
+    or_refusal([missing_scope(agent, planned), missing_scope(agent, claim)])
+    if would_take_effect(agent, claim, agent.host.now_ms()):
+        yield from commit(agent, [claim], durable=False)
 
 
-def _refuse_if_held(session: Session, label: str) -> Flow[None]:
-    if (yield from has_gone_silent(session, label)):
+def _refuse_if_held(agent: Agent, label: str) -> Flow[None]:
+    if (yield from has_gone_silent(agent, label)):
         return
-    task, now_ms = known_task(session.replica, label), session.host.now_ms()
+    task, now_ms = known_task(agent.replica, label), agent.host.now_ms()
     if task.state != "running":
         return
     holder, offset = (
-        session.replica.who(task.holder),
-        session.replica.history[task.changed_index].at_ms - now_ms,
+        agent.replica.who(task.holder),
+        agent.replica.history[task.changed_index].at_ms - now_ms,
     )
     if task.until_ms <= now_ms:
         raise Refused(
@@ -201,25 +182,25 @@ def _refuse_if_held(session: Session, label: str) -> Flow[None]:
     )
 
 
-def reassign(session: Session, owner: str, to: str | None) -> Flow[list[Receipt]]:
+def reassign(agent: Agent, owner: str, to: str | None) -> Flow[list[Receipt]]:
     """Requeue all that waits in one key's queue. Returns the receipts of the tasks that moved."""
-    deadline = session.deadline()
-    yield from ready_to_write(session, deadline)
-    key, replica = key_of(session, owner), session.replica
-    fields = without_absent(outcome="requeue", to=to and key_of(session, to), reason="reassigned")
+    deadline = agent.deadline()
+    yield from ready_to_write(agent, deadline)
+    key, replica = key_of(agent, owner), agent.replica
+    fields = without_absent(outcome="requeue", to=to and key_of(agent, to), reason="reassigned")
     drafts = [
-        _draft_resolve(session, task.label, fields)
+        _draft_resolve(agent, task.label, fields)
         for task in replica.unfinished()
         if task.state == "queued" and task.assignee == key and not replica.is_done_late(task)
     ]
-    receipts = yield from commit(session, drafts, durable=True)
-    return [receipt for receipt in receipts if took_effect(session, receipt)]
+    receipts = yield from commit(agent, drafts, durable=True)
+    return [receipt for receipt in receipts if took_effect(agent, receipt)]
 
 
-def _draft_resolve(session: Session, label: str, fields: Body) -> Draft:
-    task, now_ms = known_task(session.replica, label), session.host.now_ms()
-    entry = draft("resolve", session.host.uuid(), {"task": label, "attempt": task.attempt} | fields)
-    if not would_take_effect(session, entry, now_ms):
+def _draft_resolve(agent: Agent, label: str, fields: Body) -> Draft:
+    task, now_ms = known_task(agent.replica, label), agent.host.now_ms()
+    entry = draft("resolve", agent.host.uuid(), {"task": label, "attempt": task.attempt} | fields)
+    if not would_take_effect(agent, entry, now_ms):
         why = (
             "is done" if task.state == "done" else "was never claimed, so it can only be cancelled"
         )

@@ -10,7 +10,7 @@ from boardkit.sync.adapter import Board, CursorLost
 from boardkit.sync.effects import Flow, Host, Sleep
 from boardkit.sync.read.catch_up import catch_up
 from boardkit.sync.read.pages import Sighting, look
-from boardkit.sync.session import Session
+from boardkit.sync.write.session import Session
 
 _LOOKS_PER_SETTLE = 5
 
@@ -80,6 +80,7 @@ class Race:
         if early > 0 or self._was_late(self.board):
             # The log must hold all that showed, for only there are claims told from other text.
             yield from catch_up(session, session.deadline())
+        session.reading.claimants.pop(self.claim, None)
         suspects = self.shown if self._was_late(self.board) else self.before
         return [
             entry.id

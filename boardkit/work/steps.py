@@ -18,14 +18,15 @@ from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY, Parking
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Await, Flow, HandlerRaised, Sleep
-from boardkit.sync.read.catch_up import catch_up
+from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache
 from boardkit.sync.read.outcomes import wait_through_outages
 from boardkit.sync.retries import Deadline
-from boardkit.sync.session import Session
+from boardkit.work.agent import Agent
 from boardkit.work.claim import withdraw
 from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, end, in_background
 from boardkit.work.handler import Perform
-from boardkit.work.lease import LeaseState, check
+from boardkit.work.holding import check
+from boardkit.work.lease import LeaseState
 from boardkit.work.manage import NewTask
 from boardkit.work.once import Once, Parked, run_once, seconds_until_due
 
@@ -35,9 +36,9 @@ T = TypeVar("T")
 _MOST_AWAITED = 100
 
 
-def step(session: Session, hold: LeaseState, wanted: NewTask, perform: Perform) -> Flow[Any]:
+def step(agent: Agent, held: LeaseState, wanted: NewTask, perform: Perform) -> Flow[Any]:
     """`wanted.task` is the step's name. Returns its result, whoever ran it and whenever."""
-    name, label = wanted.task, f"{hold.task.label}/{wanted.task}"
+    name, label = wanted.task, f"{held.task.label}/{wanted.task}"
     if not (isinstance(name, str) and name):
         raise InvalidInput("a step's name is a string that is not empty")
     if len(label) > LABEL_CHARS:
@@ -46,31 +47,31 @@ def step(session: Session, hold: LeaseState, wanted: NewTask, perform: Perform) 
             f" task's, and the limit is {LABEL_CHARS}",
             "Shorten the step's name, or the task's label.",
         )
-    if name in hold.step_names:
+    if name in held.steps.names:
         raise InvalidInput(
-            f"the step name {quoted(name)} is used twice in one run of {quoted(hold.task.label)}",
+            f"the step name {quoted(name)} is used twice in one run of {quoted(held.task.label)}",
             'Give each step a name of its own, as in f"mail-{n}".',
         )
-    hold.step_names.add(name)
-    attempts = max(wanted.max_attempts, hold.task.max_attempts if wanted.safety != "once" else 0)
+    held.steps.names.add(name)
+    attempts = max(wanted.max_attempts, held.task.max_attempts if wanted.safety != "once" else 0)
     once = Once(
         replace(wanted, task=label, needs=[RUN_ONLY], max_attempts=attempts),
-        hold.task.lease,
-        lambda session, task: _wait(session, hold, task),
-        parent=hold,
+        held.task.lease,
+        lambda agent, task: _wait(agent, held, task),
+        parent=held,
     )
     try:
-        ran = yield from _under_way(session, hold, lambda: run_once(session, once, perform))
+        ran = yield from _under_way(agent, held, lambda: run_once(agent, once, perform))
     except LeaseLost:
-        if label in session.claims.open_claims:
-            yield from in_background(session, _withdraw_claim(session, label), 0)
+        if label in agent.claims.open_claims:
+            yield from in_background(agent, _withdraw_claim(agent, label), 0)
         raise
     if ran.error is not None:
         raise HandlerRaised(ran.error)
-    return outcome_of(session.replica, known_task(session.replica, label))
+    return ran.result
 
 
-def pause(session: Session, hold: LeaseState, name: str, seconds: float) -> Flow[None]:
+def pause(agent: Agent, held: LeaseState, name: str, seconds: float) -> Flow[None]:
     """A step that does nothing, and is not due before its time."""
 
     def nothing(_: LeaseState) -> Flow[None]:
@@ -79,122 +80,122 @@ def pause(session: Session, hold: LeaseState, name: str, seconds: float) -> Flow
     if seconds is None:
         raise InvalidInput("a pause is a number of seconds, from 0 up")
     wanted = NewTask(name, safety="idempotent", max_attempts=1000, delay=seconds)
-    yield from step(session, hold, wanted, nothing)
+    yield from step(agent, held, wanted, nothing)
 
 
-def wait_for(session: Session, hold: LeaseState, label: str, missing_ok: bool) -> Flow[Any]:
-    if label == hold.task.label:
+def wait_for(agent: Agent, held: LeaseState, label: str, missing_ok: bool) -> Flow[Any]:
+    if label == held.task.label:
         raise InvalidInput(f"task {quoted(label)} cannot wait for itself")
 
     def wait() -> Flow[Task]:
-        task = session.replica.tasks.get(label)
+        task = agent.replica.tasks.get(label)
         if not (task and task.state == "done"):
-            yield from catch_up(session, session.deadline())
+            yield from catch_up(agent, agent.deadline())
         if not missing_ok:
-            known_task(session.replica, label)
+            known_task(agent.replica, label)
         while not (
-            (task := session.replica.tasks.get(label)) and has_sure_outcome(session.replica, task)
+            (task := agent.replica.tasks.get(label)) and has_sure_outcome(agent.replica, task)
         ):
-            yield from _wait(session, hold, task or label)
+            yield from _wait(agent, held, task or label)
         return task
 
-    return outcome_of(session.replica, (yield from _under_way(session, hold, wait)))
+    return outcome_of(agent.replica, (yield from _under_way(agent, held, wait)))
 
 
-def _under_way(session: Session, hold: LeaseState, attempt: Callable[[], Flow[T]]) -> Flow[T]:
+def _under_way(agent: Agent, held: LeaseState, attempt: Callable[[], Flow[T]]) -> Flow[T]:
     """Count a step or a wait as under way. It outlasts an outage for as long as the lease does."""
-    hold.steps_under_way += 1
+    held.steps.under_way += 1
     try:
         while True:
-            _check_not_parked(session, hold)
+            _check_not_parked(agent, held)
             try:
-                return (yield from attempt())
+                return (yield from past_a_lost_cache(agent, attempt))
             except LeaseLost:
-                _check_not_parked(session, hold)
+                _check_not_parked(agent, held)
                 raise
             except OUTAGE as trouble:
                 if isinstance(trouble, BoardMissing):
                     raise
-                logger.warning("%s; task %s keeps trying", trouble.message, quoted(hold.task.label))
+                logger.warning("%s; task %s keeps trying", trouble.message, quoted(held.task.label))
             yield Sleep(OUTAGE_PAUSE_SECONDS)
     finally:
-        hold.steps_under_way -= 1
-        session.changed.fire()
+        held.steps.under_way -= 1
+        agent.changed.fire()
 
 
-def _withdraw_claim(session: Session, label: str) -> Flow[None]:
+def _withdraw_claim(agent: Agent, label: str) -> Flow[None]:
     """An outage hid the fate of a step's claim. If it won, the step must not be left in doubt."""
-    open_claims = session.claims.open_claims
-    while not session.halted and (pending := open_claims.pop(label, None)):
+    open_claims = agent.claims.open_claims
+    while not agent.halted and (pending := open_claims.pop(label, None)):
         try:
-            yield from withdraw(session, pending)
+            yield from withdraw(agent, pending)
         except OUTAGE:
             open_claims[label] = pending
             yield Sleep(OUTAGE_PAUSE_SECONDS)
 
 
-def _check_not_parked(session: Session, hold: LeaseState) -> None:
-    if hold.is_parked:
+def _check_not_parked(agent: Agent, held: LeaseState) -> None:
+    if held.steps.is_parked:
         raise Parked
-    check(session, hold)
+    check(agent, held)
 
 
-def _wait(session: Session, hold: LeaseState, awaited: Task | str) -> Flow[bool]:
+def _wait(agent: Agent, held: LeaseState, awaited: Task | str) -> Flow[bool]:
     """A `once` task waits in place. A movable one is parked, and this raises `Parked`."""
-    _check_not_parked(session, hold)
-    seconds = math.inf if isinstance(awaited, str) else seconds_until_due(session, awaited)
-    if not hold.task.movable:
-        left = min(seconds, hold.stop_at - session.host.monotonic())
-        yield from wait_through_outages(session, left, Deadline(session.host, math.inf))
+    _check_not_parked(agent, held)
+    seconds = math.inf if isinstance(awaited, str) else seconds_until_due(agent, awaited)
+    if not held.task.movable:
+        left = min(seconds, held.stop_at - agent.host.monotonic())
+        yield from wait_through_outages(agent, left, Deadline(agent.host, math.inf))
         return True
-    hold.waits.append(terms := _terms(session, hold, awaited))
+    held.steps.waits.append(terms := _terms(agent, held, awaited))
     try:
-        if hold.steps_under_way > len(hold.waits):
+        if held.steps.under_way > len(held.steps.waits):
             # Another step of this run is at work, and would be cut off.
-            yield Await(session.changed, min(seconds, 1.0))
+            yield Await(agent.changed, min(seconds, 1.0))
             return True
-        yield from _park(session, hold)
+        yield from _park(agent, held)
     finally:
-        hold.waits.remove(terms)
+        held.steps.waits.remove(terms)
     raise Parked
 
 
-def _terms(session: Session, hold: LeaseState, awaited: Task | str) -> Parking:
+def _terms(agent: Agent, held: LeaseState, awaited: Task | str) -> Parking:
     """What may end the wait, as the log stands."""
-    size, now_ms = session.replica.tree.size, session.host.now_ms()
+    size, now_ms = agent.replica.tree.size, agent.host.now_ms()
     if isinstance(awaited, str):
         return Parking(None, (awaited,), size)
     labels = [
         awaited.label,
-        *(each.label for each in islice(session.replica.unfinished_before(awaited), _MOST_AWAITED)),
+        *(each.label for each in islice(agent.replica.unfinished_before(awaited), _MOST_AWAITED)),
     ]
     due_ms: int | None = None
     if awaited.state == "running" and not awaited.is_in_doubt(now_ms):
         # A lease that runs out is no news. If its holder's clock is slow, it has run out already.
         due_ms = awaited.until_ms if awaited.until_ms > now_ms else now_ms + awaited.lease * 1000
-    elif awaited.state == "queued" and awaited.label.startswith(f"{hold.task.label}/"):
+    elif awaited.state == "queued" and awaited.label.startswith(f"{held.task.label}/"):
         # Nobody else will run our own step, so we wake whenever it would.
-        seconds = seconds_until_due(session, awaited)
-        if session.replica.is_due(awaited, now_ms):
+        seconds = seconds_until_due(agent, awaited)
+        if agent.replica.is_due(awaited, now_ms):
             seconds = 0
         due_ms = None if seconds == math.inf else now_ms + math.ceil(seconds * 1000)
         labels += awaited.parking.wakes_on if awaited.parking else ()
     return Parking(due_ms, tuple(labels), size)
 
 
-def _park(session: Session, hold: LeaseState) -> Flow[None]:
-    waits = hold.waits
+def _park(agent: Agent, held: LeaseState) -> Flow[None]:
+    waits = held.steps.waits
     due_ms = min((each.not_before_ms for each in waits if each.not_before_ms), default=None)
     labels = list(dict.fromkeys(label for each in waits for label in each.wakes_on))
     # The head at which the first of them found that it must wait, so that no news is missed.
     size = min(each.seen for each in waits)
-    hold.is_parked = True
+    held.steps.is_parked = True
     with suppress(*OUTAGE):  # The outbox has it.
         yield from end(
-            session,
-            hold,
+            agent,
+            held,
             "release",
-            seen=Head(size, session.replica.tree.root(size).hex()),
+            seen=Head(size, agent.replica.tree.root(size).hex()),
             not_before=due_ms and format_time(due_ms),
             wakes_on=labels,
         )

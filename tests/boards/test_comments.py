@@ -2,8 +2,8 @@ import pytest
 
 from boardkit import BoardMissing, BoardUnreachable, HistoryRewritten, Refused, verify
 from boardkit.boards.issues import GitHubBoard
-from boardkit.sync.read import queries
-from boardkit.sync.read.queries import Query
+from boardkit.sync import queries
+from boardkit.sync.queries import Query
 from boardkit.sync.write import posts
 from support.stand_ins import Answer, GitHubStandIn, Site, served
 from support.virtual_time import World

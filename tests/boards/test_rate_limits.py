@@ -13,9 +13,9 @@ from boardkit.boards.ntfy import NtfyBoard
 from boardkit.boards.page import TextBoard
 from boardkit.errors import BoardUnreachable
 from boardkit.format.signatures import CHECK_BYTES, Checker
+from boardkit.sync import queries
 from boardkit.sync.effects import Sleep
-from boardkit.sync.read import queries
-from boardkit.sync.read.queries import Query
+from boardkit.sync.queries import Query
 from boardkit.sync.write import open, posts
 from support.stand_ins import Answer, BboardStandIn, GitHubStandIn, Service, served
 from support.virtual_time import World

@@ -120,7 +120,7 @@ def stand_down(client, lease):
     from boardkit.work.finish import end
 
     rival = "11111111-1111-4111-8111-111111111111"
-    client._driver.run(end(client._session, lease._hold, "fail", elsewhere=[rival]))
+    client._driver.run(end(client._session, lease._held, "fail", elsewhere=[rival]))
 
 
 @pytest.mark.slow

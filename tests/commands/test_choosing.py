@@ -77,5 +77,5 @@ def test_a_task_that_another_claim_may_have_started_is_in_doubt_not_failed(board
     board.add_task("t")
     lease = connect(board.url, Identity.default()).claim("t")
     rival = "11111111-1111-4111-8111-111111111111"
-    lease._driver.run(end(lease._session, lease._hold, "fail", elsewhere=[rival]))
+    lease._driver.run(end(lease._session, lease._held, "fail", elsewhere=[rival]))
     assert "in doubt" in boardkit("run", board.url, "t", *NOTE, exits=5).stderr

@@ -5,13 +5,14 @@ import re
 import textwrap
 import unicodedata
 import uuid
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from boardkit.errors import InvalidInput
-from boardkit.format.writer import derived_uuid, draft, escape
+from boardkit.format.writer import derived_uuid, draft, escape, pack_appends
 from core.reading import Reading
 from core.writing import broken_writing_rules, write
 from support.walls import Wall
@@ -27,6 +28,11 @@ TEXT = st.lists(st.sampled_from(TRICKY) | st.characters(codec="utf-8"), max_size
 LONG_TEXT = st.builds(lambda lead, text: "x" * lead + text * 60, st.integers(0, 20), TEXT)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e308, 1e308) | TEXT
 VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(TEXT, v), max_leaves=4)
+
+
+def packed(texts, cap):
+    sized = (SimpleNamespace(text=each, size_bytes=len(each.encode())) for each in texts)
+    return [[each.text for each in append] for append in pack_appends(sized, cap)]
 
 
 def tidied(text):

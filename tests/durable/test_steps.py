@@ -281,7 +281,7 @@ def test_a_step_that_may_have_started_elsewhere_parks_its_task(board, work):
     board.add_task("order/charge", needs=["boardkit-run"])
     lease = board.claim("order/charge")
     # As a claim ends that a board has shown late, ahead of a rival.
-    board._driver.run(end(board._session, lease._hold, "fail", elsewhere=[lease.idempotency_key]))
+    board._driver.run(end(board._session, lease._held, "fail", elsewhere=[lease.idempotency_key]))
 
     async def fulfil(lease):
         return await got(lease.step("charge", never))

@@ -9,8 +9,9 @@ from boardkit.sync.stores import Notebook
 from boardkit.sync.write import appends
 from boardkit.sync.write.appends import Append
 from boardkit.testing import forks, scenes
-from boardkit.work import claim, clocks, keeper, start
-from boardkit.work.lease import LeaseState, adopt, check
+from boardkit.work import claim, clearance, clocks, keeper
+from boardkit.work.holding import adopt, check
+from boardkit.work.lease import LeaseState
 from boardkit.work.rivals import Race
 from boardkit.work.worker import loop
 from boardkit.work.worker.backlog import Backlog
@@ -22,7 +23,7 @@ def without_read_back():
 
     class Assumed(LeaseState):
         def is_in_log(self, session):
-            return not self.started or super().is_in_log(session)
+            return self not in session.keeping.leases or super().is_in_log(session)
 
     def decide(session, pending):
         [outgoing] = pending.commit.entries
@@ -46,7 +47,7 @@ def without_one_start():
     tried = set()
 
     def best_or_held(backlog, busy, most):
-        session = backlog._session
+        session = backlog._agent
         held = [
             label
             for label, holder in backlog.running.items()
@@ -58,7 +59,7 @@ def without_one_start():
         task = session.replica.tasks[label]
         tried.add((session, label))
         if task.state == "running" and task.holder == session.key:
-            return adopt(session, label, task.claim)
+            return (yield from adopt(session, label, task.claim))
         return (yield from try_claim(session, label, seconds))
 
     with (
@@ -71,16 +72,16 @@ def without_one_start():
 def without_fresh_start():
     """A claim starts on what its holder last read, however long ago that was."""
 
-    def confirm(session, hold):
+    def confirm(session, held):
         yield from keeper.be_ready(session)
-        check(session, hold)
+        check(session, held)
 
-    return patch.object(start, "_confirm", confirm)
+    return patch.object(clearance, "_freshen", confirm)
 
 
 def without_requeue_race():
     """Nobody notices that a holder woke while its requeue was on the way."""
-    return patch.object(claim, "woke_during_requeue", lambda *_: [])
+    return patch.object(clearance, "woke_during_requeue", lambda *_: [])
 
 
 def without_clock_watch():

@@ -1,3 +1,4 @@
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -52,13 +53,14 @@ def test_with_a_rule_switched_off_a_scene_runs_the_task_twice(rule):
 def test_in_the_forks_a_release_or_a_requeue_answers_some_starts():
     answered_by, is_answered = set(), guards.is_answered
 
-    def noting(key, claim, history):
-        answered_by.update(
-            entry.kind
-            for entry in history
-            if is_answered(key, claim, [entry, *(each for each in history if each.kind == "claim")])
-        )
-        return is_answered(key, claim, history)
+    def noting(board, *start):
+        for entry in board.history.of_task(start[-1]):
+            alone = SimpleNamespace(of_task=lambda _, entry=entry: [entry])
+            if is_answered(
+                SimpleNamespace(history=alone, winning_claim=board.winning_claim), *start
+            ):
+                answered_by.add(entry.kind)
+        return is_answered(board, *start)
 
     with patch.object(guards, "is_answered", noting):
         assert any(

@@ -14,8 +14,8 @@ from boardkit import Identity
 from boardkit.sync.adapter import Transient
 from boardkit.sync.effects import Await, Call, Reply, Request, Sleep
 from boardkit.sync.read.places import Places
-from boardkit.sync.session import Session
 from boardkit.sync.stores import Outbox
+from boardkit.work.agent import Agent
 from support.stand_ins import Answer, Asked
 
 
@@ -47,9 +47,7 @@ class World:
 
     def session(self, board, name, **options):
         identity = Identity.generate(name)
-        return Session(
-            Places(board), self, signer=lambda: identity, outbox=cache(Outbox), **options
-        )
+        return Agent(Places(board), self, signer=lambda: identity, outbox=cache(Outbox), **options)
 
     def run(self, *flows, address=None):
         """Their results. Each flow comes from an address of its own, unless one is given."""

@@ -11,7 +11,7 @@ from support.verdicts import entries, findings
 
 def contend(url, task, effects, all_have_decided):
     with Client(url, Identity.generate()) as board:
-        # LeaseState each claim back until all are signed, so that all fifteen reach the board.
+        # Hold each claim back until all are signed, so that all fifteen reach the board.
         adapter = board._session.board
         append = adapter.append
 

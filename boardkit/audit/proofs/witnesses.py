@@ -30,9 +30,9 @@ from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.read.follower import Follower
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.posts import Post, post
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import missing_scope
 from boardkit.views.report import Outcomes, Report
 

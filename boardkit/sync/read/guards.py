@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from boardkit.errors import BoardkitError
 from boardkit.state.entries import Entry
+from boardkit.state.state import State
 from boardkit.state.terms import claims_in
 from boardkit.sync.effects import Await, Flow, Signal, Spawn
 from boardkit.sync.read.catch_up import ready_to_read
@@ -109,22 +110,20 @@ def starts_on(follower: Follower, guard: Follower, label: str) -> Iterator[SeenS
 
 
 def unanswered_starts(
-    follower: Follower, guard: Follower, label: str, own: tuple[str, str] | None = None
+    follower: Follower, guard: Follower, label: str, own: tuple[str, str]
 ) -> Iterator[SeenStart]:
     """Those that have been read on one guard, apart from our `own`: a key and a claim."""
-    history = None
     for start in starts_on(follower, guard, label):
-        if (start.entry.key, start.claim) == own:
-            continue
-        history = history or list(follower.replica.history.of_task(label))
-        if not is_answered(start.entry.key, start.claim, history):
+        claim = (start.entry.key, start.claim)
+        if claim != own and not is_answered(follower.replica, *claim, label):
             yield start
 
 
-def is_answered(key: str, claim: str, history: list[Entry]) -> bool:
+def is_answered(board: State, key: str, claim: str, label: str) -> bool:
     """The three rules, on the entries about the start's task."""
-    won_at = index_of_win(key, claim, history)
-    for entry in history:
+    won = board.winning_claim(key, claim, label)
+    won_at = won.index if won else None
+    for entry in board.history.of_task(label):
         if entry.kind == "release" and (entry.key, entry.body["claim"]) == (key, claim):
             return True
         if is_requeue(entry) and (saw_it_win(entry, won_at) or is_despite(entry, claim)):
@@ -143,11 +142,6 @@ def is_despite(resolve: Entry, claim: str) -> bool:
 def saw_it_win(requeue: Entry, won_at: int | None) -> bool:
     """An operator can splice in a requeue that was meant for another claim. Its `seen` tells."""
     return won_at is not None and requeue.agrees and requeue.seen > won_at
-
-
-def index_of_win(key: str, claim: str, history: list[Entry]) -> int | None:
-    claims = (each for each in history if each.kind == "claim" and each.effective)
-    return next((each.index for each in claims if (each.key, each.id) == (key, claim)), None)
 
 
 def survival(guards: int, quorum: int) -> str:

@@ -15,11 +15,11 @@ from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.read.pages import read_page, read_to_tail
 from boardkit.sync.retries import Deadline, persistently
-from boardkit.sync.session import Session
 from boardkit.sync.write.appends import append_key
 from boardkit.sync.write.commit import Commit, commit, or_refusal
 from boardkit.sync.write.open import ready_to_write
 from boardkit.sync.write.saving import IN_THE_OUTBOX, possibly_committed
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
 
 

@@ -19,10 +19,10 @@ from boardkit.sync.effects import Await, Flow
 from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache, wait_until
 from boardkit.sync.retries import Backoff
-from boardkit.sync.session import Session
 from boardkit.sync.stores import Batch
 from boardkit.sync.write.appends import Append, send
 from boardkit.sync.write.saving import Saved, possibly_committed
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import (
     Outcome,
     earlier_outcome,

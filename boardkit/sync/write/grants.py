@@ -12,9 +12,9 @@ from boardkit.state.members import Scopes, in_order
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.guards import ask_every_guard
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.session import Session
 
 logger = logging.getLogger("boardkit")
 

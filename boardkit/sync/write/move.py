@@ -18,10 +18,10 @@ from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import catch_up, read_afresh
 from boardkit.sync.read.pages import read_to_tail
 from boardkit.sync.retries import Backoff, persistently
-from boardkit.sync.session import Session
 from boardkit.sync.write.appends import append_key
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import receipt_for, sign
 
 logger = logging.getLogger("boardkit")

@@ -12,9 +12,9 @@ from boardkit.sync.effects import Flow, call
 from boardkit.sync.read.catch_up import catch_up, no_board, ready_to_read
 from boardkit.sync.read.losses import forget
 from boardkit.sync.retries import Deadline, persistently
-from boardkit.sync.session import Session
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.outbox import flush_first
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import sign
 
 logger = logging.getLogger("boardkit")

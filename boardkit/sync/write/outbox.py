@@ -11,10 +11,10 @@ from boardkit.sync.effects import Flow, call
 from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.read.catch_up import catch_up
 from boardkit.sync.retries import Deadline
-from boardkit.sync.session import Session
 from boardkit.sync.stores import Batch
 from boardkit.sync.write.commit import Commit
 from boardkit.sync.write.saving import DECIDED_ONCE, IN_THE_OUTBOX, possibly_committed, set_aside
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import Outcome, earlier_outcome, missing_scope, outcome
 
 logger = logging.getLogger("boardkit")

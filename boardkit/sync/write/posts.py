@@ -13,10 +13,10 @@ from boardkit.format.writer import Draft, derived_uuid, draft, without_absent
 from boardkit.state.entries import Entry
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.session import Session
 from boardkit.sync.write.blind import send_blind
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.session import Session
 
 DEFAULT_THREAD = "general"
 

@@ -6,8 +6,8 @@ from boardkit.errors import BoardkitError, NotPermitted, PossiblyCommitted, Refu
 from boardkit.format.kinds import ENDING_KINDS, RECEIPT_KINDS
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.outgoing import Outgoing
-from boardkit.sync.session import Session
 from boardkit.sync.stores import Batch
+from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import Outcome
 
 logger = logging.getLogger("boardkit")

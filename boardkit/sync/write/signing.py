@@ -22,8 +22,8 @@ from boardkit.state.entries import Entry
 from boardkit.state.tasks import Change
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Outgoing, Receipt
-from boardkit.sync.session import Session
 from boardkit.sync.stores import CacheLost
+from boardkit.sync.write.session import Session
 
 logger = logging.getLogger("boardkit")
 

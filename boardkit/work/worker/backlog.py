@@ -12,7 +12,7 @@ from boardkit.state.entries import Entry
 from boardkit.state.patterns import matches
 from boardkit.state.tasks import Task
 from boardkit.state.terms import KNOWS_TERMS, RUN_ONLY
-from boardkit.sync.session import Session
+from boardkit.work.agent import Agent
 from boardkit.work.claim import LONGEST_WATCH_SECONDS, takeover_in
 from boardkit.work.once import seconds_until_due
 
@@ -44,12 +44,12 @@ class Pace:
 class Backlog:
     def __init__(
         self,
-        session: Session,
+        agent: Agent,
         can: frozenset[str],
         backoff_seconds: float,
         patterns: Sequence[str] = ("*",),
     ) -> None:
-        self._session = session
+        self._agent = agent
         self._can, self._patterns = can | {KNOWS_TERMS}, patterns
         self._backoff_seconds = backoff_seconds
         #: Queued tasks with nothing to wait for, by assignee. None is the shared pool.
@@ -69,7 +69,7 @@ class Backlog:
         #: How many claims in a row were ours, and won.
         self._uncontested = 0
 
-        replica = session.replica
+        replica = agent.replica
         for entry in reversed(list(islice(replica.history.newest_first(), _HISTORY_ENTRIES))):
             self._learn(entry)
         self._size = replica.tree.size
@@ -83,7 +83,7 @@ class Backlog:
             self._place(task)
 
     def update(self) -> None:
-        replica = self._session.replica
+        replica = self._agent.replica
         entries = list(replica.history.after(self._size - 1))
         # First, since placing a task goes by its latest state, and forgets a claim that is over.
         for entry in entries:
@@ -96,14 +96,14 @@ class Backlog:
                     for waiter in self._waiting.pop(task.label, ()):
                         self._place(replica.tasks[waiter])
         self._size = replica.tree.size
-        now = self._session.host.monotonic()
+        now = self._agent.host.monotonic()
         while self._timers and self._timers[0][0] <= now:
             due, label = heapq.heappop(self._timers)
             if self._resting.get(label, (None,))[0] == due:
                 self._place(replica.tasks[label], has_rested=self._resting[label][1] == math.inf)
 
     def can_run(self, task: Task) -> bool:
-        opening = self._session.replica.opening
+        opening = self._agent.replica.opening
         if opening.quorum > len(opening.guards) and not task.movable:
             return False
         return self._can.issuperset(task.needs) and any(
@@ -115,7 +115,7 @@ class Backlog:
         timers = self._timers
         while timers and self._resting.get(timers[0][1], (None,))[0] != timers[0][0]:
             heapq.heappop(timers)
-        wait = timers[0][0] - self._session.host.monotonic() if timers else math.inf
+        wait = timers[0][0] - self._agent.host.monotonic() if timers else math.inf
         return max(0.001, min(wait, LONGEST_NAP_SECONDS))
 
     def is_awaited(self, label: str) -> bool:
@@ -130,8 +130,8 @@ class Backlog:
         """Up to `most` tasks that we could claim now and like equally well."""
         overdue: Line = {}
         for label in self._overdue:
-            overdue.setdefault(self._session.replica.tasks[label].priority, {})[label] = None
-        sources = (overdue, self.lines.get(self._session.key, {}), self.lines.get(None, {}))
+            overdue.setdefault(self._agent.replica.tasks[label].priority, {})[label] = None
+        sources = (overdue, self.lines.get(self._agent.key, {}), self.lines.get(None, {}))
         for priority in sorted({each for line in sources for each in line}, reverse=True):
             for line in sources:
                 free = filterfalse(busy.__contains__, line.get(priority, ()))
@@ -140,7 +140,7 @@ class Backlog:
         return []
 
     def has_timer_in_sight(self) -> bool:
-        now, tasks = self._session.host.monotonic(), self._session.replica.tasks
+        now, tasks = self._agent.host.monotonic(), self._agent.replica.tasks
         return bool(self._overdue) or any(
             due - now <= sight and self.can_run(tasks[label])
             for label, (due, sight) in self._resting.items()
@@ -148,14 +148,14 @@ class Backlog:
 
     def awaits_work_under_way(self) -> bool:
         """Whether a task that we could run waits for another, which nothing holds up for good."""
-        session = self._session
-        tasks, now_ms = session.replica.tasks, session.host.now_ms()
+        agent = self._agent
+        tasks, now_ms = agent.replica.tasks, agent.host.now_ms()
 
         def is_moving(label: str) -> bool:
             task = tasks.get(label)
             if task is None or task.state != "queued":
                 return task is not None and task.state == "running" and not task.is_in_doubt(now_ms)
-            return session.replica.is_due(task, now_ms) and not session.replica.is_blocked(task)
+            return agent.replica.is_due(task, now_ms) and not agent.replica.is_blocked(task)
 
         if not any(map(is_moving, self.running)):
             return False
@@ -169,7 +169,7 @@ class Backlog:
             for label in self._waiting.get(ahead.pop(), {}).keys() - seen:
                 task = tasks[label]
                 if task.state == "queued" and (task.parking or is_moving(label)):
-                    if self.can_run(task) and task.assignee in (None, session.key):
+                    if self.can_run(task) and task.assignee in (None, agent.key):
                         return True
                     seen.add(label)
                     ahead.append(label)
@@ -183,18 +183,18 @@ class Backlog:
         contest = max(Counter(claim[1:] for claim in claims).values(), default=1)
         if key is not None:
             return contest - 1
-        others = {claim[0] for claim in claims} - {self._session.key, *self.running.values()}
+        others = {claim[0] for claim in claims} - {self._agent.key, *self.running.values()}
         return max(len(others), contest - 1 - len(self.running))
 
     def _learn(self, entry: Entry) -> None:
         if entry.kind not in TASK_KINDS or entry.kind in ("task", "resolve"):
             return
-        label, now = entry.body["task"], self._session.host.monotonic()
+        label, now = entry.body["task"], self._agent.host.monotonic()
         pace = self.paces.setdefault(entry.key, Pace())
         pace.heard_at = now
         if entry.kind == "claim":
             self._claims.append((entry.key, label, entry.body["attempt"]))
-            is_ours = entry.effective and entry.key == self._session.key
+            is_ours = entry.effective and entry.key == self._agent.key
             self._uncontested = self._uncontested + 1 if is_ours else 0
             if entry.effective:
                 pace.running[label] = (entry.at_ms, now)
@@ -206,16 +206,16 @@ class Backlog:
 
     def look_again(self, label: str) -> None:
         """A claim was not even tried, so a clock must have been set since the task was placed."""
-        self._place(self._session.replica.tasks[label])
+        self._place(self._agent.replica.tasks[label])
 
     def _place(self, task: Task, has_rested: bool = False) -> None:
         self._remove(task)
-        session = self._session
+        agent = self._agent
         if task.state == "running":
             holder = self.running[task.label] = str(task.holder)
-            times = (task.until_ms - task.lease * 1000, session.host.monotonic())
+            times = (task.until_ms - task.lease * 1000, agent.host.monotonic())
             self.paces.setdefault(holder, Pace()).running.setdefault(task.label, times)
-            wait = takeover_in(session, task)
+            wait = takeover_in(agent, task)
             if task.may_run_again and self.can_run(task) and not task.lacks_approval:
                 if wait > 0:
                     self._rest(task, wait, sight=LONGEST_WATCH_SECONDS)
@@ -223,9 +223,9 @@ class Backlog:
                     self._overdue[task.label] = None
         elif task.state != "queued":
             return
-        elif (earlier := task.waits_for(session.replica.tasks)) is not None:
+        elif (earlier := task.waits_for(agent.replica.tasks)) is not None:
             self._waiting.setdefault(earlier, {})[task.label] = None
-        elif not session.replica.is_due(task, session.host.now_ms()) or self._is_moot(task):
+        elif not agent.replica.is_due(task, agent.host.now_ms()) or self._is_moot(task):
             self._wait_until_due(task)
         elif not has_rested and (rest := self._rest_seconds(task)) > 0:
             self._rest(task, rest, sight=math.inf)
@@ -235,7 +235,7 @@ class Backlog:
     def _wait_until_due(self, task: Task) -> None:
         for label in task.parking.wakes_on if task.parking else ():
             self._waiting.setdefault(label, {})[task.label] = None
-        if (seconds := seconds_until_due(self._session, task)) < math.inf:
+        if (seconds := seconds_until_due(self._agent, task)) < math.inf:
             self._rest(task, seconds, sight=_IN_SIGHT_SECONDS)
 
     def _is_moot(self, task: Task) -> bool:
@@ -243,7 +243,7 @@ class Backlog:
 
         Two tasks that wait for each other would otherwise wake in turn for ever.
         """
-        parking, tasks = task.parking, self._session.replica.tasks
+        parking, tasks = task.parking, self._agent.replica.tasks
         if not (parking and parking.wakes_on):
             return False
         return all(
@@ -256,7 +256,7 @@ class Backlog:
         )
 
     def _rest(self, task: Task, seconds: float, sight: float) -> None:
-        due = self._session.host.monotonic() + seconds
+        due = self._agent.host.monotonic() + seconds
         self._resting[task.label] = (due, sight)
         heapq.heappush(self._timers, (due, task.label))
 
@@ -268,7 +268,7 @@ class Backlog:
         if holder and (task.state != "running" or task.holder != holder):
             self.paces[holder].running.pop(label, None)
         if task.state != "running":
-            self._session.claims.watched.pop(label, None)
+            self._agent.claims.watched.pop(label, None)
         if place := self._places.pop(label, None):
             assignee, priority = place
             line = self.lines[assignee]
@@ -280,19 +280,19 @@ class Backlog:
 
     def _enqueue(self, task: Task) -> None:
         assignee = task.assignee
-        if assignee in (None, self._session.key) and not self.can_run(task):
+        if assignee in (None, self._agent.key) and not self.can_run(task):
             return
         if assignee is not None and assignee not in self.lines:
-            self.paces.setdefault(assignee, Pace()).heard_at = self._session.host.monotonic()
+            self.paces.setdefault(assignee, Pace()).heard_at = self._agent.host.monotonic()
         self.lines.setdefault(assignee, {}).setdefault(task.priority, {})[task.label] = None
         self._places[task.label] = (assignee, task.priority)
 
     def _rest_seconds(self, task: Task) -> float:
-        last = self._session.replica.history.get(task.changed_index) if task.tries else None
+        last = self._agent.replica.history.get(task.changed_index) if task.tries else None
         if last is None or last.kind != "fail":
             return 0
         backoff = min(
             self._backoff_seconds * 2 ** min(task.tries - 1, 20), _LONGEST_BACKOFF_SECONDS
         )
-        elapsed = (self._session.host.now_ms() - last.at_ms) / 1000
+        elapsed = (self._agent.host.now_ms() - last.at_ms) / 1000
         return float(backoff - max(elapsed, 0))

@@ -7,8 +7,8 @@ from boardkit.errors import InDoubt
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import wait_for_change
 from boardkit.sync.retries import Deadline
-from boardkit.sync.session import Session
 from boardkit.sync.write.open import ready_to_write
+from boardkit.work.agent import Agent
 from boardkit.work.claim import try_claim
 from boardkit.work.lease import LeaseState
 from boardkit.work.worker.backlog import Backlog
@@ -23,52 +23,59 @@ _LEAST_CROWDING = 0.1
 _AFFORDABLE_WAIT_SECONDS = 0.25
 
 
-def choose(session: Session, backlog: Backlog, choices: list[str]) -> str:
+def choose(agent: Agent, backlog: Backlog, choices: list[str]) -> str:
     """One of equally good tasks, such that rivals are likely to pick others."""
     among = len(choices)
-    if session.replica.tasks[choices[0]].assignee is not None:
+    if agent.replica.tasks[choices[0]].assignee is not None:
         # Our own queue goes in order, twins aside, since thieves take from its other end.
-        among = min(among, 1 + _CHOICES_PER_TWIN * backlog.rivals(session.key))
-    return choices[int(session.host.random() * among)]
+        among = min(among, 1 + _CHOICES_PER_TWIN * backlog.rivals(agent.key))
+    return choices[int(agent.host.random() * among)]
 
 
 def hang_back_seconds(
-    session: Session, backlog: Backlog, choices: list[str], trip_seconds: float
+    agent: Agent, backlog: Backlog, choices: list[str], trip_seconds: float
 ) -> float:
     """How long to wait before a claim, going by how many rivals there are for each task.
 
     Waits are rare near zero and grow ever more common, so one worker tends to go first and be
     seen by the rest, even if there are far more rivals than it seems.
     """
-    crowding = backlog.rivals(session.replica.tasks[choices[0]].assignee) / len(choices)
+    crowding = backlog.rivals(agent.replica.tasks[choices[0]].assignee) / len(choices)
     if crowding < _LEAST_CROWDING:
         return 0.0
     step = max(2 * trip_seconds, min(10 * trip_seconds, _AFFORDABLE_WAIT_SECONDS))
-    return step * math.log1p(session.host.random() * crowding * 4)
+    return step * math.log1p(agent.host.random() * crowding * 4)
 
 
 def claim_next(
-    session: Session, can: frozenset[str], seconds: int, wait: float
+    agent: Agent,
+    backlogs: dict[frozenset[str], Backlog],
+    can: frozenset[str],
+    seconds: int,
+    wait: float,
 ) -> Flow[LeaseState | None]:
-    """Claim whichever task a worker would, waiting up to `wait` seconds for one."""
-    yield from ready_to_write(session, session.deadline())
-    patience = Deadline(session.host, wait)
-    if can not in session.claims.backlogs:
-        session.claims.backlogs[can] = Backlog(session, can, DEFAULT_BACKOFF_SECONDS)
-    backlog = session.claims.backlogs[can]
+    """Claim whichever task a worker would, waiting up to `wait` seconds for one.
+
+    `backlogs` keeps what there is to choose from between calls, by what the caller can do.
+    """
+    yield from ready_to_write(agent, agent.deadline())
+    patience = Deadline(agent.host, wait)
+    if can not in backlogs:
+        backlogs[can] = Backlog(agent, can, DEFAULT_BACKOFF_SECONDS)
+    backlog = backlogs[can]
     while True:
         backlog.update()
         choices = backlog.best((), CHOICES)
-        label = next(iter(session.claims.open_claims), None)
+        label = next(iter(agent.claims.open_claims), None)
         if label is not None or choices:
-            label = label or choose(session, backlog, choices)
+            label = label or choose(agent, backlog, choices)
             try:
-                if hold := (yield from try_claim(session, label, seconds)):
-                    return hold
+                if held := (yield from try_claim(agent, label, seconds)):
+                    return held
             except InDoubt as doubt:
                 logger.warning("%s", doubt)
             backlog.look_again(label)
         elif patience.left:
-            yield from wait_for_change(session, min(patience.left, backlog.next_timer()))
+            yield from wait_for_change(agent, min(patience.left, backlog.next_timer()))
         else:
             return None

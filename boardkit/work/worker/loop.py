@@ -21,12 +21,14 @@ from boardkit.sync.effects import Await, Flow, HandlerRaised, Signal, Sleep, Spa
 from boardkit.sync.read.catch_up import (
     LONGEST_WAIT_SECONDS,
     catch_up,
+    past_a_lost_cache,
     wait_for_change,
     was_read_within,
 )
 from boardkit.sync.retries import Deadline
-from boardkit.sync.session import Session
+from boardkit.sync.stores import CacheLost
 from boardkit.sync.write.open import ready_to_write, resume
+from boardkit.work.agent import Agent
 from boardkit.work.claim import claim_along_with, try_claim
 from boardkit.work.finish import (
     OUTAGE,
@@ -82,11 +84,11 @@ class Settings:
 class WorkerLoop:
     """One run of a worker."""
 
-    def __init__(self, session: Session, perform: Perform, settings: Settings) -> None:
-        self._session, self._perform, self._settings = session, perform, settings
+    def __init__(self, agent: Agent, perform: Perform, settings: Settings) -> None:
+        self._agent, self._perform, self._settings = agent, perform, settings
         #: How many claims ended in each way: done, fail, release.
         self.tally: Counter[str] = Counter()
-        #: The tasks in hand. The hold is None until the claim has won.
+        #: The tasks in hand. The lease is None until the claim has won.
         self._jobs: dict[str, LeaseState | None] = {}
         #: It fires when a slot comes free, and on `stop`.
         self._freed = Signal()
@@ -103,7 +105,7 @@ class WorkerLoop:
     @property
     def _trip_seconds(self) -> float:
         """What an append and its read-back take. Until our first, a guess from the first read."""
-        return self._session.writing.round_trip_seconds or self._first_trip_seconds
+        return self._agent.writing.round_trip_seconds or self._first_trip_seconds
 
     @property
     def _is_full(self) -> bool:
@@ -113,20 +115,24 @@ class WorkerLoop:
         """Take no new task. After the grace, or a second call, movable tasks are handed back."""
         grace = 0 if self._stopping else self._settings.grace
         self._stopping, self._stops = True, self._stops + 1
-        self._recall_at = min(self._recall_at, self._session.host.monotonic() + grace)
-        self._session.changed.fire()
+        self._recall_at = min(self._recall_at, self._agent.host.monotonic() + grace)
+        self._agent.changed.fire()
         self._freed.fire()
 
     def run(self, until_idle: bool) -> Flow[Counter[str]]:
-        session = self._session
-        began = session.host.monotonic()
-        yield from ready_to_write(session, session.deadline())
-        self._idle_since = now = session.host.monotonic()
+        agent = self._agent
+        began = agent.host.monotonic()
+        yield from ready_to_write(agent, agent.deadline())
+        self._idle_since = now = agent.host.monotonic()
         self._first_trip_seconds = min(2 * (now - began), _LONGEST_FIRST_TRIP_SECONDS)
         self._next_flush_at = now + _FLUSH_EVERY_SECONDS
-        backlog = self._backlog = Backlog(
-            session, self._settings.can, self._settings.backoff, self._settings.patterns
-        )
+        settings = self._settings
+
+        def look() -> Flow[Backlog]:
+            yield from ()
+            return Backlog(agent, settings.can, settings.backoff, settings.patterns)
+
+        backlog = self._backlog = yield from past_a_lost_cache(agent, look)
         try:
             yield Spawn(self._watch())
             for name, cron in self._settings.schedules:
@@ -154,13 +160,13 @@ class WorkerLoop:
 
     def _step(self, backlog: Backlog, until_idle: bool) -> Flow[bool]:
         """Do the next thing. Returns False when there is nothing left to wait for."""
-        session = self._session
-        if session.halted:
-            raise session.halted
-        if session.host.monotonic() >= self._next_flush_at:
+        agent = self._agent
+        if agent.halted:
+            raise agent.halted
+        if agent.host.monotonic() >= self._next_flush_at:
             # A receipt may have been waiting for a grant, or left behind by a twin that died.
-            self._next_flush_at = session.host.monotonic() + _FLUSH_EVERY_SECONDS
-            yield from resume(session)
+            self._next_flush_at = agent.host.monotonic() + _FLUSH_EVERY_SECONDS
+            yield from resume(agent)
             return True
         if self._is_full:
             yield Await(self._freed, _FLUSH_EVERY_SECONDS)
@@ -171,53 +177,51 @@ class WorkerLoop:
             return True
 
         nap = backlog.next_timer()
-        others = [key for key in backlog.lines if key not in (None, session.key)]
+        others = [key for key in backlog.lines if key not in (None, agent.key)]
         if others and self._settings.steal is not never_steal:
             if (yield from self._try_stealing(backlog)):
                 return True
-            nap = min(nap, max(self._next_steal_at - session.host.monotonic(), 0.001))
+            nap = min(nap, max(self._next_steal_at - agent.host.monotonic(), 0.001))
         if until_idle and not self._jobs and not self._expects_work(backlog):
-            size = session.replica.tree.size
-            yield from catch_up(session, session.deadline())
-            return session.replica.tree.size > size
-        yield Await(session.changed, nap)
+            size = agent.replica.tree.size
+            yield from catch_up(agent, agent.deadline())
+            return agent.replica.tree.size > size
+        yield Await(agent.changed, nap)
         return True
 
     def _take_one(self, backlog: Backlog, choices: list[str]) -> Flow[None]:
-        session = self._session
-        turn = Deadline(
-            session.host, hang_back_seconds(session, backlog, choices, self._trip_seconds)
-        )
+        agent = self._agent
+        turn = Deadline(agent.host, hang_back_seconds(agent, backlog, choices, self._trip_seconds))
         while turn.left:
             # The watcher keeps the replica fresh meanwhile, so we see what the others take.
-            yield Await(session.changed, turn.left)
+            yield Await(agent.changed, turn.left)
             backlog.update()
             choices = backlog.best(self._jobs, CHOICES)
             if self._stopping or not choices:
                 return
-        label = choose(session, backlog, choices)
+        label = choose(agent, backlog, choices)
         self._jobs[label] = None
         yield Spawn(self._fill_slot(label))
 
     def _try_stealing(self, backlog: Backlog) -> Flow[bool]:
-        session, now = self._session, self._session.host.monotonic()
+        agent, now = self._agent, self._agent.host.monotonic()
         if now < self._next_steal_at:
             return False
         idle, cold_start = now - self._idle_since, self._settings.cold_start
         situation = steal.situation(
-            session, backlog, trip=self._trip_seconds, cold_start=cold_start, idle=idle
+            agent, backlog, trip=self._trip_seconds, cold_start=cold_start, idle=idle
         )
         wanted = self._settings.steal(situation)
         # The longer there has been nothing to do, the less a prompt steal can matter.
         shortest, longest = _STEAL_CHECK_SECONDS
         gap = max(shortest, self._trip_seconds, min(idle / 10, longest))
-        self._next_steal_at = now + gap * (0.5 + session.host.random())
-        return (yield from steal.steal(session, backlog, wanted))
+        self._next_steal_at = now + gap * (0.5 + agent.host.random())
+        return (yield from steal.steal(agent, backlog, wanted))
 
     def _expects_work(self, backlog: Backlog) -> bool:
         """Whether a task may yet come our way with nobody adding or resolving one."""
-        session = self._session
-        tasks = session.replica.tasks
+        agent = self._agent
+        tasks = agent.replica.tasks
         if backlog.has_timer_in_sight():
             return True
         stealing = self._settings.steal is not never_steal
@@ -227,10 +231,10 @@ class WorkerLoop:
         return backlog.awaits_work_under_way()
 
     def _add_slots(self, schedule: Schedule) -> Flow[None]:
-        session, is_over = self._session, lambda: self._over or self._stopping
-        while label := (yield from schedule.next_task(session, is_over)):
+        agent, is_over = self._agent, lambda: self._over or self._stopping
+        while label := (yield from schedule.next_task(agent, is_over)):
             try:
-                yield from add_tasks(session, [NewTask(label)])
+                yield from add_tasks(agent, [NewTask(label)])
             except IdConflict:
                 pass  # `boardkit run --every` has this slot.
             except OUTAGE as trouble:
@@ -239,13 +243,13 @@ class WorkerLoop:
                 self._abort(error)
 
     def _watch(self) -> Flow[None]:
-        session = self._session
-        while not (self._over or session.halted):
+        agent = self._agent
+        while not (self._over or agent.halted):
             try:
                 if self._is_full:  # News matters only to the leases, whose keeper listens.
                     yield Await(self._freed, LONGEST_NAP_SECONDS)
                 else:
-                    yield from wait_for_change(session, LONGEST_WAIT_SECONDS)
+                    yield from wait_for_change(agent, LONGEST_WAIT_SECONDS)
             except OUTAGE as trouble:
                 yield from self._wait_out(trouble)
             except Exception as error:
@@ -257,52 +261,52 @@ class WorkerLoop:
         while label:
             yield from self._job(label)
             label = self._lined_up.pop(label, None)
-        self._idle_since = self._session.host.monotonic()
-        self._session.changed.fire()
+        self._idle_since = self._agent.host.monotonic()
+        self._agent.changed.fire()
         self._freed.fire()
 
-    def _line_up_next(self, hold: LeaseState) -> None:
+    def _line_up_next(self, held: LeaseState) -> None:
         """After a short task, what we have read is still fresh. So one append can do for two."""
-        session, backlog, finished = self._session, self._backlog, hold.task.label
+        agent, backlog, finished = self._agent, self._backlog, held.task.label
         # Where a claimant has to look first, a claim that was signed early only gets old.
         if (
             self._stopping
-            or session.board.settle
-            or not was_read_within(session, 2 * self._trip_seconds)
+            or agent.board.settle
+            or not was_read_within(agent, 2 * self._trip_seconds)
         ):
             return
         backlog.update()
         # A task that this receipt sets free may be the better choice.
         choices = [] if backlog.is_awaited(finished) else backlog.best(self._jobs, CHOICES)
-        if choices and not hang_back_seconds(session, backlog, choices, self._trip_seconds):
-            label = choose(session, backlog, choices)
-            if claim_along_with(session, ending_id(hold.claim), label, self._settings.lease):
+        if choices and not hang_back_seconds(agent, backlog, choices, self._trip_seconds):
+            label = choose(agent, backlog, choices)
+            if claim_along_with(agent, ending_id(held.claim), label, self._settings.lease):
                 self._jobs[label], self._lined_up[finished] = None, label
 
     def _job(self, label: str) -> Flow[None]:
-        session, hold = self._session, None
+        agent, held = self._agent, None
         try:
-            hold = self._jobs[label] = yield from self._claim(label)
-            if hold:
+            held = self._jobs[label] = yield from self._claim(label)
+            if held:
                 with suppress(*OUTAGE):
-                    yield from self._run_or_release(hold)
-                yield from see_through(session, hold, self._is_out_of_time)
+                    yield from self._run_or_release(held)
+                yield from see_through(agent, held, self._is_out_of_time)
             else:
                 self._backlog.look_again(label)
         except Exception as error:
             self._abort(error)
         finally:
-            if hold and hold.ending:
-                self.tally[hold.ending.kind] += 1
+            if held and held.ending:
+                self.tally[held.ending.kind] += 1
             del self._jobs[label]
 
     def _claim(self, label: str) -> Flow[LeaseState | None]:
-        session = self._session
+        agent = self._agent
         while not self._stopping or (
-            label in session.claims.open_claims and not self._is_out_of_time()
+            label in agent.claims.open_claims and not self._is_out_of_time()
         ):
             try:
-                return (yield from try_claim(session, label, self._settings.lease))
+                return (yield from try_claim(agent, label, self._settings.lease))
             except InDoubt as doubt:
                 logger.warning("%s", doubt)
                 break
@@ -310,41 +314,38 @@ class WorkerLoop:
                 yield from self._wait_out(trouble)
         return None
 
-    def _run_or_release(self, hold: LeaseState) -> Flow[None]:
-        session = self._session
+    def _run_or_release(self, held: LeaseState) -> Flow[None]:
+        agent = self._agent
+        if self._stopping:
+            return (yield from give_back(agent, held))
         try:
-            if not self._stopping:
-                yield from start(session, hold, self._settings.time_limit)
+            yield from start(agent, held, self._settings.time_limit)
         except LeaseLost as lost:
             logger.warning("%s", lost)
-        if self._stopping and not hold.is_entered:
-            yield from give_back(session, hold)
-        elif hold.started:
-            yield from execute(session, hold, self._perform_and_log)
+        else:
+            yield from execute(agent, held, self._perform_and_log)
 
-    def _perform_and_log(self, hold: LeaseState) -> Flow[Any]:
+    def _perform_and_log(self, held: LeaseState) -> Flow[Any]:
         try:
-            result = yield from self._perform(hold)
+            result = yield from self._perform(held)
         except HandlerRaised as raised:
-            if hold.ending is None:
-                _log_failure(hold, raised.error)
+            if held.ending is None:
+                _log_failure(held, raised.error)
             raise
-        if hold.ending is None:
+        if held.ending is None:
             with suppress(BoardkitError):  # Nothing may come between the work and its receipt.
-                self._line_up_next(hold)
+                self._line_up_next(held)
         return result
 
     def _wind_down(self) -> Flow[None]:
-        session = self._session
+        agent = self._agent
         while self._jobs:
-            left = self._recall_at - session.host.monotonic()
-            for hold in self._jobs.values():
-                if hold and left <= 0:
-                    hold.recall()
+            left = self._recall_at - agent.host.monotonic()
+            for held in self._jobs.values():
+                if held and left <= 0:
+                    held.recall()
             try:
-                yield Await(
-                    session.changed, min(left if left > 0 else math.inf, LONGEST_NAP_SECONDS)
-                )
+                yield Await(agent.changed, min(left if left > 0 else math.inf, LONGEST_NAP_SECONDS))
             except GeneratorExit:
                 raise
             except BaseException as interruption:
@@ -354,11 +355,14 @@ class WorkerLoop:
                 self.stop()
 
     def _is_out_of_time(self) -> bool:
-        return bool(self._session.halted) or self._session.host.monotonic() >= self._recall_at
+        return bool(self._agent.halted) or self._agent.host.monotonic() >= self._recall_at
 
     def _wait_out(self, trouble: BoardkitError) -> Flow[None]:
         if isinstance(trouble, BoardMissing):
             self._abort(trouble)
+        elif isinstance(trouble, CacheLost):
+            with suppress(*OUTAGE):
+                return (yield from catch_up(self._agent, self._agent.deadline()))
         else:
             logger.warning("%s; the worker keeps trying", trouble.message)
         yield Sleep(OUTAGE_PAUSE_SECONDS)
@@ -369,10 +373,10 @@ class WorkerLoop:
             self.stop()
 
 
-def _log_failure(hold: LeaseState, error: BaseException) -> None:
+def _log_failure(held: LeaseState, error: BaseException) -> None:
     is_expected = isinstance(error, LeaseLost | FinalFailure)
     trace = None if is_expected else (type(error), error, error.__traceback__)
     with suppress(Exception, SystemExit):  # Printing it runs its own code.
         logger.warning(
-            "task %s: %s", quoted(hold.task.label), describe_error(error), exc_info=trace
+            "task %s: %s", quoted(held.task.label), describe_error(error), exc_info=trace
         )

@@ -9,7 +9,7 @@ from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
 from boardkit.limits import LABEL_CHARS
 from boardkit.sync.effects import Await, Flow
-from boardkit.sync.session import Session
+from boardkit.sync.write.session import Session
 
 logger = logging.getLogger("boardkit")
 

@@ -96,7 +96,8 @@ def revoke(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Take all of a key's scopes, and list its unfinished tasks. Its earlier entries stand."""
-    from boardkit_cli.commands.task.views import say_tasks, task_object
+    from boardkit.views.tasks import task_object
+    from boardkit_cli.commands.task.views import say_tasks
 
     receipt = board.revoke(grantee)
     if output is Format.TEXT:

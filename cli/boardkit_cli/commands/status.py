@@ -10,15 +10,15 @@ import typer
 
 from boardkit.errors import BoardMissing, BoardUnreachable
 from boardkit.format.inert import as_json, one_line, quoted
-from boardkit_cli.commands.task.views import age_of, headline, remedy_lines, task_object
+from boardkit.views.tasks import age_of, headline, remedy_lines, task_object
 from boardkit_cli.connecting import reads
 from boardkit_cli.options import Format, FormatOption
 from boardkit_cli.output import hint, say, styled
 
 if TYPE_CHECKING:
     from boardkit import Client
-    from boardkit.sync.read.standings import Status
     from boardkit.sync.read.surroundings import Surroundings
+    from boardkit.sync.standings import Status
 
 _STUCK_SHOWN = 5
 # A lease runs out with no news from the board, so a watch also looks this often.

@@ -8,7 +8,7 @@ from boardkit.errors import LeaseLost, PossiblyCommitted
 from boardkit.format import inert
 from boardkit.format.inert import one_line, quoted
 from boardkit.limits import KEPT_OUTPUT_BYTES
-from boardkit_cli.commands.task.views import remedy_lines, sentence
+from boardkit.views.tasks import remedy_lines, sentence
 from boardkit_cli.exits import Exit
 from boardkit_cli.output import hint, say
 

@@ -14,7 +14,7 @@ from boardkit.format.frames import KEY
 from boardkit.limits import DURATION_SECONDS, MCP_FIELD_CHARS, MCP_WAIT_SECONDS
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Safety
-from boardkit.sync.read.queries import TaskFilter
+from boardkit.sync.queries import TaskFilter
 from boardkit.views.report import Report
 from boardkit_cli.mcp_server import answers
 from boardkit_cli.mcp_server.answers import Answer, Misuse, fitting, shown_entry, shown_result

@@ -11,6 +11,7 @@ from boardkit.client.signals import finish_uninterrupted
 from boardkit.errors import BoardkitError, BoardUnreachable, InvalidInput
 from boardkit.format.bodies import is_equal
 from boardkit.format.inert import as_json, quoted
+from boardkit.views.tasks import sentence, task_object
 from boardkit_cli.commands.task import views
 from boardkit_cli.connecting import writes
 from boardkit_cli.exits import Exit
@@ -144,7 +145,7 @@ def claim(
             _say_claim(won, output)
             finish_uninterrupted()
             return
-    why = "no task is ready" if task is None else views.sentence(board.standing(task))
+    why = "no task is ready" if task is None else sentence(board.standing(task))
     if output is Format.JSON:
         say_json({"claimed": False, "task": task, "why": why})
     hint(f"boardkit: not claimed: {why}")
@@ -187,7 +188,7 @@ def renew(
     """Extend your lease by its length. Exit 5 means that it is lost: stop working."""
     board.renew(task, checkpoint=parse_json(checkpoint, "--checkpoint"), claim=claim)
     renewed = board.standing(task)
-    say_either(output, views.task_object(renewed, board.url), f"renewed: {views.sentence(renewed)}")
+    say_either(output, task_object(renewed, board.url), f"renewed: {sentence(renewed)}")
 
 
 @writes

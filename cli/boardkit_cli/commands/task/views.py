@@ -1,4 +1,4 @@
-"""`task list`, `task show` and `task result`, and how every command shows a task."""
+"""`task list`, `task show` and `task result`."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -7,8 +7,8 @@ import typer
 
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line, quoted
-from boardkit.format.times import age, format_time
 from boardkit.state.tasks import TaskState
+from boardkit.views.tasks import age_of, remedy_lines, sentence, task_object
 from boardkit_cli.connecting import reads
 from boardkit_cli.listing import (
     ByOption,
@@ -42,43 +42,6 @@ def seconds(age: str | None) -> float | None:
     return parse_duration(age)
 
 
-def task_object(standing: "Standing", url: str) -> dict[str, Any]:
-    task, why = standing.task, standing.why
-    running = task.state == "running"
-    return {
-        "task": task.label,
-        "state": task.state,
-        "attempt": task.attempt,
-        "assignee": task.assignee,
-        "checkpoint": task.checkpoint,
-        "safety": task.safety,
-        "tries": task.tries,
-        "max_attempts": task.max_attempts,
-        "priority": task.priority,
-        "after": task.after,
-        "needs": task.needs,
-        "holder": task.holder if running else None,
-        "holder_name": standing.holder_name if running else None,
-        "until": task.until,
-        "in_doubt": why.condition == "in-doubt",
-        "maker": task.maker,
-        "maker_name": standing.maker_name,
-        "added_at": standing.added_at,
-        "not_before": task.not_before,
-        "approvers": task.approvers,
-        "approved": task.approved,
-        "step_of": standing.step_of,
-        "error": standing.error,
-        "status": why.status,
-        "reason": why.code,
-        "why": why.text,
-        "since": format_time(why.since_ms),
-        "age_seconds": standing.age_ms // 1000,
-        "stuck": why.is_stuck,
-        "remedies": [{"when": each.when, "command": each.command(url)} for each in why.remedies],
-    }
-
-
 _COLUMNS = (
     *("task", "state", "reason", "why", "since", "attempt", "safety", "added_at", "maker_name"),
     *("maker", "last_holder_name", "last_holder", "step_of", "input", "result", "error"),
@@ -91,26 +54,6 @@ def _row(standing: "Standing") -> list[Any]:
     cells = task_object(standing, "") | {"input": task.input, "result": task.result}
     cells |= {"last_holder": task.holder, "last_holder_name": standing.holder_name}
     return [cells[name] for name in _COLUMNS]
-
-
-def age_of(standing: "Standing") -> str:
-    return age(standing.age_ms)
-
-
-def headline(standing: "Standing") -> str:
-    """The status, and why."""
-    status, text = standing.status, standing.why.text
-    return text if text.startswith(status) else f"{status}: {text}"
-
-
-def sentence(standing: "Standing") -> str:
-    verb = "" if standing.status.startswith(("may ", "needs ")) else " is"
-    return f"{quoted(standing.task.label)}{verb} {headline(standing)}"
-
-
-def remedy_lines(standing: "Standing", url: str) -> list[str]:
-    width = max((len(each.when) for each in standing.why.remedies), default=0) + 1
-    return [f"{each.when + ':':{width}} {each.command(url)}" for each in standing.why.remedies]
 
 
 def _as_trees(standings: Sequence["Standing"]) -> Iterator[tuple[int, "Standing"]]:

@@ -9,12 +9,12 @@ from boardkit.format.merkle import Head
 from boardkit.state.status import REASONS
 from boardkit.state.tasks import STATES
 from boardkit.state.why import Standing, standing_of, why_of
+from boardkit.sync import queries
 from boardkit.sync.effects import Flow
-from boardkit.sync.read import queries
+from boardkit.sync.queries import TaskFilter, Written
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.read.queries import TaskFilter, Written
 from boardkit.sync.read.surroundings import Surroundings, surroundings
-from boardkit.sync.session import Session
+from boardkit.sync.write.session import Session
 
 _URGENCY = {code: rank for rank, code in enumerate(REASONS)}
 

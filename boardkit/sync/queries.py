@@ -20,7 +20,7 @@ from boardkit.state.why import copy_of, known_task
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import ready_to_read, wait_until
 from boardkit.sync.read.replica import Replica
-from boardkit.sync.session import Session
+from boardkit.sync.write.session import Session
 
 T = TypeVar("T")
 TaskFilter = TaskState | Literal["ready", "mine", "in-doubt"]

@@ -1,0 +1,157 @@
+"""A claim has won. May its task start? Everything that can still say no is asked here.
+
+A `once` task asks four things, in this order: the log, for an earlier holder that was not silent
+after all; a board that settles late, for a rival; this machine's own starts; and the guards.
+"""
+
+import logging
+import math
+from copy import copy
+from functools import partial
+from operator import attrgetter
+
+from boardkit.errors import DOUBT_ADVICE, InDoubt, LeaseLost
+from boardkit.format.inert import quoted
+from boardkit.limits import DURATION_SECONDS
+from boardkit.sync.effects import Flow, call
+from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache
+from boardkit.sync.read.guards import is_despite, is_requeue, read_guards, starts_on
+from boardkit.sync.stores import Start
+from boardkit.work import keeper
+from boardkit.work.agent import Agent
+from boardkit.work.announce import announce
+from boardkit.work.finish import end, give_back, in_background
+from boardkit.work.holding import check, renew
+from boardkit.work.lease import LeaseState
+from boardkit.work.rivals import Race, woke_during_requeue
+
+logger = logging.getLogger("boardkit")
+
+# A claim that was read back longer ago than this may have been resolved since.
+_FRESH_SECONDS = 1.0
+_MOST_RENEWALS = 5
+
+
+def shortest_lease(agent: Agent) -> int:
+    """It must outlast two renewals, and a read-back can take three times `settle`."""
+    return min(math.ceil(6 * agent.board.settle), DURATION_SECONDS)
+
+
+def clear(agent: Agent, held: LeaseState, race: Race | None) -> Flow[bool]:
+    """Before any caller gets the claim, since not all of them call `start`.
+
+    If the task may have run, this ends the claim and raises `InDoubt`.
+    """
+    if not held.allows("clear"):
+        return held.ending is None
+    if held.task.movable:
+        # After a slow read-back, others may soon be free to take over.
+        is_short = held.seconds_left(agent) < held.renewal_seconds
+        if is_short and not (yield from renew(agent, held)):
+            return False
+    elif agent.replica.is_done_late(held.latest(agent)):
+        yield from give_back(agent, held)
+        return False
+    else:
+        yield from ask_rivals(agent, held, race)
+        yield from _note_start(agent, held, begun=False)
+        # Ours is noted first, so that of two copies that start together, neither misses the other.
+        yield from _stand_down_for(
+            agent, held, (yield from _starts_on_other_copies(agent, held.task.label))
+        )
+        if agent.replica.opening.guards:
+            starts = yield from announce(agent, held)
+            yield from _stand_down_for(agent, held, {each.claim: str(each) for each in starts})
+    if held.allows("clear"):
+        held.go("clear")
+    return held.ending is None
+
+
+def ask_rivals(agent: Agent, held: LeaseState, race: Race | None) -> Flow[None]:
+    """Even a claim that nobody wants must ask, since releasing it would free the task."""
+    if held.task.movable or held.ending:
+        return
+    claims = woke_during_requeue(agent, held.task)
+    why = "its last holder renewed its claim while the task was being requeued"
+    if race and not claims:
+        claims = yield from race.may_have_started(agent, held.task)
+        why = "the board showed this claim late, ahead of a rival that may have started"
+    yield from _stand_down_for(agent, held, dict.fromkeys(claims, why))
+
+
+def clear_to_begin(agent: Agent, held: LeaseState) -> Flow[None]:
+    """At the last moment. No effect comes between its last check and its return."""
+    if not held.task.movable:
+        yield from _note_start(agent, held, begun=True)
+    yield from past_a_lost_cache(agent, partial(_freshen, agent, held))
+
+
+def lost_starts(agent: Agent, label: str) -> Flow[dict[str, str]]:
+    """The claims that have been started, and that did not win in this log, each with its story."""
+    lost = yield from _starts_on_other_copies(agent, label)
+    if not agent.replica.opening.guards:
+        return lost
+    answers = yield from read_guards(agent)
+    for trouble in answers.troubles.values():
+        logger.warning("a guard could not be read: %s", trouble)
+    yield from catch_up(agent, agent.deadline())  # So that it has every claim that they name.
+    starts = (start for guard in answers.worked for start in starts_on(agent, guard, label))
+    return lost | {
+        each.claim: str(each)
+        for each in starts
+        if _is_lost(agent, each.entry.key, each.claim, label)
+    }
+
+
+def _starts_on_other_copies(agent: Agent, label: str) -> Flow[dict[str, str]]:
+    """Those at this address need no asking: a board that has lost one has halted this client."""
+    starts = yield from call(partial(agent.notebook.starts_elsewhere, str(agent.board_id), label))
+    story = "this machine has started it on another copy of the board"
+    return {each.claim: story for each in starts if _is_lost(agent, each.key, each.claim, label)}
+
+
+def _is_lost(agent: Agent, key: str, claim: str, label: str) -> bool:
+    replica = agent.replica
+    is_excused = (
+        is_requeue(each) and is_despite(each, claim) for each in replica.history.of_task(label)
+    )
+    return not (replica.winning_claim(key, claim, label) or any(is_excused))
+
+
+def _note_start(agent: Agent, held: LeaseState, *, begun: bool) -> Flow[None]:
+    """Only a head that outlives this process shows a board that has lost a `once` task's claim."""
+    head, claim = (
+        max(agent.notes.head, held.seen, key=attrgetter("size")),
+        (held.task.label, agent.key, held.claim),
+    )
+    start = Start(str(agent.board_id), head.size, head.root, *claim, begun)
+    return call(partial(agent.notebook.note_start, start), shielded=True)
+
+
+def _stand_down_for(agent: Agent, held: LeaseState, others: dict[str, str]) -> Flow[None]:
+    """If there are other claims that may have started the task, end ours, and raise `InDoubt`."""
+    if why := next(iter(others.values()), None):
+        fail = end(agent, held, "fail", error=f"not started: {why}", elsewhere=list(others))
+        yield from in_background(agent, fail, agent.timeout)
+        raise InDoubt(f"task {quoted(held.task.label)} was not started: {why}", DOUBT_ADVICE)
+
+
+def _freshen(agent: Agent, held: LeaseState) -> Flow[None]:
+    """A claim that is not fresh is renewed and read back."""
+    host, settling = agent.host, 2.5 * agent.board.settle
+    allowed_age = held.renewal_seconds + settling
+    for _ in range(1 + _MOST_RENEWALS):
+        yield from keeper.be_ready(agent)
+        if agent.halted:
+            raise copy(agent.halted)
+        is_fresh = host.monotonic() - held.confirmed_at < _FRESH_SECONDS
+        is_fresh &= host.monotonic() - held.renewed_at < allowed_age
+        if is_fresh or held.lost or held.ending or not held.is_in_log(agent):
+            return check(agent, held)
+        yield from renew(agent, held)
+        allowed_age = 3 * held.renewal_seconds + settling
+    raise LeaseLost(
+        f"task {quoted(held.task.label)} was not started: the board takes longer to renew its"
+        f" lease than the lease's {held.task.lease} s",
+        "Use a longer lease.",
+    )

@@ -1,0 +1,166 @@
+"""What the holder of a lease does: check it, renew it, and save progress under it."""
+
+import math
+from functools import partial
+from typing import Any
+
+from boardkit.errors import InvalidInput, LeaseLost, Refused
+from boardkit.format.frames import UUID
+from boardkit.format.inert import quoted
+from boardkit.format.payloads import payload_of
+from boardkit.format.writer import draft, without_absent
+from boardkit.state.entries import Entry
+from boardkit.state.tasks import Task
+from boardkit.state.why import copy_of, known_task
+from boardkit.sync.effects import Await, Flow, call
+from boardkit.sync.read.catch_up import catch_up
+from boardkit.sync.retries import Deadline
+from boardkit.sync.write.commit import commit
+from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.signing import took_effect
+from boardkit.work.agent import Agent
+from boardkit.work.lease import LeaseState, ending_id
+
+LONGEST_PAUSE_SECONDS = 60.0
+STALL_ADVICE = (
+    "this process stood still: a native call kept Python's interpreter lock, or the process was"
+    " suspended. Use a lease longer than that, or run the work in a process of its own"
+)
+
+
+def why_lost(agent: Agent, held: LeaseState) -> str | None:
+    if held.lost is None and held.ending is None:
+        task = held.latest(agent)
+        if not held.is_in_log(agent):
+            held.lost = "it was taken over" if task.state == "running" else f"it is {task.state}"
+        elif held.seconds_left(agent) <= 0:
+            held.lost = "it could not be renewed in time"
+        elif agent.host.monotonic() >= held.stop_at:
+            held.lost = "it ran past its time limit"
+        elif held.recalled:
+            held.lost = "its worker is stopping"
+        if held.lost and held.has_started and _has_stalled(agent, held):
+            held.lost += f", as {STALL_ADVICE}"
+    return held.lost
+
+
+def _has_stalled(agent: Agent, held: LeaseState) -> bool:
+    keeping = agent.keeping
+    is_late = agent.host.monotonic() - keeping.wakes_at > 2 * held.renewal_seconds
+    return is_late or keeping.stalled_until > held.renewed_at
+
+
+def check(agent: Agent, held: LeaseState) -> None:
+    reason = "it has been ended" if held.ending else why_lost(agent, held)
+    if reason:
+        raise LeaseLost(f"the lease on {quoted(held.task.label)} is lost: {reason}")
+
+
+def until_lost(agent: Agent, held: LeaseState, seconds: float = math.inf) -> Flow[None]:
+    """Return as soon as the lease is lost or ended, or the time is up."""
+    patience = Deadline(agent.host, seconds)
+    while patience.left and not (why_lost(agent, held) or held.ending):
+        left = min(held.seconds_left(agent), held.stop_at - agent.host.monotonic())
+        yield Await(held.news, min(left, patience.left, LONGEST_PAUSE_SECONDS))
+
+
+def sleep(agent: Agent, held: LeaseState, seconds: float) -> Flow[None]:
+    yield from until_lost(agent, held, seconds)
+    check(agent, held)
+
+
+def renew(agent: Agent, held: LeaseState, checkpoint: Any = None) -> Flow[bool]:
+    """Returns whether the renewal took effect."""
+    return bool((yield from renew_all(agent, [held], checkpoint)))
+
+
+def renew_all(agent: Agent, leases: list[LeaseState], checkpoint: Any = None) -> Flow[int]:
+    """In as few appends as may be. Returns how many took effect."""
+    leases = [held for held in leases if held.is_in_log(agent)]
+    bodies = (
+        without_absent(task=h.task.label, claim=h.claim, checkpoint=checkpoint) for h in leases
+    )
+    entries = [draft("renew", agent.host.uuid(), body) for body in bodies]
+    if not entries:
+        return 0
+    signed_at, renewed = agent.host.monotonic(), 0
+    written = yield from commit(agent, entries, durable=False)
+    for held, entry, receipt in zip(leases, entries, written, strict=True):
+        if took_effect(agent, receipt):
+            renewed += 1
+            held.renewed_at = max(held.renewed_at, signed_at)
+            held.confirmed_at = agent.host.monotonic()
+            saved = payload_of(entry.kind, entry.body).checkpoint
+            held.checkpoint = held.checkpoint if saved is None else saved
+    return renewed
+
+
+def confirm(agent: Agent, held: LeaseState) -> Flow[None]:
+    """As `check`, on a fresh read of the board."""
+    yield from catch_up(agent, agent.deadline())
+    check(agent, held)
+
+
+def save_checkpoint(agent: Agent, held: LeaseState, state: Any) -> Flow[None]:
+    if state is None:
+        raise InvalidInput("a checkpoint cannot be None")
+    # A worker that is stopping still wants the progress saved.
+    if not held.recalled or held.ending:
+        check(agent, held)
+    yield from renew(agent, held, state)
+    check(agent, held)
+
+
+def renew_by_label(agent: Agent, label: str, claim: str | None, checkpoint: Any) -> Flow[Task]:
+    yield from ready_to_write(agent, agent.deadline())
+    held = yield from adopt(agent, label, claim)
+    yield from renew(agent, held, checkpoint)
+    task = known_task(agent.replica, label)
+    if not held.is_in_log(agent):
+        raise LeaseLost(
+            f"the claim no longer holds {quoted(label)}, which is {task.state} at attempt"
+            f" {task.attempt}"
+        )
+    return copy_of(agent.replica, task)
+
+
+def latest_win(agent: Agent, label: str) -> Entry | None:
+    claims = (each for each in agent.replica.history.of_task(label) if each.kind == "claim")
+    return next((each for each in claims if each.effective and each.key == agent.key), None)
+
+
+def note_contest(agent: Agent, label: str) -> Flow[None]:
+    """A try at the task has come to nothing, so whoever tried must not end another's claim.
+
+    They may share a key, as two shells do.
+    """
+    won = latest_win(agent, label)
+    is_open = won and not agent.replica.find(agent.key, ending_id(won.id))
+    if won and is_open and label not in agent.claims.won:
+        yield from call(partial(agent.notebook.note_contest, won.id), shielded=True)
+
+
+def adopt(agent: Agent, label: str, claim: str | None) -> Flow[LeaseState]:
+    """The given claim; or else this process's own; or else the latest that this key won."""
+    if (own := agent.claims.won.get(label)) and claim in (None, own.claim):
+        return own
+    known_task(agent.replica, label)
+    won = latest_win(agent, label) if claim is None else None
+    if claim and UUID.fullmatch(claim):
+        won = agent.replica.winning_claim(agent.key, claim, label)
+    if won is None:
+        which = "no claim" if claim is None else f"no claim {quoted(claim)}"
+        raise Refused(
+            f"this key has won {which} on {quoted(label)}, so nothing was written",
+            "Claim a task before working on it.",
+        )
+    if claim is None and (yield from call(partial(agent.notebook.is_contested, won.id))):
+        raise Refused(
+            f"more than one process with this key has tried to claim {quoted(label)}, so nothing"
+            " was written",
+            "If your claim won, give its UUID with --claim or BOARDKIT_CLAIM. If it did not, leave"
+            " the task alone.",
+        )
+    held = LeaseState.of(agent, won, agent.host.monotonic())
+    held.go("clear")  # By whichever process won it.
+    return held
