@@ -4,7 +4,7 @@
     python benchmarks/simulate.py --replay SEED [--world NAME] > board.txt
 
 By default the seed chooses the world: one in twenty is a storm, and the rest are the scenes.
-Exits 1 if an invariant breaks; or, with a rule switched off, if no double run is found.
+Exits 1 if an invariant breaks; or, with a rule switched off, if no harm comes of that.
 """
 
 import argparse
@@ -21,15 +21,16 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from boardkit.testing import simulate
 from boardkit.testing.scenes import SCENES, play
-from simulation.sabotage import RULES, SCENE_RULES
+from simulation.sabotage import RULES, SCENE_RULES, WRITE_RULES
 
 SWITCHES = {name: (off, "storm") for name, off in RULES.items()} | SCENE_RULES
+SWITCHES |= {name: (off, "twins") for name, (off, _) in WRITE_RULES.items()}
 # A storm costs as much as ten scenes, and the forks have a run of their own.
 MIX = [
     "storm",
     "killed-steps",
-    *["sleepers", "cancellations", "late-appends"] * 5,
-    *["restores"] * 3,
+    *["sleepers", "cancellations", "late-appends"] * 4,
+    *["restores", "twins"] * 3,
 ]
 
 
@@ -91,7 +92,10 @@ def main():
         print(f"broken in {count:,} runs: {name}")
     if not broken:
         print("no invariant was broken")
-    return not broken["once_tasks_run_once"] if options.without else bool(broken)
+    harm = (
+        WRITE_RULES[options.without][1] if options.without in WRITE_RULES else "once_tasks_run_once"
+    )
+    return not broken[harm] if options.without else bool(broken)
 
 
 if __name__ == "__main__":

@@ -50,6 +50,7 @@ class _Storm:
             waits=random.random() < 0.8,
             deduplicates=random.random() < 0.7,
         )
+        simulation._world.answers_with_text = seed % 3 == 0
         self._workers: list[SimulatedWorker] = []
         for number in range(random.randint(2, 4)):
             self._add_worker(f"w{number}")

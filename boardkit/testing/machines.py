@@ -36,6 +36,7 @@ class World:
     waits: bool
     checker: Checker
     settle: float = 0
+    answers_with_text: bool = False
     timeout: float = 30
     #: The same for each guard, by its address.
     guards: dict[str, Callable[[str], Any]] = field(default_factory=dict)
@@ -149,7 +150,7 @@ class Machine:
             connection = Connection(
                 board, world.latency, world.waits, f"{seed} connection{pinned or ''}"
             )
-            connection.settle = world.settle
+            connection.settle, connection.answers_with_text = world.settle, world.answers_with_text
             connection.clock_offset_seconds = self.clock_ahead
             return Agent(
                 Places(connection),

@@ -1,6 +1,7 @@
 """The simulated board, and each process's slow connection to it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from random import Random
 from typing import TypeVar
 
@@ -8,7 +9,7 @@ from boardkit.format.signatures import CHECK_BYTES, Checker, run_checks
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
 from boardkit.state.state import State
-from boardkit.sync.adapter import Board, Page, Transient
+from boardkit.sync.adapter import Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Await, Flow, Signal, Sleep
 from boardkit.testing.memory import MemoryBoard
 from boardkit.testing.shifting import ShiftingBoard
@@ -83,6 +84,15 @@ class Connection(Board):
 
     def append(self, text: str, key: str) -> Flow[None]:
         return self._there_and_back(self._board.append(text, key))
+
+    def append_and_read(self, text: str, key: str, cursor: str | None) -> Flow[Page | None]:
+        def both() -> Flow[Page | None]:
+            yield from self._board.append(text, key)
+            with suppress(CursorLost):
+                return (yield from self._board.read(cursor))
+            return None
+
+        return self._there_and_back(both())
 
     def _read(self, cursor: str | None, wait: float) -> Flow[Page]:
         if wait and self._board.is_at_end(cursor):

@@ -13,6 +13,7 @@ from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.scene import TASK, Scene
 from boardkit.testing.timeline import quietly
+from boardkit.testing.twins import Twins
 from boardkit.work.agent import Agent
 from boardkit.work.clocks import has_gone_silent
 from boardkit.work.lease import LeaseState
@@ -182,6 +183,7 @@ SCENES: dict[str, type[Scene]] = {
     "restores": Restores,
     "forks": Forks,
     "killed-steps": KilledSteps,
+    "twins": Twins,
 }
 
 

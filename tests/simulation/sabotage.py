@@ -4,10 +4,13 @@ from contextlib import contextmanager
 from copy import copy
 from unittest.mock import patch
 
+from boardkit.sync.effects import Sleep
 from boardkit.sync.read import guards
 from boardkit.sync.stores import Notebook
 from boardkit.sync.write import appends
 from boardkit.sync.write.appends import Append
+from boardkit.sync.write.commit import Commit
+from boardkit.sync.write.saving import Saved
 from boardkit.testing import forks, scenes
 from boardkit.work import claim, clearance, clocks, keeper
 from boardkit.work.holding import adopt, check
@@ -118,6 +121,26 @@ def with_rule_2_weakened():
     )
 
 
+def without_saving_first():
+    """A commit waits a moment before its entries are in the outbox."""
+    keep = Saved.keep
+
+    def keep_later(saved, entries):
+        yield Sleep(0.001)
+        yield from keep(saved, entries)
+
+    return patch.object(Saved, "keep", keep_later)
+
+
+def without_a_read_before_an_ending():
+    return patch.object(Commit, "_has_read", lambda _: True)
+
+
+#: Each with the invariant that the twins break without it.
+WRITE_RULES = {
+    "saving-first": (without_saving_first, "finished_work_has_a_receipt"),
+    "read-before-ending": (without_a_read_before_an_ending, "nobody_honest_is_accused"),
+}
 RULES = {"read-back": without_read_back, "one-start": without_one_start}
 #: Each with the scene that shows a double run without it.
 SCENE_RULES = {

@@ -4,8 +4,9 @@ from unittest.mock import patch
 import pytest
 
 from boardkit.sync.read import guards
+from boardkit.testing import twins
 from boardkit.testing.scenes import SCENES, play
-from simulation.sabotage import SCENE_RULES
+from simulation.sabotage import SCENE_RULES, WRITE_RULES
 
 RARE = ("requeue-race", "clock-watch", "rule-2")
 FAULTS = {
@@ -15,6 +16,7 @@ FAULTS = {
     "restores": {"restores", "crashes"},
     "forks": {"forks", "lying_guards", "requeues"},
     "killed-steps": {"crashes", "steps_in_doubt"},
+    "twins": {"crashes", "endings_by_a_twin"},
 }
 
 
@@ -22,7 +24,8 @@ FAULTS = {
 @pytest.mark.parametrize("seeds", [25, pytest.param(300, marks=pytest.mark.slow)])
 def test_a_scene_meets_its_faults_and_breaks_no_invariant(name, seeds):
     injected, with_a_run = set(), 0
-    for seed in range(seeds):
+    # The twins' seed is the step at which one dies, so a few must be far apart.
+    for seed in range(0, 13 * seeds, 13) if name == "twins" else range(seeds):
         scene, problems = play(SCENES[name], seed)
         assert problems == [], f"benchmarks/simulate.py --world {name} --replay {seed}"
         injected.update(+scene.injected)
@@ -67,3 +70,20 @@ def test_in_the_forks_a_release_or_a_requeue_answers_some_starts():
             play(SCENES["forks"], seed) and answered_by == {"release", "resolve"}
             for seed in range(300)
         )
+
+
+@pytest.mark.parametrize("rule", WRITE_RULES)
+def test_with_a_rule_of_the_write_path_switched_off_the_twins_come_to_harm(rule):
+    switch_off, invariant = WRITE_RULES[rule]
+
+    def breaks(seed):
+        with switch_off():
+            return any(each.startswith(invariant) for each in play(SCENES["twins"], seed)[1])
+
+    seed = next(filter(breaks, range(640)))
+    assert play(SCENES["twins"], seed)[1] == []
+
+
+def test_the_twins_last_crash_comes_after_the_workers_last_yield():
+    scenes = [play(SCENES["twins"], twins.STEPS * turn - 1)[0] for turn in (1, 2, 3, 5, 6, 7)]
+    assert sum(each.injected["crashes"] for each in scenes) == 0
