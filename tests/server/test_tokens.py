@@ -105,3 +105,20 @@ def test_tokens_guard_every_route_and_stay_out_of_the_logs(http, tmp_path):
     lines = [json.loads(line) for line in logged.splitlines()]
     appended = [line for line in lines if line.get("status") == 204]
     assert [(line["method"], line["board"]) for line in appended] == [("POST", log.board_tag(name))]
+
+
+@pytest.mark.slow
+def test_a_reply_holds_the_text_only_for_a_token_that_may_read(http, tmp_path):
+    (path := tmp_path / "tokens").write_text(f"{ADMIN} read,append,create\n{WRITER} append\n")
+    with Server(tmp_path / "boards.db", "--tokens", path) as server:
+        url = f"{server.url}/b/notes"
+
+        def ask(method, token, **options):
+            headers = {"authorization": f"Bearer {token}", "content-type": "text/plain"}
+            return http.request(method, url, headers=headers | options.pop("more", {}), **options)
+
+        start = {"board-read-from": ask("PUT", ADMIN).headers["stream-next-offset"]}
+        assert ask("POST", ADMIN, content="secret", more=start).text == "secret"
+        refused = ask("POST", WRITER, content=" more", more=start)
+        assert (refused.status_code, "secret" in refused.text) == (403, False)
+        assert ask("GET", ADMIN).text == "secret"
