@@ -102,6 +102,10 @@ class Policy:
         is_alone = not (self.has_gates or self.witness_signers)
         return bool(self.signers and self.witnessed_on) and is_alone
 
+    @property
+    def checks_receipts(self) -> bool:
+        return self.has_gates or bool(self.signers and not self.signers_are_witnesses)
+
     def without_gates(self) -> "Policy":
         """For signing: a witness must be able to sign what the gates wait for."""
         kept = ("board", "allow_noise", "strict", "fail_on", "waivers", "checkpoint", "file")

@@ -49,6 +49,9 @@ class Signers:
     def allow(self, key: str, earliest_ms: float, latest_ms: float) -> bool:
         return bool(self.principals(key, earliest_ms, latest_ms))
 
+    def expires(self, key: str) -> bool:
+        return any(before < math.inf for _, _, before in self.lines.get(key, ()))
+
     @property
     def every_principal(self) -> list[str]:
         return sorted({names for lines in self.lines.values() for names, _, _ in lines if names})

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from boardkit.audit.findings import UNSOUND, Collector, Waiving, audit_finding, rule_for
+from boardkit.audit.findings import UNSOUND, Collector, Waiving, rule_for
 from boardkit.audit.policy import Path, Policy, settings_in_force, with_flags
 from boardkit.audit.scan import Progress, Scan, Watch, report_on
 from boardkit.audit.source import Source, StreamSource, open_source
@@ -15,7 +15,6 @@ from boardkit.boards.tokens import Tokens
 from boardkit.client.driver import SystemHost
 from boardkit.errors import BoardBehind, BoardMissing, HistoryRewritten
 from boardkit.format.frames import Frame
-from boardkit.format.inert import quoted
 from boardkit.format.times import parse_time
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding, ignore
@@ -25,7 +24,6 @@ from boardkit.sync.read.follower import Follower
 from boardkit.views.report import Outcomes, Report
 
 if TYPE_CHECKING:
-    from boardkit.audit.checks.gates import Gates
     from boardkit.audit.checks.guards import GuardCheck
     from boardkit.audit.proofs.checkpoints import HeldHeads
     from boardkit.audit.trust import Signers
@@ -88,18 +86,6 @@ def _signers_in(path: Path | None) -> "Signers | None":
     return load_signers(path)
 
 
-def _judge_failed_tasks(scan: Scan, outcomes: Outcomes) -> None:
-    tasks = scan.tasks.values()
-    failed = [task for task in tasks if task.state == "failed"]
-    for task in failed:
-        message = f"{quoted(task.label)} failed, in attempt {task.attempt}"
-        found = audit_finding("failed-task", message, task.label, task=task.label)
-        found.line, found.index = task.changed_line, task.changed_index
-        outcomes.failed("no-failed-tasks", task.label, found)
-    if not failed:
-        outcomes.passed("no-failed-tasks", None, f"none of the {len(tasks):,} tasks has failed")
-
-
 class Auditor:
     """Code that only some policies need is imported where it is asked for, to start quickly."""
 
@@ -126,14 +112,11 @@ class Auditor:
         #: Called with each finding that is not waived, perhaps more than once.
         self.on_finding: Callable[[Finding], None] = ignore
         self.clock, self.progress = clock, progress
-        #: Each adds its checks, findings and doubts to every verdict.
-        self._judges: list[Callable[[Scan, Outcomes], None]] = [self._judge_heads]
+        self._witnesses = []
         self._heads: HeldHeads | None = None
-        self._signers, self._witness_signers = map(
+        self.signers, self._witness_signers = map(
             _signers_in, (policy.signers, policy.witness_signers)
         )
-        if policy.no_failed_tasks:
-            self._judges.append(_judge_failed_tasks)
         if policy.checkpoint or policy.update_checkpoint:
             self._held_heads()
         # These are read first, so that no honest checkpoint is ahead of the board's text.
@@ -141,12 +124,9 @@ class Auditor:
             from boardkit.audit.proofs.witnesses import WitnessBoard, token_for
 
             token = token_for(other, self.board, options.token)
-            signers = self._witness_signers or self._signers
+            signers = self._witness_signers or self.signers
             witness = WitnessBoard(other, token, timeout, signers, policy.trust_anyone)
-            self._judges.append(witness.judge)
-        self._has_gates = policy.has_gates or bool(
-            policy.signers and not policy.signers_are_witnesses
-        )
+            self._witnesses.append(witness)
         self.next_index = 0
         self._may_pass_later = False
         self._watch = Watch(places, pinned, timeout, lambda watch: _Pass(self, watch))
@@ -157,16 +137,9 @@ class Auditor:
     def scan(self) -> "_Pass":
         return self._watch.replica
 
-    def new_gates(self) -> "Gates | None":
-        if not self._has_gates:
-            return None
-        from boardkit.audit.checks.gates import Gates
-
-        return Gates(self.policy, self._signers, self.clock)
-
     def verdict(self) -> Report:
         """Read the board, and for as long as the policy allows, wait for its gates."""
-        can_wait = self._has_gates and not isinstance(self.board, StreamSource)
+        can_wait = self.policy.checks_receipts and not isinstance(self.board, StreamSource)
         end = time.monotonic() + self.policy.wait * can_wait
         self._read_once_it_exists(end)
         report = self.report()
@@ -180,12 +153,14 @@ class Auditor:
         """The verdict on the text so far."""
         policy, reader, now_ms = self.policy, self.scan, self.clock()
         outcomes, waiving = Outcomes(), self.scan.waiving.copy()
-        if reader.gates and reader.opening.board:
-            reader.gates.judge(reader, now_ms, outcomes)
+        if reader.gates:
+            reader.gates.judge(reader.repeats, now_ms, outcomes)
         if self._guards:
             self._guards.judge(outcomes)
-        for judge in self._judges:
-            judge(self.scan, outcomes)
+        if self._heads:
+            self._heads.judge(reader, outcomes)
+        for witness in self._witnesses:
+            witness.judge(reader, outcomes)
         for finding in chain(reader.standing_findings(now_ms), outcomes.findings.values()):
             if waiving.add(finding):
                 self.on_finding(finding)
@@ -205,12 +180,13 @@ class Auditor:
         excused = {each.finding.message for each in report.waived}
         report.checks = [c for c in dict.fromkeys(outcomes.checks) if c.message not in excused]
         report.gated = policy.has_gates
+        report.state = reader if self.keeps_history else None
         if report.board and not report.gated:
             unread = "" if policy.file else ", and no boardkit.toml was read"
             report.unproven.insert(0, f"That any work was done: no gate was asked for{unread}.")
         report.unproven += outcomes.unproven
         report.settings = [*settings_in_force(policy), *waiving.remarks()]
-        for signers in filter(None, (self._signers, self._witness_signers)):
+        for signers in filter(None, (self.signers, self._witness_signers)):
             report.settings += signers.remarks()
         lasting = any(map(report.fails_on, self.scan.waiving.collector.findings()))
         lasting |= any(each.code in UNSOUND - {"no-board"} for each in report.findings)
@@ -257,10 +233,6 @@ class Auditor:
         self._heads = self._heads or HeldHeads(self.policy)
         return self._heads
 
-    def _judge_heads(self, scan: Scan, outcomes: Outcomes) -> None:
-        if self._heads:
-            self._heads.judge(scan, outcomes)
-
     def _read_once_it_exists(self, end: float) -> None:
         pause = self.board.poll_seconds[0]
         while True:
@@ -280,7 +252,13 @@ class _Pass(Scan):
         policy, self._auditor, self._size = auditor.policy, auditor, 0
         collector = Collector(policy.allow_noise, policy.fail_on)
         self.waiving = Waiving(policy.waivers, auditor.clock(), collector)
-        self.gates = auditor.new_gates()
+        #: By task, each `repeated-execution` that is not waived. The collector may drop some.
+        self.repeats: dict[str | None, list[Finding]] = {}
+        self.gates = None
+        if policy.checks_receipts or policy.no_failed_tasks:
+            from boardkit.audit.checks.gates import Gates
+
+            self.gates = Gates(self, policy, auditor.signers, auditor.clock)
 
     def heed_text(self, piece: bytes) -> None:
         self._size += len(piece)
@@ -290,19 +268,19 @@ class _Pass(Scan):
     def heed_frame(self, frame: Frame, index: int) -> None:
         super().heed_frame(frame, index)
         if index == 0:
-            self.keeps_history = self._auditor.keeps_history or self.opening.quorum > 0
+            self.keeps_history = bool(
+                self._auditor.keeps_history or self.gates or self.opening.quorum
+            )
         if self._auditor.on_frame:
             self._auditor.on_frame(frame, index)
 
     def _heed_finding(self, finding: Finding) -> None:
         if self.waiving.add(finding):
-            if self.gates:
-                self.gates.observe_finding(finding)
+            if self.gates and finding.code == "repeated-execution":
+                self.repeats.setdefault(finding.task, []).append(finding)
             self._auditor.on_finding(finding)
 
     def _heed_entry(self, entry: Entry) -> None:
-        if self.gates:
-            self.gates.observe(entry)
         if entry.index >= self._auditor.next_index:  # An earlier pass may have given it.
             self._auditor.next_index = entry.index + 1
             self._auditor.on_entry(entry)

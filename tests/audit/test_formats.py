@@ -213,7 +213,7 @@ def test_plain_verify_imports_no_gate_and_no_other_format():
     command = [sys.executable, "-c", program, "verify", save(team_wall())]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "boardkit.audit.verify" in modules
-    ours = "gates|trust|checkpoints|witnesses|html|sarif|junit"
+    ours = "checks|requirement|authority|timeline|trust|checkpoints|witnesses|html|sarif|junit"
     heavy = rf"boardkit\.audit\..*({ours})|tomllib|msgspec|httpx|jinja2"
     assert not [each for each in modules if re.match(heavy, each)]
 

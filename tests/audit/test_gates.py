@@ -5,7 +5,11 @@ import pytest
 from audit.scenes import finish, pinned, save, signer_line, signers_file, team_wall
 from boardkit import verify
 from boardkit.audit.policy import Policy
+from boardkit.audit.verify import Auditor, clock_at
+from boardkit.boards.registry import BoardOptions
 from boardkit.errors import InvalidInput
+from boardkit.state.history import History
+from boardkit.state.terms import RUN_ONLY
 from support.walls import Wall
 
 
@@ -200,6 +204,65 @@ def test_an_expired_key_cannot_backdate_past_what_a_signer_wrote():
     signers = signers_file("olga", extra=signer_line("bo", 'valid-before="20260602Z"'))
     assert errors(wall, require_done="build", signers=signers) == []
     assert errors(wall, require_done="ship", signers=signers) == ["untrusted-key"]
+
+
+@pytest.mark.parametrize(
+    "gate", [{"require_done": "ship"}, {"require_complete": True}, {"no_failed_tasks": True}]
+)
+def test_every_gate_gives_an_unfinished_task_its_one_status(gate):
+    wall = team_wall()
+    wall.task("olga", "ship")
+    wall.fail("bo", "ship", wall.claim("bo", "ship"), unsure=True)
+    report = verify(pinned(wall), now=wall.now, policy=Policy(**gate))
+    [failed] = [each.message for each in report.checks if not each.ok]
+    assert report.statuses["ship"] == "in doubt"
+    assert failed.startswith("'ship' is not done (in doubt): it was cut off under bo")
+    assert report.state is None
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The index of each entry that is fetched from a history."""
+    indexes = []
+    for name in ("get", "__getitem__"):
+
+        def fetch(history, index, real=getattr(History, name)):  # noqa: B008
+            indexes.append(index)
+            return real(history, index)
+
+        monkeypatch.setattr(History, name, fetch)
+    return indexes
+
+
+def test_a_later_verdict_reads_on_from_where_the_last_stopped(reads):
+    wall = team_wall()
+    for _ in range(50):
+        wall.post("bo")
+    signers = signers_file("olga", "cy", extra=signer_line("bo", 'valid-before="20260602Z"'))
+    policy = Policy(require_complete=True, max_age=10**6, min_witnesses=1, signers=signers)
+    auditor = Auditor(save(wall), policy, BoardOptions(), 60, clock_at("2026-06-04T00:00:00Z"))
+    assert [each.code for each in auditor.verdict().findings] == ["too-few-witnesses"]
+    wall.wait(2 * 86_400)
+    finish(wall, "ship", at=0)
+    wall.post("cy")
+    save(wall)
+    auditor.read()
+    reads.clear()
+    assert [(each.code, each.task) for each in auditor.report().findings] == [
+        ("untrusted-key", "ship")
+    ]
+    assert len(reads) < 30
+
+
+def test_failed_steps_cost_no_more_than_their_number(reads):
+    wall = team_wall()
+    wall.task("olga", "all")
+    wall.claim("olga", "all")
+    for label in (f"all/{number}" for number in range(50)):
+        wall.task("olga", label, needs=[RUN_ONLY])
+        wall.fail("olga", label, wall.claim("olga", label))
+    assert errors(wall, no_failed_tasks=True) == ["failed-task"] * 50
+    assert len(reads) <= 200
 
 
 def test_an_open_board_says_how_to_close_it(run):

@@ -328,7 +328,8 @@ def test_newest_judges_only_the_last_task_added_and_age_applies_to_its_receipt()
     assert "too-old" in fault(judge(wall, Requirement("nightly/*", newest=True, max_age=99)))
     assert "too-old" in fault(judge(wall, Requirement("nightly/1", max_age=999), max_age=99))
     wall.task("ci", "nightly/0")
-    assert "is queued" in fault(judge(wall, Requirement("nightly/*", newest=True)))
+    newest = fault(judge(wall, Requirement("nightly/*", newest=True)))
+    assert newest == "not-done: 'nightly/0' is not done (queued): ready"
 
 
 @pytest.mark.parametrize(
@@ -370,6 +371,13 @@ def test_without_signers_a_name_is_one_that_an_admin_had_granted():
     assert [by("BUILDER", task).ok for task in ("two", "three")] == [True, False]
     wall.grant("olga", "*", "admin")
     assert "open-board" in fault(by("builder", "two", trust_anyone=True))
+
+
+def test_a_name_that_the_board_granted_is_not_said_to_be_the_keys_own_choice():
+    wall = Wall()
+    wall.grant("olga", "eve", "work", give_name="builder")
+    finish(wall, BUILD, "eve")
+    assert "(which the board calls builder), who is not" in fault(judge(wall, Requirement(BUILD)))
 
 
 def test_anyone_can_open_a_board_and_grant_a_name_so_it_must_be_pinned():
@@ -449,7 +457,8 @@ def test_it_does_not_wait_for_a_task_that_was_denied_its_start(run):
     wall.task("olga", BUILD, approvers=[key_of("olga")])
     answer(wall, "olga", approved=False)
     asked = ("--no-config", "--require-done", BUILD, "--wait=1d")
-    assert "an approver denied it" in run("verify", pinned(wall), *asked, exits=1).out
+    why = f"is not done (denied): denied by olga ({key_of('olga')[:8]}): 'not today'"
+    assert why in run("verify", pinned(wall), *asked, exits=1).out
 
 
 NAMES = st.sampled_from([None, "ci@example.org", "builder@example.org", "*@people.example.org"])

@@ -1,196 +1,128 @@
-"""Judges one requirement: who did which tasks, with what command and files, in which order."""
+"""Checks of what a requirement asks beyond a receipt: order, command, result, approval, files."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from boardkit.audit.checks.artifacts import Artifacts
-from boardkit.audit.checks.tally import Deed, Tally
+from boardkit.audit.checks.judge import (
+    Case,
+    Doubt,
+    Facts,
+    Results,
+    Ruling,
+    Rulings,
+    about,
+    tell_each,
+)
+from boardkit.audit.checks.receipts import either, ran_once, receipt_of
+from boardkit.audit.checks.selections import listed, matching
 from boardkit.audit.provenance import command_digest
-from boardkit.audit.requirement import Requirement, Variables
 from boardkit.format.inert import one_line, quoted
-from boardkit.format.times import format_time
-from boardkit.state.entries import Entry
+from boardkit.state.findings import who
 from boardkit.state.patterns import Pattern
 from boardkit.state.tasks import Task
 
-if TYPE_CHECKING:
-    from boardkit.audit.checks.gates import Gates
-
-_GATE = "require"
-_LISTED = 10
 _ABSENT = object()
 
 
-class Unmet(Exception):
-    def __init__(self, code: str, message: str, *, for_now: bool = False) -> None:
-        self.code, self.message, self.for_now = code, message, for_now
-
-
-class RequirementGate:
-    def __init__(
-        self, asked: Requirement, variables: Variables, tally: Tally, file: str | None
-    ) -> None:
-        self._asked, self._tally = asked, tally
-        self._task = variables.pattern(asked.task)
-        self._by, self._after, self._approvers = (
-            [variables.pattern(each) for each in given or ()]
-            for given in (asked.by, asked.after, asked.approved_by)
-        )
-        self._command, self._result = variables.json(asked.command), variables.json(asked.result)
-        globs = [variables.glob(each) for each in asked.artifacts or ()]
-        self._artifacts = Artifacts(globs, os.path.dirname(file or "")) if globs else None
-        #: Every name that the requirement relies on.
-        self.names = [*self._by, *self._approvers]
-        # For each task that matches: the head that its winning claim saw, and what came of it.
-        self._claim_saw: dict[str, int] = {}
-        self._results: dict[str, Any] = {}
-        self._answers: dict[str, list[tuple[Deed, Entry]]] = {}
-
-    def observe(self, entry: Entry) -> None:
-        if entry.kind not in ("claim", "done", "approval") or not entry.effective:
+def began_after(patterns: Sequence[Pattern], case: Case, task: Task) -> Results:
+    for pattern in patterns:
+        others = [each for each in matching(pattern, case) if each is not task]
+        must = f"must come after {quoted(pattern.text, 200)}"
+        if not others:
+            yield about(task, f"{must}, which no other task matches", "out-of-order")
             return
-        label = entry.body.get("task")
-        if not isinstance(label, str) or not self._task.fits(label):
-            return
-        if entry.kind == "claim":
-            self._claim_saw[label] = entry.seen if entry.agrees else 0
-        elif entry.kind == "done" and (self._command or self._result or self._artifacts):
-            self._results[label] = entry.body.get("result")
-        elif entry.kind == "approval" and self._approvers:
-            self._answers.setdefault(label, []).append((self._tally.deed(entry), entry))
+        for other in others:
+            if fault := _out_of_order(case, task, other, must):
+                yield fault
+                return
+            yield from ran_once(case, other)
+        yield f"it began after {listed([quoted(each.label, 200) for each in others])}"
 
-    def judge(self, gates: "Gates") -> None:
-        tasks, pattern, least = gates.matching(self._task), self._task.text, self._asked.count
-        if len(tasks) < least:
-            message = f"no task matches {quoted(pattern, 200)}"
-            if tasks:
-                found = _some([quoted(task.label, 200) for task in tasks])
-                message = (
-                    f"{least:,} tasks must match {quoted(pattern, 200)}, and the board has only"
-                    f" {len(tasks):,}: {found}"
-                )
-            gates.fail(_GATE, "not-done", pattern, message, for_now=True)
-        if self._asked.newest and tasks:
-            tasks = [max(tasks, key=lambda task: task.index)]
-        done = [task for task in tasks if gates.has_receipt(_GATE, task)]
-        files: dict[str, dict[str, str]] = {}
-        faults: list[str] = []
-        if self._artifacts and done and len(done) == len(tasks):
-            faults, files = self._artifacts.compare(
-                {task.label: self._results[task.label] for task in done}
-            )
-            for message in faults:
-                subject = done[0].label if len(done) == 1 else pattern
-                gates.fail(_GATE, "wrong-artifact", subject, message)
-        for task in done:
-            facts = self._facts(gates, task)
-            if facts is not None and (not self._artifacts or (files and not faults)):
-                made = [f"{name} (SHA-256 {d})" for name, d in files.get(task.label, {}).items()]
-                facts += [f"it made {_some(made)}"] if made else []
-                gates.passed(_GATE, task.label, f"{quoted(task.label, 200)} {'; '.join(facts)}")
 
-    def _facts(self, gates: "Gates", task: Task) -> list[str] | None:
-        """What met each setting, or None if any failed."""
-        label, receipt = task.label, self._tally.closed[task.label]
-        facts: list[str] = []
-        is_met = gates.ran_once(_GATE, task)
-        for check in (self._author, self._order, self._ran, self._gave, self._approval):
-            try:
-                facts += check(gates, label, receipt)
-            except Unmet as unmet:
-                message, is_met = f"{quoted(label, 200)} {unmet.message}", False
-                gates.fail(_GATE, unmet.code, label, message, for_now=unmet.for_now)
-        for most in dict.fromkeys((self._asked.max_age, gates.policy.max_age)):
-            if most is not None:
-                is_met &= gates.is_fresh(label, most)
-        return facts if is_met else None
+def _out_of_order(case: Case, task: Task, earlier: Task, must: str) -> Ruling | None:
+    claim, receipt = case.state.history[task.won_index], receipt_of(case, earlier)
+    shown = quoted(earlier.label, 200)
+    if receipt.kind != "done":
+        return about(task, f"{must}, and {shown} has no `done` receipt", "out-of-order")
+    if objection := case.authority.objection(receipt):
+        by = f"{who(receipt.name, receipt.key)}, {objection}"
+        return about(task, f"{must}, and {shown} was done by {by}", "untrusted-key")
+    if not claim.agrees or claim.seen <= receipt.index:
+        unseen = f"its claim had not seen that receipt, which is entry #{receipt.index}"
+        return about(task, f"began before {shown} ended: {unseen}", "out-of-order")
+    return None
 
-    def _author(self, gates: "Gates", label: str, receipt: Deed) -> Iterator[str]:
-        done = f"was done by {self._tally.name_of(receipt)}"
-        is_trusted = gates.is_trusted(receipt)
-        done += "" if is_trusted else f", {gates.why_not(receipt)}"
-        if self._by and not (is_trusted and self._tally.is_one_of(receipt, self._by)):
-            raise Unmet("untrusted-key", f"{done}; it must be {_either(self._by)}")
-        if not is_trusted:
-            raise Unmet("untrusted-key", done)
-        gates.note_maker(label)
-        yield f"{done} at {format_time(receipt.at_ms)}, in entry #{receipt.index}"
 
-    def _order(self, gates: "Gates", label: str, _: Deed) -> Iterator[str]:
-        for pattern in self._after:
-            earlier = [task for task in gates.matching(pattern) if task.label != label]
-            must = f"must come after {quoted(pattern.text, 200)}"
-            if not earlier:
-                raise Unmet("out-of-order", f"{must}, which no other task matches")
-            for task in earlier:
-                shown, receipt = quoted(task.label, 200), self._tally.closed.get(task.label)
-                if receipt is None or receipt.kind != "done":
-                    raise Unmet("out-of-order", f"{must}, and {shown} has no `done` receipt")
-                if not gates.is_trusted(receipt):
-                    by = f"{receipt.author}, {gates.why_not(receipt)}"
-                    raise Unmet("untrusted-key", f"{must}, and {shown} was done by {by}")
-                if self._claim_saw[label] <= receipt.index:
-                    raise Unmet(
-                        "out-of-order",
-                        f"began before {shown} ended: its claim had not seen that receipt,"
-                        f" which is entry #{receipt.index}",
-                    )
-                gates.ran_once(_GATE, task)
-            yield f"it began after {_some([quoted(task.label, 200) for task in earlier])}"
-
-    def _ran(self, _: "Gates", label: str, __: Deed) -> Iterator[str]:
-        if self._command is None:
-            return
-        wanted, result = command_digest(self._command), self._results[label]
-        shown = f"{_shown(self._command)} (SHA-256 {wanted})"
-        found = result.get("command_sha256") if isinstance(result, dict) else None
-        if not isinstance(found, str):
-            raise Unmet("wrong-command", f"has no command in its receipt; it must run {shown}")
-        if found != wanted:
-            text = _shown(result["command"]) if "command" in result else "another command"
-            raise Unmet(
-                "wrong-command", f"ran {text} (SHA-256 {one_line(found, 64)}); it must run {shown}"
-            )
+def ran_command(command: Sequence[str], case: Case, task: Task) -> Results:
+    wanted, result = command_digest(command), receipt_of(case, task).payload.result
+    shown = f"{_shown(command)} (SHA-256 {wanted})"
+    found = result.get("command_sha256") if isinstance(result, dict) else None
+    if not isinstance(found, str):
+        yield about(task, f"has no command in its receipt; it must run {shown}", "wrong-command")
+    elif found != wanted:
+        text = _shown(result["command"]) if "command" in result else "another command"
+        ran = f"ran {text} (SHA-256 {one_line(found, 64)})"
+        yield about(task, f"{ran}; it must run {shown}", "wrong-command")
+    else:
         yield f"it ran {shown}"
 
-    def _gave(self, _: "Gates", label: str, __: Deed) -> Iterator[str]:
-        if self._result is None:
-            return
-        if wrong := list(_differences(self._result, self._results[label], "")):
-            raise Unmet("wrong-result", f"has another result: {_some(wrong, '. ')}")
-        yield f"its result has {_shown(self._result)}"
 
-    def _approval(self, gates: "Gates", label: str, receipt: Deed) -> Iterator[str]:
-        if not self._approvers:
-            return
-        counted, passed_over = [], []
-        for deed, entry in self._answers.get(label, ()):
-            name = self._tally.name_of(deed)
-            if deed.key == receipt.key:
-                passed_over.append(f"{name} answered, but did the task")
-            elif not (gates.is_trusted(deed) and self._tally.is_one_of(deed, self._approvers)):
-                passed_over.append(f"{name} answered, but is not one of those")
-            elif self._artifacts and entry.seen <= receipt.index:
-                passed_over.append(f"{name} answered before seeing the receipt and its artifacts")
-            else:
-                counted.append((f"{name} in entry #{entry.index}", entry.body))
-        if not counted:
-            found = _some(list(dict.fromkeys(passed_over))) or "nobody has answered"
-            wanted = f"must be approved by {_either(self._approvers)}"
-            raise Unmet("not-approved", f"{wanted}; {found}", for_now=True)
-        by, body = counted[0]
-        if body.get("approved") is not True:
-            reason = body.get("reason")
-            why = f": {quoted(reason, 200)}" if reason and isinstance(reason, str) else ""
-            raise Unmet("not-approved", f"was denied by {by}{why}")
-        if denial := next((by for by, body in counted if body.get("approved") is not True), None):
-            gates.doubt(
-                f"That everyone agrees to {quoted(label, 200)}: only the first answer counts,"
-                f" and it was later denied by {denial}."
-            )
-        yield f"it was approved by {by}"
+def gave_result(wanted: Any, case: Case, task: Task) -> Results:
+    if wrong := list(_differences(wanted, receipt_of(case, task).payload.result, "")):
+        yield about(task, f"has another result: {listed(wrong, '. ')}", "wrong-result")
+    else:
+        yield f"its result has {_shown(wanted)}"
+
+
+def is_approved(names: Sequence[Pattern], after_receipt: bool, case: Case, task: Task) -> Results:
+    authority, receipt = case.authority, receipt_of(case, task)
+    answers = [each for each in case.state.history.of_task(task.label) if each.kind == "approval"]
+    counted, passed_over = [], []
+    for answer in reversed(answers):
+        name = authority.name_of(answer)
+        if answer.key == receipt.key:
+            passed_over.append(f"{name} answered, but did the task")
+        elif authority.objection(answer) or not authority.is_one_of(answer, names):
+            passed_over.append(f"{name} answered, but is not one of those")
+        elif after_receipt and answer.seen <= receipt.index:
+            passed_over.append(f"{name} answered before seeing the receipt and its artifacts")
+        else:
+            counted.append((f"{name} in entry #{answer.index}", answer))
+    if not counted:
+        found = listed(list(dict.fromkeys(passed_over))) or "nobody has answered"
+        wanted = f"must be approved by {either(names)}"
+        yield about(task, f"{wanted}; {found}", "not-approved", may_pass_later=True)
+        return
+    by, first = counted[0]
+    if not first.body["approved"]:
+        why = f": {quoted(first.payload.reason, 200)}" if first.payload.reason else ""
+        yield about(task, f"was denied by {by}{why}", "not-approved")
+        return
+    if denial := next((by for by, answer in counted if not answer.body["approved"]), None):
+        yield Doubt(
+            f"That everyone agrees to {quoted(task.label, 200)}: only the first answer counts,"
+            f" and it was later denied by {denial}."
+        )
+    yield f"it was approved by {by}"
+
+
+def made_files(
+    artifacts: Artifacts, pattern: Pattern, case: Case, tasks: list[Task], passed: Facts
+) -> Rulings:
+    """A conclusion, since the receipts of several tasks are taken together."""
+    if {task.changed_kind for task in tasks} != {"done"}:
+        return
+    results = {task.label: receipt_of(case, task).payload.result for task in tasks}
+    faults, files = artifacts.compare(results)
+    subject = tasks[0].label if len(tasks) == 1 else pattern.text
+    yield from (Ruling(subject, fault, "wrong-artifact") for fault in faults)
+    for label, facts in passed.items():
+        made = [f"{name} (SHA-256 {digest})" for name, digest in files[label].items()]
+        facts.append(f"it made {listed(made)}")
+    if not faults:
+        yield from tell_each(case, tasks, passed)
 
 
 def _differences(wanted: Any, found: Any, path: str) -> Iterator[str]:
@@ -215,12 +147,3 @@ def _is_same(one: Any, other: Any) -> bool:
 
 def _shown(value: Any) -> str:
     return one_line(json.dumps(value, ensure_ascii=False), 200)
-
-
-def _either(names: Sequence[Pattern]) -> str:
-    return " or ".join(each.text for each in names)
-
-
-def _some(items: Sequence[str], separator: str = ", ") -> str:
-    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
-    return separator.join(items[:_LISTED]) + more
