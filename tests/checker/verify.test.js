@@ -85,17 +85,29 @@ test("onEntry gets the accepted entries in order, each where its last part is", 
   );
 });
 
-test("members have only the names that were granted, and are still theirs", async () => {
+test("members have the scopes that count, and each key has one name", async () => {
   const board = new Board("members");
   board.add(olga, "grant", { key: ada.key, scopes: ["work", "fly"], name: "builder" });
   board.add(ada, "witness", {});
   board.add(olga, "grant", { key: bo.key, scopes: [], name: "Builder" });
-  assert.deepEqual((await board.verdict()).members, [
-    { key: olga.key, scopes: ["post", "task", "work", "admin"], names: [] },
-    { key: "*", scopes: [], names: [] },
-    { key: ada.key, scopes: ["work"], names: [] },
-    { key: bo.key, scopes: [], names: ["Builder"] },
+  board.add(olga, "witness", {}, { name: "boss" });
+  const { members, names } = await board.verdict();
+  assert.deepEqual(members, [
+    { key: olga.key, scopes: ["post", "task", "work", "admin"] },
+    { key: "*", scopes: [] },
+    { key: ada.key, scopes: ["work"] },
+    { key: bo.key, scopes: [] },
   ]);
+  assert.deepEqual(names, { [olga.key]: "olga", [ada.key]: "ada", [bo.key]: "Builder" });
+});
+
+test("a finding shows a key by its one name, even one that is granted later", async () => {
+  const board = new Board();
+  board.add(ada, "witness", {}, { name: "olga", root: "0".repeat(64) });
+  board.add(olga, "grant", { key: ada.key, scopes: [], name: "builder" });
+  const [mismatch, clash] = (await board.verdict()).findings;
+  assert.match(mismatch.message, /^builder \(/);
+  assert.match(clash.message, /^the witness by builder \(\w+\) is signed olga,/);
 });
 
 test("progress is told, and other work runs in between, even with nothing to hash", async () => {
@@ -114,6 +126,13 @@ test("past 1,000 findings of a code, one item counts the rest", async () => {
   const { findings } = await verify("[bk1 torn\n".repeat(1500));
   assert.deepEqual([findings.length, findings[0].code], [1002, "no-board"]);
   assert.deepEqual([findings.at(-1).line, findings.at(-1).count], [1001, 500]);
+});
+
+test("a status does not depend on whether its finding is listed", async () => {
+  const board = new Board();
+  for (let task = 0; task < 1002; task++) board.add(ada, "done", { task: `t${task}` });
+  const { reason, state } = (await board.verdict()).statuses[1001];
+  assert.deepEqual([reason, state], ["run-unclaimed", "missing"]);
 });
 
 test("verdicts.js answers each line, with an error where there is no verdict", () => {

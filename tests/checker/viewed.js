@@ -1,9 +1,8 @@
 // As verdicts.js, but it prints what the checker page would show: statuses, marks and leases.
 
 import { createInterface } from "node:readline";
-import { Standings } from "../../boardkit/checker/page/standing.js";
+import { standingsOf } from "../../boardkit/checker/page/standing.js";
 import { verify } from "../../boardkit/checker/reader/verify.js";
-import { namesOf } from "../../boardkit/checker/viewer/board.js";
 import { Marks } from "../../boardkit/checker/viewer/marks.js";
 
 for await (const line of createInterface({ input: process.stdin })) {
@@ -11,9 +10,9 @@ for await (const line of createInterface({ input: process.stdin })) {
   const entries = [];
   const onEntry = (entry) => entries.push(entry);
   const verdict = await verify(Buffer.from(base64, "base64"), { board, now, onEntry });
-  const tasks = new Standings(verdict, entries, namesOf(entries, [])).list();
+  const tasks = standingsOf(verdict, entries);
   const { all, bars } = new Marks(entries);
   const held = bars.filter(({ end }) => !end).map(({ start, until }) => [start.task, until]);
   const marks = all.map(({ entry, shape }) => [entry.line, shape]);
-  console.log(JSON.stringify({ statuses: tasks.map(({ status }) => status), marks, held }));
+  console.log(JSON.stringify({ tasks, marks, held }));
 }

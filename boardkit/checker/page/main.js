@@ -3,12 +3,11 @@
 import { NoVerdict } from "../reader/errors.js";
 import { requireWebCrypto } from "../reader/signature.js";
 import { verify } from "../reader/verify.js";
-import { namesOf } from "../viewer/board.js";
 import { byId, counted, element } from "../viewer/dom.js";
 import { showBoard } from "../viewer/viewer.js";
 import { differenceFrom, readCheckpoint } from "./checkpoint.js";
 import { download, refusal, SAVE_IT, textOf } from "./sources.js";
-import { Standings } from "./standing.js";
+import { standingsOf } from "./standing.js";
 import { showNoVerdict, showVerdict } from "./verdict.js";
 
 /** @import { ViewedEntry } from "../viewer/board.js" */
@@ -97,14 +96,15 @@ async function judge(source, tell) {
   const mismatch = { code: "checkpoint-mismatch", severity: "error", line: null, task: null };
   if (message) findings.unshift({ ...mismatch, message, count: 1 });
 
-  const members = verdict.members.map((each) => ({ ...each, name: each.names.at(-1) ?? null }));
-  const tasks = new Standings(verdict, entries, namesOf(entries, members)).list();
+  for (const entry of entries) entry.name = verdict.names[entry.key];
+  const [members, names] = [verdict.members, new Map(Object.entries(verdict.names))];
+  const tasks = standingsOf(verdict, entries);
   const [now, frames] = [Date.parse(verdict.now), verdict.head.size];
   byId("chooser").removeAttribute("open");
   byId("result").hidden = false;
   showVerdict({ verdict, findings, tasks, matched: message ? null : held, source }, settings);
   const places = { ...guardsIn(entries[0].body), moves: verdict.moves };
-  showBoard({ now, frames, entries, tasks, members, ...places, tones: settings.tones });
+  showBoard({ now, frames, entries, tasks, members, names, ...places, tones: settings.tones });
 }
 
 /**

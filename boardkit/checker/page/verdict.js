@@ -106,26 +106,32 @@ function drawGroup(findings, advice, text) {
 /** @param {ShownFinding[]} findings */
 const totalOf = (findings) => findings.reduce((total, { count }) => total + count, 0);
 
-/**
- * @param {ShownFinding[]} findings
- * @param {Standing[]} tasks
- * @param {Settings["tones"]} tones
- */
-function tallyOf(findings, tasks, tones) {
+/** @param {ShownFinding[]} findings */
+function tallyOf(findings) {
   const severities = ["error", "warning", "note"].map((severity) => {
     const total = totalOf(findings.filter((each) => each.severity === severity));
     return total > 0 && badge(severity, counted(total, severity));
   });
-  const troubles = Object.entries(tones).map(([status, tone]) => {
-    const total = tone === "error" ? tasks.filter((task) => task.status === status).length : 0;
-    const words = `${counted(total, "task")} ${status}`;
-    return total > 0 && Object.assign(link({ status }, words), { className: "badge error" });
-  });
   const tally = findings.length ? severities : [badge("", "no findings")];
-  return [
-    Object.assign(element("p", "", ...joined(tally, " ")), { id: "tally" }),
-    Object.assign(element("p", "", ...joined(troubles, " ")), { id: "troubles" }),
-  ];
+  return Object.assign(element("p", "", ...joined(tally, " ")), { id: "tally" });
+}
+
+/**
+ * As `trouble_badges` in templates/parts.html.
+ * @param {Standing[]} tasks
+ * @param {Settings["tones"]} tones
+ */
+function troublesOf(tasks, tones) {
+  const stuck = tasks.filter((task) => task.stuck);
+  const badges = Object.entries(tones).map(([status, tone]) => {
+    const total = stuck.filter((task) => task.status === status).length;
+    const noun = element("span", "noun", total === 1 ? " task" : " tasks");
+    const made = link({ status }, number(total), noun, ` ${status}`);
+    return total > 0 && Object.assign(made, { className: `badge ${tone}` });
+  });
+  const need = `${counted(stuck.length, "task")} ${stuck.length === 1 ? "needs" : "need"} a person:`;
+  const parts = joined([stuck.length > 0 && element("b", "", need), ...badges], " ");
+  return Object.assign(element("p", "", ...parts), { id: "troubles" });
 }
 
 /**
@@ -149,7 +155,8 @@ export function showVerdict({ verdict, findings, tasks, matched, source }, { ton
     Checkpoint: matched && ["matches; signed by ", element("code", "", signers)],
     "As of": verdict.now,
   });
-  showHeading(ok ? "ok" : "error", ok ? "OK" : "FAILED", tallyOf(findings, tasks, tones), about);
+  const summary = [tallyOf(findings), troublesOf(tasks, tones)];
+  showHeading(ok ? "ok" : "error", ok ? "OK" : "FAILED", summary, about);
 
   const groups = [...new Set(findings.map(({ code }) => code))].map((code) => {
     const same = findings.filter((each) => each.code === code);

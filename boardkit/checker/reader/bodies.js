@@ -39,12 +39,19 @@ const objectWith = (forms) => (value) => isJsonObject(value) && !firstMisfit(val
 const isString = (value) => typeof value === "string";
 
 /** @type {FieldForm} */
-const isLabel = (value) =>
+export const isLabel = (value) =>
   typeof value === "string" && value !== "" && firstCharacters(value, LABEL_CHARS) === value;
 
 /** A key, or a hash. */
 export const isHex64 = textLike("[0-9a-f]{64}");
-const isUuid = textLike(UUID_FORM);
+export const isUuid = textLike(UUID_FORM);
+
+/**
+ * The items of one of section 7's lists. A field of another form counts as absent, and has none.
+ * @param {Json | undefined} field
+ * @param {FieldForm} form One that only strings have.
+ */
+export const itemsIn = (field, form) => /** @type {string[]} */ (listOf(form)(field) ? field : []);
 
 /**
  * The table of section 3. A field that takes any value is left out.

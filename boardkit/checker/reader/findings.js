@@ -13,6 +13,9 @@
  * @property {string | null} key The key at fault, where one is.
  * @property {string | null} task
  * @property {number} count Above 1 only in the item that stands for those that are not listed.
+ *
+ * @typedef {Record<string, string>} Names Each key's one name, known only once the text has ended.
+ * @typedef {string | ((names: Names) => string)} Message
  */
 
 const SEVERITY_BY_CODE = /** @type {const} */ ({
@@ -52,13 +55,20 @@ const SEVERITY_BY_CODE = /** @type {const} */ ({
 const SEVERITY_RANK = { error: 0, warning: 1, note: 2 };
 const LISTED_FINDINGS_PER_CODE = 1000;
 
+/**
+ * A key that the log does not know has only the name in its frame.
+ * @param {{key: string, name: string}} frame
+ * @param {Names} names
+ */
+export const signerOf = ({ key, name }, names) => `${names[key] ?? name} (${key.slice(0, 8)})`;
+
 export class Findings {
-  /** @type {Map<FindingCode, Finding[]>} */
+  /** @type {Map<FindingCode, (Omit<Finding, "message"> & {message: Message})[]>} */
   #byCode = new Map();
 
   /**
    * @param {FindingCode} code
-   * @param {string} message
+   * @param {Message} message
    * @param {{line?: number, key?: string, task?: string}} where
    */
   add(code, message, { line, key, task } = {}) {
@@ -89,13 +99,23 @@ export class Findings {
    * @param {string} [task]
    */
   blame(code, { kind, name, key, line }, predicate, task) {
-    this.add(code, `the ${kind} by ${name} (${key.slice(0, 8)}) ${predicate}`, { line, key, task });
+    /** @param {Names} names */
+    const message = (names) => `the ${kind} by ${signerOf({ key, name }, names)} ${predicate}`;
+    this.add(code, message, { line, key, task });
   }
 
-  /** Errors first, and then by line. */
-  list() {
+  /**
+   * Errors first, and then by line.
+   * @param {Names} names
+   * @returns {Finding[]}
+   */
+  list(names) {
     return [...this.#byCode.values()]
       .flat()
+      .map(({ message, ...found }) => ({
+        ...found,
+        message: typeof message === "string" ? message : message(names),
+      }))
       .sort(
         (first, second) =>
           SEVERITY_RANK[first.severity] - SEVERITY_RANK[second.severity] ||

@@ -1,5 +1,7 @@
 // Section 3: who has which scopes, and whose a name is.
 
+import { lastBelow } from "./indexes.js";
+
 /** @import { Findings } from "./findings.js" */
 /** @import { Frame } from "./frames.js" */
 
@@ -8,11 +10,6 @@
  * @property {number} index
  * @property {Map<string, number>} since For each scope given, the log's size from which the key
  *   has had it without a break.
- *
- * @typedef {object} Member
- * @property {string} key A key, or "*" for everybody else.
- * @property {string[]} scopes
- * @property {string[]} names Those that an admin granted, never one that the key chose itself.
  *
  * @typedef {{key: string, scopes: string[], name?: string | null}} GrantBody
  */
@@ -23,10 +20,15 @@ export class Members {
   /** @type {Map<string, Grant[]>} */
   #grants = new Map();
   /**
-   * By the name in lower case.
+   * By the name in lower case. Those that were granted are in the order of their grants.
    * @type {Map<string, {key: string, granted: string | null}>}
    */
   #names = new Map();
+  /**
+   * The name in each key's latest frame.
+   * @type {Map<string, string>}
+   */
+  #lastUsed = new Map();
   /** @type {Set<string>} */
   #clashes = new Set();
   #findings;
@@ -37,11 +39,12 @@ export class Members {
   }
 
   /**
-   * @param {string} opener
+   * @param {Frame} frame
    * @param {boolean} isPublic
    */
-  open(opener, isPublic) {
-    this.#give(opener, ALL_SCOPES, 0);
+  open({ key, name }, isPublic) {
+    this.#give(key, ALL_SCOPES, 0);
+    this.#giveName(key, name);
     this.#give("*", isPublic ? ["post", "task", "work"] : [], 0);
   }
 
@@ -59,7 +62,15 @@ export class Members {
       this.#findings.blame("stale-grant", frame, "had not seen a later grant, so it adds no scope");
     }
     this.#give(key, given, index);
-    if (name && key !== "*") this.#names.set(name.toLowerCase(), { key, granted: name });
+    if (name && key !== "*") this.#giveName(key, name);
+  }
+
+  /**
+   * The scopes that a key has at present.
+   * @param {string} key
+   */
+  scopesHeldBy(key) {
+    return [...(this.#latest(key)?.since.keys() ?? [])];
   }
 
   /**
@@ -83,27 +94,37 @@ export class Members {
 
   /** @param {Frame} frame A frame of the log. */
   useName(frame) {
+    this.#lastUsed.set(frame.key, frame.name);
     const name = frame.name.toLowerCase();
     const owner = this.#names.get(name);
     if (!owner) {
       this.#names.set(name, { key: frame.key, granted: null });
     } else if (owner.key !== frame.key && !this.#clashes.has(frame.key + name)) {
       this.#clashes.add(frame.key + name);
-      this.#findings.blame("name-clash", frame, `uses the name of ${owner.key.slice(0, 8)}`);
+      const predicate = `is signed ${frame.name}, which is the name of ${owner.key.slice(0, 8)}`;
+      this.#findings.blame("name-clash", frame, predicate);
     }
   }
 
   /** The opener, "*", and every key that a grant names. */
   list() {
-    /** @type {Map<string, Member>} */
-    const members = new Map();
-    for (const key of this.#grants.keys()) {
-      members.set(key, { key, scopes: [...(this.#latest(key)?.since.keys() ?? [])], names: [] });
-    }
-    for (const { key, granted } of this.#names.values()) {
-      if (granted) members.get(key)?.names.push(granted);
-    }
-    return [...members.values()];
+    return Array.from(this.#grants.keys(), (key) => ({ key, scopes: this.scopesHeldBy(key) }));
+  }
+
+  /** Each key's one name: the latest granted that is still its own, or else the last it used. */
+  names() {
+    const names = Object.fromEntries(this.#lastUsed);
+    for (const { key, granted } of this.#names.values()) if (granted) names[key] = granted;
+    return names;
+  }
+
+  /**
+   * @param {string} key
+   * @param {string} name
+   */
+  #giveName(key, name) {
+    this.#names.delete(name.toLowerCase());
+    this.#names.set(name.toLowerCase(), { key, granted: name });
   }
 
   /**
@@ -130,13 +151,6 @@ export class Members {
    * @param {number} size
    */
   #lastWithin(key, size) {
-    const grants = this.#grants.get(key) ?? [];
-    let [low, high] = [0, grants.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (grants[middle].index < size) low = middle + 1;
-      else high = middle;
-    }
-    return low > 0 ? grants[low - 1] : undefined;
+    return lastBelow(this.#grants.get(key) ?? [], size);
   }
 }

@@ -80,13 +80,16 @@ export class Reader {
    * @param {number} now
    */
   async finish(now) {
+    const names = this.#members.names();
     this.#moves.finish();
     this.#log.finish(now);
-    this.#witnesses.finish();
+    this.#witnesses.finish(names);
     this.#entries.finish();
     this.#tasks.finish(now);
-    const findings = this.#findings.list();
+    const findings = this.#findings.list(names);
     const { board, size } = this.#log;
+    /** @param {string} key */
+    const mayWork = (key) => this.#members.scopesHeldBy(key).includes("work");
     return {
       ok: findings.every(({ severity }) => severity !== "error"),
       board: board?.id ?? null,
@@ -96,8 +99,10 @@ export class Reader {
       witnessed: this.#witnesses.witnessed,
       findings,
       tasks: this.#tasks.list(),
+      statuses: this.#tasks.statuses(now, mayWork),
       threads: this.#threads.list(),
       members: this.#members.list(),
+      names,
       moves: this.#moves.taken,
     };
   }
@@ -145,7 +150,7 @@ export class Reader {
         return this.#tasks.add(onTask);
       case "done":
       case "fail":
-        return this.#tasks.receipt(kind, onTask);
+        return this.#tasks.receipt(kind, onTask, agrees);
       case "claim":
       case "renew":
       case "release":

@@ -1,6 +1,8 @@
 // Sections 5 and 7: one task, and the table of what takes effect on it.
 
-import { isHex64 } from "./bodies.js";
+import { isHex64, isLabel, isUuid, itemsIn } from "./bodies.js";
+import { realTime } from "./frames.js";
+import { lastBelow } from "./indexes.js";
 
 /** @import { Entry } from "./entries.js" */
 /** @import { Json } from "./json.js" */
@@ -12,6 +14,7 @@ import { isHex64 } from "./bodies.js";
  * @property {string | null} [safety]
  * @property {string | null} [for]
  * @property {string[] | null} [after]
+ * @property {string[] | null} [needs]
  * @property {bigint | null} [max_attempts]
  * @property {bigint | null} [cooldown]
  * @property {Json} [approvers]
@@ -24,12 +27,19 @@ import { isHex64 } from "./bodies.js";
  * @property {string} [from]
  * @property {string} [outcome]
  * @property {Json} [despite]
+ * @property {Json} [not_before]
+ * @property {Json} [wakes_on]
+ * @property {Json} [result]
+ * @property {Json} [result_error]
+ * @property {Json} [elsewhere]
+ * @property {Json} [unsure]
  *
  * @typedef {Entry<TaskFields>} TaskEntry
  *
  * @typedef {object} WinningClaim
  * @property {number} lease In milliseconds.
  * @property {boolean} approved Whether the task was approved before it won.
+ * @property {boolean | null} endedSurely Null while it has no ending.
  */
 
 export class Task {
@@ -42,35 +52,96 @@ export class Task {
   checkpoint = null;
   /** @type {WinningClaim | null} */
   latestClaim = null;
-  /** @type {"approved" | "denied" | null} */
+  /**
+   * The answer that approved or denied it.
+   * @type {{approved: boolean, index: number} | null}
+   */
   decision = null;
+  /** @type {{until: number | null, labels: string[], seenSize: number} | null} */
+  parking = null;
+  /**
+   * The index of the latest claimed `done` that left it undone, until a requeue has seen that.
+   * @type {number | null}
+   */
+  lateDone = null;
+  ranAgainInDoubt = false;
   /**
    * The claims that won and were not released, by key and UUID.
    * @type {Map<string, WinningClaim>}
    */
   #claims = new Map();
+  /**
+   * Each change of holder.
+   * @type {{index: number, key: string | null}[]}
+   */
+  #holders = [];
   #stolenAt = -Infinity;
   #cancelIndex = -1;
   // How many of `after` are known to be done. A done task stays done, so none is looked at twice.
   #afterDone = 0;
 
-  /** @param {TaskEntry} entry */
-  constructor({ frame, index, body, canonical }) {
+  /**
+   * @param {TaskEntry} entry
+   * @param {Task | null} stepOf
+   */
+  constructor(entry, stepOf) {
+    const { index, body, canonical } = entry;
     this.label = body.task;
+    /** @type {Task | null} */
+    this.stepOf = stepOf;
     this.madeIndex = index;
-    this.lastEffect = { frame, index };
+    this.newsIndex = index;
+    this.lastEffect = entry;
     this.canonical = canonical;
     this.movable = (body.safety ?? "once") !== "once";
     this.assignee = body.for ?? null;
     this.after = body.after ?? [];
+    this.needs = body.needs ?? [];
+    this.notBefore = timeIn(body.not_before);
     this.maxAttempts = Number(body.max_attempts ?? 3);
     this.cooldown = Number(body.cooldown ?? 30) * 1000;
-    this.approvers = approversIn(body.approvers ?? null);
+    // A field of the wrong form leaves nobody who can approve.
+    this.approvers = body.approvers == null ? null : new Set(itemsIn(body.approvers, isHex64));
   }
 
   /** Whether a takeover or a retry may follow the present try. */
   get mayRunAgain() {
     return this.movable && this.tries < this.maxAttempts;
+  }
+
+  /** @returns {boolean} */
+  get isNotNeeded() {
+    const parent = this.stepOf;
+    if (!parent || this.state !== "queued") return false;
+    return parent.state === "done" || parent.state === "cancelled" || parent.isNotNeeded;
+  }
+
+  /** The index of the entry that holds its result, if one does. */
+  get resultIndex() {
+    if (this.state !== "done") return this.lateDone;
+    const { frame, index, body } = this.lastEffect;
+    // A `resolve` that brings no result leaves that of a late `done`.
+    return frame.kind === "resolve" && body.result == null ? (this.lateDone ?? index) : index;
+  }
+
+  /**
+   * The labels in `after` that are missing, failed, cancelled, or denied and still queued.
+   * @param {(label: string) => Task | undefined} taskOf
+   */
+  blockers(taskOf) {
+    return this.after.filter((label) => {
+      const earlier = taskOf(label);
+      if (!earlier || earlier.state === "failed" || earlier.state === "cancelled") return true;
+      return earlier.state === "queued" && earlier.decision?.approved === false;
+    });
+  }
+
+  /**
+   * The holder's key after the log's first frames, if the task was running then.
+   * @param {number} size
+   */
+  holderAt(size) {
+    return lastBelow(this.#holders, size)?.key ?? null;
   }
 
   /**
@@ -99,6 +170,36 @@ export class Task {
     return this.state === "queued" && this.movable && fromOther;
   }
 
+  /**
+   * Keeps what a status needs to know of an entry that took effect.
+   * @param {TaskEntry} entry
+   * @param {boolean} agrees
+   */
+  noteEffect(entry, agrees) {
+    const { frame, index, body } = entry;
+    this.lastEffect = entry;
+    if (frame.kind === "renew" || frame.kind === "steal") return;
+    this.#holders.push({ index, key: frame.kind === "claim" ? frame.key : null });
+    this.parking = frame.kind === "release" ? parkingBy(entry) : null;
+    if (frame.kind !== "claim" && !this.parking) this.newsIndex = index;
+    if (frame.kind !== "resolve" || body.outcome !== "requeue") return;
+    if (agrees && frame.seenSize > (this.lateDone ?? Infinity)) this.lateDone = null;
+    if (!this.movable && itemsIn(body.despite, isUuid).length) this.ranAgainInDoubt = true;
+  }
+
+  /**
+   * Keeps what a status needs to know of a claimed receipt, whether or not it took effect.
+   * @param {TaskEntry} entry
+   * @param {WinningClaim} claim
+   * @param {boolean} effective
+   */
+  noteReceipt({ frame, index, body }, claim, effective) {
+    const doubtful = body.unsure === true || itemsIn(body.elsewhere, isUuid).length > 0;
+    if (effective || claim.endedSurely === null)
+      claim.endedSurely = frame.kind === "done" || !doubtful;
+    if (frame.kind === "done" && this.state !== "done") this.lateDone = index;
+  }
+
   // Each method below is a row of the table, and says whether the entry took effect.
 
   /**
@@ -114,7 +215,10 @@ export class Task {
     const takeover = this.state === "running" && this.mayRunAgain && frame.time >= this.until;
     if (Number(body.attempt) !== this.attempt + 1 || !(free || takeover)) return false;
     const lease = Number(body.lease) * 1000;
-    this.latestClaim = { lease, approved: this.decision === "approved" };
+    if (!this.movable && this.latestClaim && !this.latestClaim.endedSurely) {
+      this.ranAgainInDoubt = true;
+    }
+    this.latestClaim = { lease, approved: this.decision?.approved ?? false, endedSurely: null };
     this.#claims.set(frame.key + frame.id, this.latestClaim);
     this.state = "running";
     this.attempt++;
@@ -150,7 +254,9 @@ export class Task {
 
   /** @param {TaskEntry} entry */
   release(entry) {
-    if (!this.heldClaim(entry)) return false;
+    const claim = this.heldClaim(entry);
+    if (!claim) return false;
+    claim.endedSurely = true;
     this.#claims.delete(entry.frame.key + entry.body.claim);
     this.state = "queued";
     this.assignee = entry.body.to ?? null;
@@ -188,11 +294,13 @@ export class Task {
   }
 }
 
-/**
- * Null if the task needs no approval. A field of the wrong form leaves nobody who can approve.
- * @param {Json} field
- */
-function approversIn(field) {
-  if (field === null) return null;
-  return new Set(Array.isArray(field) && field.every(isHex64) ? field : []);
+/** @param {Json | undefined} field */
+function timeIn(field) {
+  return typeof field === "string" && field.length === 24 ? realTime(field) : null;
+}
+
+/** @param {TaskEntry} release */
+function parkingBy({ frame, body }) {
+  const [until, labels] = [timeIn(body.not_before), itemsIn(body.wakes_on, isLabel)];
+  return until === null && !labels.length ? null : { until, labels, seenSize: frame.seenSize };
 }

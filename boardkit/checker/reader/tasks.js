@@ -1,11 +1,13 @@
 // Sections 5 to 7: the board's tasks, and the findings on entries that name one.
 
 import { plainJson } from "./json.js";
+import { statusOf } from "./status.js";
 import { Task } from "./task.js";
 
 /** @import { Entry } from "./entries.js" */
 /** @import { FindingCode, Findings } from "./findings.js" */
 /** @import { Json } from "./json.js" */
+/** @import { Runs } from "./status.js" */
 /** @import { TaskEntry, WinningClaim } from "./task.js" */
 
 export class Tasks {
@@ -17,6 +19,13 @@ export class Tasks {
    * @type {Map<string, Set<WinningClaim> | null>}
    */
   #doneUnder = new Map();
+  /**
+   * Kept apart from the findings, of which only so many are listed.
+   * @type {Map<string, Runs>}
+   */
+  #runs = new Map();
+  /** @param {string} label */
+  #taskOf = (label) => this.#tasks.get(label);
   #findings;
 
   /** @param {Findings} findings */
@@ -31,7 +40,7 @@ export class Tasks {
   add(entry) {
     const existing = this.#tasks.get(entry.body.task);
     if (!existing) {
-      this.#tasks.set(entry.body.task, new Task(entry));
+      this.#tasks.set(entry.body.task, new Task(entry, this.#callerOf(entry)));
     } else if (existing.canonical !== entry.canonical) {
       this.#blame("task-conflict", entry, "differs from the first with its label, which stands");
     }
@@ -41,8 +50,9 @@ export class Tasks {
   /**
    * @param {"done" | "fail"} kind
    * @param {TaskEntry} entry
+   * @param {boolean} agrees
    */
-  receipt(kind, entry) {
+  receipt(kind, entry, agrees) {
     const task = this.#tasks.get(entry.body.task);
     const claim = task?.claimOf(entry);
     if (!claim) this.#blame("unclaimed-execution", entry, "is under no claim that won the task");
@@ -54,9 +64,10 @@ export class Tasks {
     if (task.approvers && !claim.approved) {
       this.#blame("unapproved-execution", entry, "is under a claim that won with no approval");
     }
-    if (!task[kind](entry)) return false;
-    task.lastEffect = entry;
-    return true;
+    const effective = task[kind](entry);
+    task.noteReceipt(entry, claim, effective);
+    if (effective) task.noteEffect(entry, agrees);
+    return effective;
   }
 
   /**
@@ -67,7 +78,7 @@ export class Tasks {
   change(kind, entry, agrees) {
     const task = this.#tasks.get(entry.body.task);
     if (task?.[kind](entry, (label) => this.#tasks.get(label)?.state === "done")) {
-      task.lastEffect = entry;
+      task.noteEffect(entry, agrees);
       if (kind === "resolve") this.#noteResolve(task, entry);
       return true;
     }
@@ -83,11 +94,12 @@ export class Tasks {
    * @param {Entry} entry
    * @param {boolean} agrees
    */
-  answer({ frame, body }, agrees) {
+  answer({ frame, index, body }, agrees) {
     const task = this.#tasks.get(body.task);
     if (!task || typeof body.approved !== "boolean") return false;
     if (!agrees || frame.seenSize <= task.madeIndex) return false;
-    if (task.approvers?.has(frame.key)) task.decision ??= body.approved ? "approved" : "denied";
+    if (task.approvers?.has(frame.key)) task.decision ??= { approved: body.approved, index };
+    task.newsIndex = index;
     return true;
   }
 
@@ -97,7 +109,7 @@ export class Tasks {
    */
   finish(now) {
     for (const task of this.#tasks.values()) {
-      if (task.state === "queued" && task.after.some((label) => this.#blocks(label))) {
+      if (task.state === "queued" && task.blockers(this.#taskOf).length) {
         const message = "the task waits for one that is missing, failed, cancelled or denied";
         const { line } = task.lastEffect.frame;
         this.#findings.add("blocked", message, { line, task: task.label });
@@ -119,11 +131,37 @@ export class Tasks {
     }));
   }
 
+  /**
+   * Of each task, and then of each label that has receipts but that nobody added.
+   * @param {number} now
+   * @param {(key: string) => boolean} mayWork
+   */
+  statuses(now, mayWork) {
+    const added = Array.from(this.#tasks.values(), ({ label }) => label);
+    const around = { taskOf: this.#taskOf, mayWork, now };
+    return Array.from(new Set([...added, ...this.#runs.keys()]), (label) =>
+      statusOf(label, this.#runs.get(label), around),
+    );
+  }
+
+  /**
+   * The task of which a new one is a step, if there is one.
+   * @param {TaskEntry} entry
+   */
+  #callerOf({ frame, body: { task: label, needs } }) {
+    if (!needs?.includes("boardkit-run")) return null;
+    for (let slash = label.length - 2; slash > 0; slash--) {
+      const task = label[slash] === "/" && this.#tasks.get(label.slice(0, slash));
+      if (task && task.holderAt(frame.seenSize) === frame.key) return task;
+    }
+    return null;
+  }
+
   /** @param {string} label */
-  #blocks(label) {
-    const task = this.#tasks.get(label);
-    if (!task || task.state === "failed" || task.state === "cancelled") return true;
-    return task.state === "queued" && task.decision === "denied";
+  #runsOf(label) {
+    const runs = this.#runs.get(label) ?? { firstDone: null, faults: new Map() };
+    this.#runs.set(label, runs);
+    return runs;
   }
 
   /**
@@ -132,6 +170,7 @@ export class Tasks {
    * @param {WinningClaim | undefined} claim
    */
   #countDone(entry, claim) {
+    this.#runsOf(entry.body.task).firstDone ??= entry.index;
     const earlier = this.#doneUnder.get(entry.body.task);
     const claims = earlier === undefined ? new Set() : earlier;
     const allowed = claim && claims && !claims.has(claim);
@@ -148,7 +187,7 @@ export class Tasks {
    */
   #noteResolve(task, entry) {
     this.#blame("resolved", entry, `left the task ${task.state}`);
-    const unapproved = task.approvers && task.decision !== "approved";
+    const unapproved = task.approvers && !task.decision?.approved;
     if (unapproved && task.state === "done" && !entry.scopes.includes("admin")) {
       this.#blame("unapproved-execution", entry, "calls a task done that was not approved");
     }
@@ -182,7 +221,10 @@ export class Tasks {
    * @param {TaskEntry} entry
    * @param {string} predicate
    */
-  #blame(code, { frame, body }, predicate) {
+  #blame(code, { frame, index, body }, predicate) {
     this.#findings.blame(code, frame, predicate, body.task);
+    if (!code.endsWith("-execution")) return;
+    const { faults } = this.#runsOf(body.task);
+    if (!faults.has(code)) faults.set(code, index);
   }
 }

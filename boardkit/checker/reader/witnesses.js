@@ -1,9 +1,10 @@
 // Section 2: whether the head that each frame had seen agrees with the log.
 
+import { signerOf } from "./findings.js";
 import { MerkleTree } from "./merkle.js";
 
 /** @import { Bytes } from "./bytes.js" */
-/** @import { Findings } from "./findings.js" */
+/** @import { Findings, Names } from "./findings.js" */
 /** @import { Frame } from "./frames.js" */
 
 const NAMED_DISSENTERS = 20;
@@ -42,13 +43,14 @@ export class Witnesses {
     });
   }
 
-  /** Adds the board's one `history-mismatch`, if it has one. */
-  finish() {
+  /**
+   * Adds the board's one `history-mismatch`, if it has one.
+   * @param {Names} names
+   */
+  finish(names) {
     const frames = [...this.#dissenters.values()];
     if (frames.length === 0) return;
-    const named = frames
-      .slice(0, NAMED_DISSENTERS)
-      .map(({ name, key }) => `${name} (${key.slice(0, 8)})`);
+    const named = frames.slice(0, NAMED_DISSENTERS).map((frame) => signerOf(frame, names));
     if (frames.length > named.length) named.push(`${frames.length - named.length} more`);
     this.#findings.add(
       "history-mismatch",

@@ -9,7 +9,7 @@ import { element } from "./dom.js";
  * @property {string} kind
  * @property {string} id
  * @property {string} key
- * @property {string} name
+ * @property {string} name The key's one name.
  * @property {string} at
  * @property {boolean} effective
  * @property {Record<string, any>} body
@@ -18,15 +18,17 @@ import { element } from "./dom.js";
  * @property {string} label
  * @property {string} status One of `tones`.
  * @property {string} why
- * @property {string} state As the format has it.
+ * @property {boolean} stuck Whether it needs a person.
+ * @property {string} state As the format has it, or "missing" if nobody added the task.
  * @property {number} attempt
  * @property {string | null} stepOf
+ * @property {number | null} [resultAt] The index of the entry that holds its result.
  * @property {[when: string, command: string][]} [remedies]
  *
  * @typedef {Standing & {tone: string, rank: number, parent?: ViewedTask, steps: ViewedTask[],
- *   history: ViewedEntry[], made: ViewedEntry}} ViewedTask
+ *   history: ViewedEntry[], made?: ViewedEntry}} ViewedTask
  * @typedef {{entry: ViewedEntry, parent?: Post, depth: number, replies: Post[]}} Post
- * @typedef {{key: string, name: string | null, scopes: readonly string[]}} ViewedMember
+ * @typedef {{key: string, scopes: readonly string[]}} ViewedMember
  *
  * @typedef {object} Given
  * @property {number} now
@@ -34,6 +36,7 @@ import { element } from "./dom.js";
  * @property {ViewedEntry[]} entries
  * @property {Standing[]} tasks
  * @property {ViewedMember[]} members
+ * @property {Map<string, string>} names Each key's one name.
  * @property {string[]} guards
  * @property {number} quorum
  * @property {{index: number, to: string}[]} moves
@@ -46,7 +49,7 @@ export const TASK_KINDS = new Set("task claim renew done fail release steal reso
  * The entries that name each task.
  * @param {ViewedEntry[]} entries
  */
-export function historiesOf(entries) {
+function historiesOf(entries) {
   /** @type {Map<string, ViewedEntry[]>} */
   const histories = new Map();
   for (const entry of entries) {
@@ -59,16 +62,11 @@ export function historiesOf(entries) {
 }
 
 /**
- * The name that was granted to each key, or else the one in its latest entry.
- * @param {ViewedEntry[]} entries
- * @param {ViewedMember[]} members
+ * A receipt says that something was executed, even if it changed nothing on the board.
+ * @param {ViewedEntry} entry
  */
-export function namesOf(entries, members) {
-  /** @type {Map<string, string>} */
-  const names = new Map();
-  for (const { key, name } of [...entries, ...members]) if (name) names.set(key, name);
-  return names;
-}
+export const ranAnyway = ({ kind, effective }) =>
+  !effective && (kind === "done" || kind === "fail");
 
 /**
  * @param {string | null | undefined} name
@@ -105,7 +103,8 @@ export class Board {
   /** @param {Given} given */
   constructor(given) {
     this.given = given;
-    this.names = namesOf(given.entries, given.members);
+    this.names = given.names;
+    this.histories = historiesOf(given.entries);
     this.#gatherTasks();
     this.#gatherPosts();
   }
@@ -116,14 +115,13 @@ export class Board {
   }
 
   #gatherTasks() {
-    const { entries, tasks, tones } = this.given;
-    const [histories, statuses] = [historiesOf(entries), Object.keys(tones)];
+    const { tasks, tones } = this.given;
+    const statuses = Object.keys(tones);
     for (const standing of tasks) {
-      const history = histories.get(standing.label) ?? [];
+      const history = this.histories.get(standing.label) ?? [];
       const made = history.find(({ kind }) => kind === "task");
       const [tone, rank] = [tones[standing.status], statuses.indexOf(standing.status)];
-      if (made)
-        this.tasks.set(standing.label, { ...standing, tone, rank, history, made, steps: [] });
+      this.tasks.set(standing.label, { ...standing, tone, rank, history, made, steps: [] });
     }
     for (const task of this.tasks.values()) {
       task.parent = this.tasks.get(task.stepOf ?? "");

@@ -18,4 +18,9 @@ function entryOf([index, line, kind, id, writer, at, effective, body]) {
   return { index, line, kind, id, key, name, at, effective, body: bodyOf(body) };
 }
 
-showBoard({ ...written, entries: written.entries.map(entryOf) });
+// A member that has written nothing may still have been granted a name.
+const names = new Map();
+for (const { key, name } of written.members) if (name) names.set(key, name);
+for (const [name, key] of written.writers) names.set(key, name);
+
+showBoard({ ...written, names, entries: written.entries.map(entryOf) });

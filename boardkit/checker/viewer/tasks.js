@@ -2,7 +2,7 @@
 
 import { isHex64 } from "../reader/bodies.js";
 import { jsonText } from "../reader/json.js";
-import { author } from "./board.js";
+import { author, ranAnyway } from "./board.js";
 import { badge, element, facts, fill, isolated, joined, link, number, taskLink } from "./dom.js";
 import { pagedList, table } from "./lists.js";
 import { resultBlocks, valueBlock } from "./values.js";
@@ -110,7 +110,7 @@ function otherTasks(board, labels) {
  * @param {ViewedTask} task
  */
 function approvers(board, { made, history }) {
-  const keys = made.body.approvers;
+  const keys = made?.body.approvers;
   if (keys == null) return [];
   if (!Array.isArray(keys) || !keys.length || !keys.every(isHex64))
     return ["nobody can approve it"];
@@ -127,7 +127,9 @@ function approvers(board, { made, history }) {
  * @param {Board} board
  * @param {ViewedEntry} entry
  */
-function drawEntry(board, { index, line, kind, id, name, key, at, effective, body }) {
+function drawEntry(board, entry) {
+  const { index, line, kind, id, name, key, at, effective, body } = entry;
+  const remark = !effective && badge("", ranAnyway(entry) ? "ran anyway" : "no effect");
   const rows = Object.entries(body).flatMap(([field, value]) => {
     if (field === "task" || value === null) return [];
     const text = typeof value === "string" ? value : jsonText(value);
@@ -146,7 +148,7 @@ function drawEntry(board, { index, line, kind, id, name, key, at, effective, bod
   return element(
     "article",
     "entry",
-    element("p", "kind", element("b", "", kind), " ", !effective && badge("", "no effect")),
+    element("p", "kind", element("b", "", kind), " ", remark),
     element("p", "meta", ...joined(meta, " · ")),
     element("div", "fields", ...rows),
   );
@@ -163,26 +165,54 @@ const block = (heading, ...blocks) => [
 
 /**
  * @param {Board} board
+ * @param {ViewedEntry[]} history
+ */
+const historyOf = (board, history) => [
+  element("h3", "", "History"),
+  pagedList({
+    name: "history",
+    rows: history,
+    pageRows: PAGE_ENTRIES,
+    searchText: (entry) => `${entry.kind} ${entry.name} ${jsonText(entry.body)}`,
+    draw: (rows) => rows.map((entry) => drawEntry(board, entry)),
+  }),
+];
+
+/**
+ * A label that entries name, but that has no status: nobody added it, and it has no receipt.
+ * @param {Board} board
+ * @param {string} label
+ * @param {ViewedEntry[]} history
+ */
+export const labelView = (board, label, history) => [
+  element("h2", "", isolated(label), " ", badge("error", "missing")),
+  element("div", "card padded", element("p", "why", "nobody added it")),
+  ...historyOf(board, history),
+];
+
+/**
+ * @param {Board} board
  * @param {ViewedTask} task
  */
 export function taskView(board, task) {
   const { made, history, parent, state } = task;
-  const { body } = made;
+  const body = made?.body ?? {};
   const effective = history.filter((entry) => entry.effective && entry.kind !== "approval");
-  const last = effective[effective.length - 1];
-  const failure = effective.findLast(({ kind }) => kind === "fail");
+  const last = effective.at(-1);
+  const error = last?.kind === "fail" && last.body.error;
+  const result = history.find(({ index }) => index === task.resultAt)?.body.result;
   const saved = effective.findLast(
     (entry) => ["renew", "release"].includes(entry.kind) && entry.body.checkpoint != null,
   );
   const runs = history.filter(({ kind }) => kind === "done");
-  const parking = last.kind === "release" ? last.body : {};
+  const parking = last?.kind === "release" ? last.body : {};
   const about = facts({
     State: `${state}, attempt ${task.attempt}`,
     "Step of": parent && taskLink(parent.label),
-    "Last change": last.at,
-    Safety: body.safety ?? "once",
+    "Last change": last?.at,
+    Safety: made && (body.safety ?? "once"),
     Priority: body.priority ? String(body.priority) : null,
-    "Added by": [author(made.name, made.key), ` at ${made.at}`],
+    "Added by": made && [author(made.name, made.key), ` at ${made.at}`],
     After: otherTasks(board, body.after),
     Needs: body.needs?.length && isolated(body.needs.join(", ")),
     "Not before": typeof body.not_before === "string" && isolated(body.not_before),
@@ -194,13 +224,6 @@ export function taskView(board, task) {
     element("p", "meta", when),
     valueBlock(command),
   ]);
-  const entries = pagedList({
-    name: "history",
-    rows: history,
-    pageRows: PAGE_ENTRIES,
-    searchText: (entry) => `${entry.kind} ${entry.name} ${jsonText(entry.body)}`,
-    draw: (rows) => rows.map((entry) => drawEntry(board, entry)),
-  });
   const drawnRuns = runs.slice(0, PAGE_ENTRIES).map((entry) => {
     const signer = element("p", "meta", "Signed by the key ", element("code", "", entry.key));
     const drawn = drawEntry(board, entry);
@@ -213,19 +236,14 @@ export function taskView(board, task) {
     ...(runs.length > 1
       ? [element("h3", "", "Runs"), element("div", "card runs", ...drawnRuns)]
       : []),
-    ...(failure?.body.error && state !== "done"
-      ? block("Error", valueBlock(failure.body.error))
-      : []),
-    ...(state === "done" && last.body.result != null
-      ? block("Result", ...resultBlocks(last.body.result))
-      : []),
+    ...(error ? block(`Error of attempt ${task.attempt}`, valueBlock(error)) : []),
+    ...(result == null ? [] : block("Result", ...resultBlocks(result))),
     ...(remedies.length ? block("To move it on", ...remedies) : []),
     ...(body.input == null ? [] : block("Input", valueBlock(body.input))),
     ...(saved ? block("Saved progress", valueBlock(saved.body.checkpoint)) : []),
     ...(task.steps.length
       ? [element("h3", "", "Steps"), taskTable("steps", task.steps.flatMap(withSteps))]
       : []),
-    element("h3", "", "History"),
-    entries,
+    ...historyOf(board, history),
   ];
 }

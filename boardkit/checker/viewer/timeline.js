@@ -1,7 +1,7 @@
 // The timeline's controls: zooming, moving, and reading a mark, by pointer or by keyboard.
 
-import { author } from "./board.js";
-import { byId, element, fill, joined, link, taskLink } from "./dom.js";
+import { author, ranAnyway } from "./board.js";
+import { badge, byId, element, fill, joined, link, taskLink } from "./dom.js";
 import {
   BARS,
   CROWD,
@@ -124,6 +124,7 @@ export class Timeline {
     const { entry, task, first } = mark;
     const about = [
       element("b", "", SHAPES[mark.shape][1]),
+      ranAnyway(entry) && badge("", "ran anyway"),
       task !== null && element("span", "", "task ", taskLink(task)),
       mark.shape === "post" && link({ post: String(entry.index) }, "read it"),
       mark.shape === "steal" && element("span", "", "from ", this.#board.who(entry.body.from)),

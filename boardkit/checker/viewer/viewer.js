@@ -5,7 +5,7 @@ import { Board } from "./board.js";
 import { byId, element, fill, link, number } from "./dom.js";
 import { memberList, placeList } from "./members.js";
 import { postView, threadList } from "./posts.js";
-import { taskList, taskView } from "./tasks.js";
+import { labelView, taskList, taskView } from "./tasks.js";
 import { Timeline } from "./timeline.js";
 
 /** @import { Given } from "./board.js" */
@@ -47,6 +47,8 @@ function detailOf(board, wanted) {
   if (label === null && index === null) return null;
   const [task, post] = [board.tasks.get(label ?? ""), board.posts.get(Number(index))];
   if (task) return taskView(board, task);
+  const history = label && board.histories.get(label);
+  if (history) return labelView(board, label, history);
   if (post) return postView(board, post);
   return [element("h2", "", `This board has no such ${label === null ? "post" : "task"}`)];
 }
