@@ -55,7 +55,8 @@ def test_a_done_task_that_is_done_again_changes_its_row(board_url):
     assert "run twice" not in page_of(board_url, wall)
     wall.done("eve", "pay")
     publish(board_url, wall, start=wall.size - 1)
-    assert "1 task run twice" in httpx.get(board_url, headers=BROWSER).text
+    page = httpx.get(board_url, headers=BROWSER).text
+    assert "1 task run twice" in re.sub("<[^>]*>", "", page)
 
 
 def test_a_file_is_only_ever_a_download(board_url):
