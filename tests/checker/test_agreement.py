@@ -9,7 +9,7 @@ from boardkit.state.catalogue import RULES
 from boardkit.state.status import TONES
 from checker.comparing import NO_VERDICT, both_conclusions, javascript, python_report
 from checker.differing_boards import differing_board
-from pages.scenes import busy_wall
+from pages.scenes import every_status_wall
 from support.programs import ROOT, program
 
 FOLDER = ROOT / "fixtures" / "conformance"
@@ -46,14 +46,14 @@ def test_they_agree_on_300_random_boards():
 @pytest.mark.slow
 def test_the_checker_shows_what_the_report_shows():
     """Its statuses are its own, and the timeline must mark just what the reader reports."""
-    met, busy = set(), busy_wall(crowd=1)
+    met, busy = set(), every_status_wall()
     boards = [*map(differing_board, range(100)), (busy.data, busy.now_ms, None)]
     with javascript(program("node"), "viewed.js") as ask:
         for seed, board in enumerate(boards):
             if (report := python_report(*board)) is None:
                 continue
             viewed, statuses = ask(*board), list(report.statuses.values())
-            assert viewed["statuses"] == statuses, seed
+            assert [task["status"] for task in viewed["tasks"]] == statuses, seed
             found = {f.line: SHAPES[c] for c in SHAPES for f in report.findings if f.code == c}
             drawn = {line: shape for line, shape in viewed["marks"] if shape in SHAPES.values()}
             assert drawn == found, seed

@@ -1,7 +1,12 @@
+import io
+
 import pytest
 
+from boardkit.views.html.report import render
 from pages.browsing import ChromiumTab, FirefoxTab, chromium, firefox
+from pages.publishing import publish
 from support.cli import boardkit
+from support.pages import full_report
 from support.programs import program
 
 
@@ -59,3 +64,34 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert not trouble
+
+
+@pytest.fixture(scope="module")
+def published(wall, shared_server, tmp_path_factory):
+    """The module's `wall` as a file, as a report and on a server."""
+    folder = tmp_path_factory.mktemp("views")
+    (folder / "board.txt").write_bytes(wall.data)
+    report = full_report(io.BytesIO(wall.data))
+    (folder / "report.html").write_text(render(report), encoding="utf-8")
+    url = f"{shared_server.url}/b/views/{folder.name}"
+    publish(url, wall)
+    return folder, url
+
+
+@pytest.fixture(params=["report", "checker", "wall"])
+def look(request, visit, published, checker_file):
+    """Opens a view by its own link. The wall gets no JavaScript."""
+    folder, url = published
+
+    def look(view="", **options):
+        if request.param == "wall":
+            return visit(f"{url}?{view}", **{"java_script_enabled": False} | options)
+        if request.param == "report":
+            return visit(f"{(folder / 'report.html').as_uri()}#{view}", **options)
+        page = visit(f"{checker_file.as_uri()}#{view}", **options)
+        page.set_input_files("#file", folder / "board.txt")
+        page.wait_for_selector("#verdict")
+        return page
+
+    look.is_wall = request.param == "wall"
+    return look

@@ -1,4 +1,4 @@
-"""A board with hundreds of posts and tasks, and a task in every status."""
+"""Boards for the pages: one with hundreds of posts and tasks, and one with every status."""
 
 import base64
 import hashlib
@@ -81,8 +81,8 @@ def _talk(wall, crowd):
     return marks
 
 
-def _run(wall, label, worker, **fields):
-    wall.task("olga", label, **fields)
+def _run(wall, label, worker, maker="olga", **fields):
+    wall.task(maker, label, **fields)
     wall.wait(2)
     return wall.claim(worker, label)
 
@@ -130,10 +130,55 @@ def _waits(wall):
     wall.task("olga", "remind/9", not_before=time_text(_FAR))
     wall.task("olga", "lint/docs", assignee="bo")
     order = _run(wall, "order/9", "ada", safety="idempotent")
-    step = {"needs": ["boardkit-run"]}
+    step = {"maker": "ada", "needs": ["boardkit-run"]}
     wall.done("ada", "order/9/charge", _run(wall, "order/9/charge", "ada", **step))
     wall.fail("ada", "order/9/ship", _run(wall, "order/9/ship", "ada", **step), error="no courier")
     wall.release("ada", "order/9", order, wakes_on=["order/9/ship"], checkpoint={"at": "ship"})
+
+
+def every_status_wall():
+    """The busy wall, and what is easy to show wrongly: late receipts, old errors and names."""
+    wall = busy_wall(crowd=1, ends_now=True)
+    _late_receipts(wall)
+    _second_attempts(wall)
+    report = _run(wall, "report/q3", "bo")
+    wall.task("bo", "report/q3/chart", needs=["boardkit-run"])
+    wall.done("bo", "report/q3", report)
+    wall.done("bo", "never/added", result="sent all the same")
+    wall.claim("bo", "never/run")
+    wall.marks["renamed"] = wall.size
+    wall.post("cy", "Call me what you like.", name="first-alias")
+    wall.grant("olga", "cy", "post", "task", "work", give_name="carol")
+    wall.task("olga", "renamed/work")
+    claim = wall.claim("cy", "renamed/work", name="second-alias")
+    wall.done("cy", "renamed/work", claim, name="second-alias")
+    return wall
+
+
+def _late_receipts(wall):
+    for label in ("late/done", "late/resolved", "late/fail"):
+        claim = _run(wall, label, "bo")
+        wall.claim("ada", label, seen=wall.size - 1)
+        wall.resolve("olga", label, 1, "cancel")
+        if label == "late/fail":
+            wall.fail("bo", label, claim, error="too late to matter")
+        else:
+            wall.done("bo", label, claim, result="parcel 77")
+    wall.resolve("olga", "late/resolved", 1, "done")
+
+
+def _second_attempts(wall):
+    for label in ("retry/queued", "retry/running", "retry/failed"):
+        claim = _run(wall, label, "bo", safety="idempotent", max_attempts=2)
+        wall.fail("bo", label, claim, error="the first error")
+    wall.claim("bo", "retry/running", attempt=2, lease=604_800)
+    claim = wall.claim("bo", "retry/failed", attempt=2)
+    wall.fail("bo", "retry/failed", claim, error="the second error")
+    wall.fail("bo", "retry/unsure", _run(wall, "retry/unsure", "bo"), error="cut off", unsure=True)
+    wall.resolve("olga", "retry/unsure", 1, "requeue")
+    wall.done("bo", "retry/unsure", wall.claim("bo", "retry/unsure", attempt=2))
+    wall.fail("bo", "retry/requeued", _run(wall, "retry/requeued", "bo"), error="the first error")
+    wall.resolve("olga", "retry/requeued", 1, "requeue")
 
 
 def moved_wall(to, origin="https://old.example/b/wall", **opening):

@@ -1,16 +1,12 @@
 """What the report, the checker and the wall must all show, in Chromium."""
 
-import io
 import re
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from boardkit.views.html.report import render
 from pages import scenes
-from pages.publishing import publish
-from support.pages import full_report
 from support.walls import key_of
 
 # The contrast of each piece of text against what is behind it, by WCAG's formula.
@@ -36,36 +32,6 @@ def wall():
     return scenes.busy_wall(crowd=120, ends_now=True)
 
 
-@pytest.fixture(scope="module")
-def published(wall, shared_server, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("views")
-    (folder / "board.txt").write_bytes(wall.data)
-    report = full_report(io.BytesIO(wall.data))
-    (folder / "report.html").write_text(render(report), encoding="utf-8")
-    url = f"{shared_server.url}/b/views/{folder.name}"
-    publish(url, wall)
-    return folder, url
-
-
-@pytest.fixture(params=["report", "checker", "wall"])
-def look(request, visit, published, checker_file):
-    """Opens a view by its own link. The wall gets no JavaScript."""
-    folder, url = published
-
-    def look(view="", **options):
-        if request.param == "wall":
-            return visit(f"{url}?{view}", **{"java_script_enabled": False} | options)
-        if request.param == "report":
-            return visit(f"{(folder / 'report.html').as_uri()}#{view}", **options)
-        page = visit(f"{checker_file.as_uri()}#{view}", **options)
-        page.set_input_files("#file", folder / "board.txt")
-        page.wait_for_selector("#verdict")
-        return page
-
-    look.is_wall = request.param == "wall"
-    return look
-
-
 def shown(page):
     return " ".join(page.inner_text("main").split())
 
@@ -88,12 +54,12 @@ def test_each_row_tells_the_truth_and_trouble_comes_first(look):
     assert [label for _, label in rows[order + 1 : order + 3]] == ["charge", "ship"]
     assert page.inner_text(".chip.ok") == "122 done"
     assert "`" not in page.inner_text("body")
-    page.click("#troubles >> text=2 tasks failed")
+    page.click("#troubles >> text=1 task failed")
     page.wait_for_selector(".chip[aria-current] >> text=failed")
     assert sorted(task_rows(page)) == [("failed", "order/9/ship"), ("failed", "test/py3.13")]
     page.click(".tasks >> text=test/py3.13")
     page.wait_for_selector("text=History")
-    assert "Error exit 1 FAILED test_clock.py::test_leap_year" in shown(page)
+    assert "Error of attempt 1 exit 1 FAILED test_clock.py::test_leap_year" in shown(page)
     assert 'Input { "python": "3.13" }' in shown(page)
 
 
@@ -107,7 +73,7 @@ def test_a_task_has_a_link_that_shows_all_about_it(look):
         "deploy/friday": [f"Approvers {grace} {ada} denied", "Friday"],
         "deploy/production": ["After build/7c63366 done", f"Approvers {grace} {ada} "],
         "order/9": ["Wakes on order/9/ship failed", 'Saved progress { "at": "ship" }', "Steps"],
-        "order/9/ship": ["Step of order/9", "Error no courier"],
+        "order/9/ship": ["Step of order/9", "Error of attempt 1 no courier"],
         "remind/9": ["Not before 21"],
         "sms/4410": ["resolved by hand", "the carrier's log has it"],
     }.items():
