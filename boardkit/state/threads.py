@@ -1,13 +1,16 @@
 """Posts, in threads (format, section 4)."""
 
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from boardkit.format.frames import Frame
 from boardkit.format.inert import quoted
 from boardkit.state.entries import AcceptedIds, Entry
 from boardkit.state.findings import OnFinding, cite, finding, who
 from boardkit.state.store import Store
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -43,20 +46,30 @@ class Threads:
         return thread
 
 
-def reply_trees(posts: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
-    """One thread's posts, given in log order, each with its depth and followed by its replies.
+def as_trees(
+    items: Iterable[T], name_of: Callable[[T], Hashable], parent_of: Callable[[T], Hashable]
+) -> Iterator[tuple[int, T]]:
+    """Each item with its depth, followed by its children. A chain can be too deep for recursion.
 
-    A post whose parent is not among them stands at the top level.
+    An item whose parent is not among the earlier ones stands at the top level.
     """
-    roots: list[Entry] = []
-    replies: dict[tuple[str, str], list[Entry]] = {}
-    for post in posts:
-        reply_to = post.body.get("reply_to")
-        siblings = replies.get((reply_to["key"], reply_to["id"]), roots) if reply_to else roots
-        siblings.append(post)
-        replies[post.key, post.id] = []
-    stack = [(0, post) for post in reversed(roots)]
+    roots: list[T] = []
+    children: dict[Hashable, list[T]] = {}
+    for item in items:
+        children.get(parent_of(item), roots).append(item)
+        children[name_of(item)] = []
+    stack = [(0, item) for item in reversed(roots)]
     while stack:
-        depth, post = stack.pop()
-        yield depth, post
-        stack.extend((depth + 1, reply) for reply in reversed(replies[post.key, post.id]))
+        depth, item = stack.pop()
+        yield depth, item
+        stack.extend((depth + 1, child) for child in reversed(children[name_of(item)]))
+
+
+def reply_trees(posts: Iterable[Entry]) -> Iterator[tuple[int, Entry]]:
+    """One thread's posts, given in log order, each with its depth and followed by its replies."""
+    return as_trees(posts, lambda post: (post.key, post.id), _answered)
+
+
+def _answered(post: Entry) -> tuple[str, str] | None:
+    reply_to = post.body.get("reply_to")
+    return (reply_to["key"], reply_to["id"]) if reply_to else None

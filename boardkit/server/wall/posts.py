@@ -6,6 +6,7 @@ from sys import intern
 
 from boardkit.state.entries import Entry
 from boardkit.state.state import State
+from boardkit.state.threads import as_trees
 
 
 @dataclass(slots=True)
@@ -35,12 +36,6 @@ class Posts:
         self.by_thread.setdefault(thread, []).append(post)
 
     def tree(self, thread: str) -> Iterator[Post]:
-        """Each post, followed by its replies. A chain can be too deep for recursion."""
-        replies: dict[int | None, list[Post]] = {}
-        for post in reversed(self.by_thread[thread]):
-            replies.setdefault(post.parent, []).append(post)
-        stack = replies[None]
-        while stack:
-            post = stack.pop()
-            yield post
-            stack.extend(replies.get(post.index, ()))
+        """Each post, followed by its replies."""
+        trees = as_trees(self.by_thread[thread], lambda post: post.index, lambda post: post.parent)
+        return (post for _, post in trees)

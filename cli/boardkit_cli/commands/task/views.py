@@ -1,6 +1,6 @@
 """`task list`, `task show` and `task result`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -56,22 +56,11 @@ def _row(standing: "Standing") -> list[Any]:
     return [cells[name] for name in _COLUMNS]
 
 
-def _as_trees(standings: Sequence["Standing"]) -> Iterator[tuple[int, "Standing"]]:
-    """Each with its depth: a step comes beneath its task, if that is among them."""
-    listed = {each.task.label for each in standings}
-    beneath: dict[str | None, list[Standing]] = {}
-    for each in standings:
-        beneath.setdefault(each.step_of if each.step_of in listed else None, []).append(each)
-
-    def walk(parent: str | None, depth: int) -> Iterator[tuple[int, "Standing"]]:
-        for each in beneath.get(parent, ()):
-            yield depth, each
-            yield from walk(each.task.label, depth + 1)
-
-    return walk(None, 0)
-
-
 def say_tasks(standings: Sequence["Standing"], heading: str = "TASK") -> None:
+    """A step comes beneath its task, if that is among them."""
+    from boardkit.state.threads import as_trees
+
+    trees = as_trees(standings, lambda each: each.task.label, lambda each: each.step_of)
     rows = [
         (
             "  " * depth + one_line(each.task.label),
@@ -81,7 +70,7 @@ def say_tasks(standings: Sequence["Standing"], heading: str = "TASK") -> None:
             age_of(each),
             each.why.detail,
         )
-        for depth, each in _as_trees(standings)
+        for depth, each in trees
     ]
     say_table((heading, "STATUS", "ATTEMPT", "SAFETY", "AGE", ""), rows)
 
