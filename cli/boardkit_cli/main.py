@@ -7,6 +7,7 @@ import signal
 import sys
 from contextlib import nullcontext
 from importlib import import_module
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -19,22 +20,23 @@ from boardkit.version import __version__
 from boardkit_cli.exits import Exit, exit_code
 from boardkit_cli.output import abandon_stdout, hint, say
 
-# Each module in `commands`, with the commands that its `register` adds, in the order of the help.
-MODULES = {
-    "demo": ("demo",),
-    "verify": ("verify", "explain"),
-    "audit": ("snapshot", "checkpoint", "witness", "prove"),
-    "pages": ("page", "evidence"),
-    "keys": ("keygen", "whoami"),
-    "board": ("init", "move", "grant", "revoke", "members", "flush", "forget"),
-    "posts": ("post", "read"),
-    "task": ("task",),
-    "status": ("status",),
-    "approvals": ("approve", "deny"),
-    "work": ("run", "work"),
-    "doctor": ("doctor",),
-    "mcp": ("mcp", "skill"),
-    "serve": ("serve", "db"),
+_AUDITING, _KEYS, _WORK = "Auditing", "Keys and members", "Posts and tasks"
+# Each module in `commands`, with its commands and their panels, in the order of the help.
+MODULES: dict[str, dict[str, tuple[str, ...]]] = {
+    "demo": {"Start here": ("demo",)},
+    "verify": {_AUDITING: ("verify", "explain")},
+    "audit": {_AUDITING: ("snapshot", "checkpoint", "witness", "prove")},
+    "pages": {_AUDITING: ("page", "evidence")},
+    "keys": {_KEYS: ("keygen", "whoami")},
+    "board": {_KEYS: ("grant", "revoke", "members"), "Boards": ("init", "move", "flush", "forget")},
+    "posts": {_WORK: ("post", "read")},
+    "task": {_WORK: ("task",)},
+    "status": {_WORK: ("status",)},
+    "approvals": {_WORK: ("approve", "deny")},
+    "work": {_WORK: ("run", "work")},
+    "doctor": {"Boards": ("doctor",)},
+    "mcp": {"Model agents": ("mcp", "skill")},
+    "serve": {"Server": ("serve", "db")},
 }
 
 
@@ -53,9 +55,9 @@ def _options(
     pass
 
 
-def build_app(command: str | None = None) -> typer.Typer:
+def build_app(command: str = "") -> typer.Typer:
     """The whole app; or just enough of it for `command`, which starts faster."""
-    needed = [name for name, commands in MODULES.items() if command in commands]
+    needed = [name for name, panels in MODULES.items() if command in chain(*panels.values())]
     app = typer.Typer(
         help="Signed, exactly-once coordination on any board that anyone can append text to.",
         epilog="Exit codes: 0 done or verified, 1 findings or failure, 2 wrong use,"
@@ -66,7 +68,13 @@ def build_app(command: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for module in needed or MODULES:
-        import_module(f"boardkit_cli.commands.{module}").register(app)
+        defined = vars(import_module(f"boardkit_cli.commands.{module}"))
+        for panel, names in MODULES[module].items():
+            for name in names:
+                if isinstance(defined[name], typer.Typer):
+                    app.add_typer(defined[name], name=name, rich_help_panel=panel)
+                else:
+                    app.command(rich_help_panel=panel)(defined[name])
     return app
 
 
@@ -91,7 +99,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         # A shell that asks for completions passes no arguments, and so gets the whole app.
-        command = sys.argv[1] if len(sys.argv) > 1 else None
+        command = sys.argv[1] if len(sys.argv) > 1 else ""
         # `mcp` has an event loop, and its own way to stop.
         with nullcontext() if command == "mcp" else interrupting_on_signals():
             _with_bare_flags(get_command(build_app(command)))(prog_name="boardkit")

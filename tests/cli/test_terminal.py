@@ -124,7 +124,8 @@ def test_explain_knows_each_code_and_guesses_a_slip():
 
 
 def test_each_command_is_listed_under_the_module_that_adds_it():
-    for commands in MODULES.values():
+    for panels in MODULES.values():
+        commands = [name for names in panels.values() for name in names]
         assert set(get_command(build_app(commands[0])).commands) == set(commands)
 
 

@@ -192,8 +192,3 @@ def _warn_unless_ok(report: "Report") -> None:
         hint(
             "boardkit: this says only what the board holds, and it is not ok: run `boardkit verify`"
         )
-
-
-def register(app: typer.Typer) -> None:
-    for command in (snapshot, checkpoint, witness, prove):
-        app.command(rich_help_panel="Auditing")(command)

@@ -183,10 +183,3 @@ def forget(board: "Client") -> None:
         )
     if forgotten.record:
         say(f"the record is kept in {one_line(forgotten.record)}")
-
-
-def register(app: typer.Typer) -> None:
-    for command in (grant, revoke, members):
-        app.command(rich_help_panel="Keys and members")(command)
-    for command in (init, move, flush, forget):
-        app.command(rich_help_panel="Boards")(command)

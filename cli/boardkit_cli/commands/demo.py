@@ -17,7 +17,3 @@ def demo(
     from boardkit_cli.demo.story import tell
 
     raise typer.Exit(Exit.OK if tell(folder) else Exit.FAILED)
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Start here")(demo)

@@ -87,7 +87,3 @@ def _probed(probes: "Probes") -> Iterator[tuple[str, str]]:
     retries = {True: "kept once", False: "kept twice, so writers look first", None: "unknown"}
     yield "Retries", retries[probes.deduplicates]
     yield "Text", f"changes {', '.join(probes.mangles)}" if probes.mangles else "comes back as sent"
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Boards")(doctor)

@@ -37,8 +37,3 @@ def whoami(key: KeyOption = None, output: FormatOption = Format.TEXT) -> None:
 def _describe(identity: "Identity", output: Format) -> None:
     fields = {"name": identity.name, "key": identity.key, "ssh": identity.ssh_public_key}
     say_either(output, fields, "\n".join(f"{label:6}{value}" for label, value in fields.items()))
-
-
-def register(app: typer.Typer) -> None:
-    for command in (keygen, whoami):
-        app.command(rich_help_panel="Keys and members")(command)

@@ -68,8 +68,3 @@ def skill() -> None:
     from importlib.resources import files
 
     say((files("boardkit_cli") / "SKILL.md").read_text(encoding="utf-8").rstrip())
-
-
-def register(app: typer.Typer) -> None:
-    for command in (mcp, skill):
-        app.command(rich_help_panel="Model agents")(command)

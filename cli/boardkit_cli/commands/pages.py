@@ -3,8 +3,6 @@
 import sys
 from typing import Annotated
 
-import typer
-
 from boardkit.format.inert import one_line
 from boardkit_cli.audit_options import BoardOption, only, option
 from boardkit_cli.connecting import load_identity
@@ -66,8 +64,3 @@ def evidence(
     say(f"Wrote {one_line(output)}. Its README.txt says how to check it.")
     say(f"The board is {verdict(report)}: {summary(report)}.")
     say(f"Send these by another way: board {report.board}, and your key {identity.key}.")
-
-
-def register(app: typer.Typer) -> None:
-    for command in (page, evidence):
-        app.command(rich_help_panel="Auditing")(command)

@@ -202,8 +202,3 @@ def _content_lines(entry: "Entry", full: bool) -> Iterator[str]:
     if file := entry.payload.file:
         size = len(file["base64"].rstrip("=")) * 3 // 4
         yield f"file: {inert.quoted(file['name'])}, {size:,} bytes; --format json has it in base64"
-
-
-def register(app: typer.Typer) -> None:
-    for command in (post, read):
-        app.command(rich_help_panel="Posts and tasks")(command)

@@ -27,18 +27,12 @@ _DbOption = Annotated[
     ),
 ]
 
+db = typer.Typer(help="Back up a server's database, or move boards.", no_args_is_help=True)
+
 
 def _limit(text: str, least: int = 0, **more: Any) -> Any:
     panel = "Limits (0 is none)" if least == 0 else "Time limits"
     return typer.Option(min=least, metavar="N", help=text, rich_help_panel=panel, **more)
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Server")(serve)
-    db = typer.Typer(help="Back up a server's database, or move boards.", no_args_is_help=True)
-    db.command()(backup)
-    db.command()(copy)
-    app.add_typer(db, name="db", rich_help_panel="Server")
 
 
 def serve(
@@ -114,6 +108,7 @@ def serve(
     run.serve(settings, on_ready)
 
 
+@db.command()
 def backup(
     destination: Annotated[str, typer.Argument(help="A new SQLite file.")],
     db: _DbOption = None,
@@ -130,6 +125,7 @@ def backup(
     hint(f"Wrote {inert.one_line(destination)}. Boards in it: {len(copied)}.")
 
 
+@db.command()
 def copy(
     source: Annotated[str, typer.Argument(help="A SQLite file or a postgresql:// URL.")],
     target: Annotated[str, typer.Argument(help="The same. A file is created if need be.")],

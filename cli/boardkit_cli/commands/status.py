@@ -113,7 +113,3 @@ def _surroundings(around: "Surroundings") -> Iterator[str]:
 
 def _tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Posts and tasks")(status)
