@@ -60,12 +60,16 @@ class Http:
 
     def _fetch(self, exchange: "_Exchange") -> Reply:
         with exchange.translated():
-            for sent in exchange.requests():
+            for _ in range(REDIRECTS + 1):
+                sent = _build(exchange.request)
                 transport, exchange.proxy = _route(self._routes, sent.url)
                 with closing(transport.handle_request(sent)) as response:
-                    for chunk in response.iter_raw() if exchange.ends_with(response) else ():
-                        exchange.add(chunk)
-            return exchange.reply()
+                    if exchange.proxy and response.status_code == 407:
+                        raise exchange.proxy.refusal(407)
+                    if (redirected := _redirect(exchange.request, response)) is None:
+                        return exchange.receive(response)
+                    exchange.request = redirected
+            raise BoardUnreachable(f"the address redirects more than {REDIRECTS} times")
 
     def close(self) -> None:
         while self._routes:
@@ -135,50 +139,42 @@ class _Exchange:
     """A request, its redirects and its reply."""
 
     def __init__(self, request: Request) -> None:
-        self._request = request
+        self.request = request
         self._end = time.monotonic() + request.total_seconds
         self._file = SpooledTemporaryFile(4 * MIB)  # noqa: SIM115
         self._received = 0
-        self._reply: Reply | None = None
         self.proxy: Proxy | None = None
 
     @property
     def seconds_left(self) -> float:
         return self._end - time.monotonic()
 
-    def requests(self) -> Iterator[httpx.Request]:
-        for _ in range(REDIRECTS + 1):
-            yield _build(self._request)
-            if self._reply:
-                return
-        raise BoardUnreachable(f"the address redirects more than {REDIRECTS} times")
-
-    def ends_with(self, response: httpx.Response) -> bool:
-        """Whether this is the reply, and not a redirect to follow."""
-        if self.proxy and response.status_code == 407:
-            raise self.proxy.refusal(407)
-        if redirected := _redirect(self._request, response):
-            self._request = redirected
-            return False
+    def receive(self, response: httpx.Response) -> Reply:
         packed = "gzip" in response.headers.get("content-encoding", "").lower()
         self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS) if packed else None
-        headers = dict(response.headers)
-        self._reply = Reply(response.status_code, headers, self._file, self._request.url)
-        return True
+        for chunk in response.iter_raw():
+            self._add(chunk)
+        if self._inflater and self._received:
+            self._store(self._inflater.flush(), self.request.limit_bytes)
+            if not self._inflater.eof:
+                raise Transient("the reply was cut short")
+        with spooling():
+            self._file.seek(0)
+        return Reply(response.status_code, dict(response.headers), self._file, self.request.url)
 
-    def add(self, chunk: bytes) -> None:
+    def _add(self, chunk: bytes) -> None:
         if self.seconds_left < 0:
             raise self.too_slow()
         # Bytes buy time, but none is saved up: a burst must not pay for a trickle after it.
         bought = self._end + len(chunk) / LEAST_BYTES_PER_SECOND
-        self._end = min(bought, time.monotonic() + self._request.total_seconds)
+        self._end = min(bought, time.monotonic() + self.request.total_seconds)
         self._received += len(chunk)
         if self._inflater is None:
-            self._store(chunk, self._request.limit_bytes)
+            self._store(chunk, self.request.limit_bytes)
         while self._inflater and chunk:
             if self._inflater.eof:
                 self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
-            limit = min(self._request.limit_bytes, 64 * MIB + GZIP_RATIO * self._received)
+            limit = min(self.request.limit_bytes, 64 * MIB + GZIP_RATIO * self._received)
             self._store(self._inflater.decompress(chunk, MIB), limit)
             chunk = self._inflater.unconsumed_tail or self._inflater.unused_data
 
@@ -187,16 +183,6 @@ class _Exchange:
             raise LimitExceeded(f"the board's reply is over the limit of {limit:,} bytes")
         with spooling():
             self._file.write(data)
-
-    def reply(self) -> Reply:
-        if self._inflater and self._received:
-            self._store(self._inflater.flush(), self._request.limit_bytes)
-            if not self._inflater.eof:
-                raise Transient("the reply was cut short")
-        with spooling():
-            self._file.seek(0)
-        assert self._reply
-        return self._reply
 
     def too_slow(self) -> Transient:
         return self._trouble("there was no full answer in time")
