@@ -1,11 +1,12 @@
 """Sends one verdict to standard output and to files, each in its own format."""
 
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from boardkit.client.signals import Interrupted
 from boardkit.errors import BoardkitError, InvalidInput, StorageError, TimedOut
@@ -70,6 +71,20 @@ def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[object]) -> None
         taken.add(real(path))
 
 
+@contextmanager
+def writing(output: str | None, kind: str, *inputs: str | None) -> Iterator[IO[bytes]]:
+    """The file that the user named, or else standard output."""
+    from boardkit.storage.files import replacing
+
+    if output is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    refuse_overwriting([output], inputs)
+    with replacing(output, kind) as file:
+        yield file
+
+
 class Reporter:
     def __init__(self, shown: ReportFormat, outputs: list[str], everything: bool) -> None:
         self._shown, self._everything = shown, everything
@@ -90,13 +105,13 @@ class Reporter:
 
     def verdict(self, report: "Report") -> None:
         for form, path in self.files:
-            _write(path, self._render(form, report))
+            _write(path, _module(form).render(report))
         if self._has_summary:
-            _summarise(self._render(ReportFormat.MARKDOWN, report))
+            _summarise(_module(ReportFormat.MARKDOWN).render(report))
         if self._shown is ReportFormat.TEXT:
             say("\n".join(_module(self._shown).report_lines(report, styled, self._everything)))
         else:
-            say(self._render(self._shown, report).rstrip("\n"))
+            say(_module(self._shown).render(report).rstrip("\n"))
 
     def no_verdict(self, error: BoardkitError) -> None:
         for form, path in self.files:
@@ -106,10 +121,6 @@ class Reporter:
             _summarise(_no_verdict(ReportFormat.MARKDOWN, error))
         if self._shown is not ReportFormat.TEXT:
             say(_no_verdict(self._shown, error).rstrip("\n"))
-
-    def _render(self, form: ReportFormat, report: "Report") -> str:
-        text: str = _module(form).render(report)
-        return text
 
 
 def _no_verdict(form: ReportFormat, error: BoardkitError) -> str:

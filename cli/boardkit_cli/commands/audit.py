@@ -1,10 +1,9 @@
 """`snapshot`, `checkpoint`, `witness` and `prove`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -30,8 +29,8 @@ from boardkit_cli.options import (
     TimeoutOption,
     UrlArgument,
 )
-from boardkit_cli.output import hint, say, say_json
-from boardkit_cli.reports import refuse_overwriting
+from boardkit_cli.output import hint, say_either
+from boardkit_cli.reports import writing
 
 if TYPE_CHECKING:
     from boardkit import Report
@@ -61,7 +60,7 @@ def snapshot(
     if output is None and sys.stdout.isatty():
         raise InvalidInput("a board's raw text is not safe for a terminal", "Use --output FILE.")
     places, pinned = open_source(url, None, BoardOptions(kind, None, reverse, settle=settle))
-    with _writing(output, "board", url) as file:
+    with writing(output, "board", url) as file:
         size = save_text(places, pinned, timeout, file, archive=archive)
     pin = f" with --board {pinned}" if pinned else ""
     hint(f"Saved {size:,} bytes, unchecked. Run `boardkit verify` on them{pin}.")
@@ -87,7 +86,7 @@ def checkpoint(
     from boardkit.views.as_json import inert_json
 
     identity = load_identity(key)
-    with _writing(output, "checkpoint", url, key) as file:
+    with writing(output, "checkpoint", url, key) as file:
         auditor = _auditor(context)
         report = auditor.verdict()
         if output:
@@ -125,11 +124,9 @@ def witness(
     with closing(client):
         via = connection_of(client)
         receipt = sign_head(via, report) if to is None else post_checkpoint(via, report, to)
-    if form is Format.JSON:
-        say_json(asdict(receipt) | {"head": asdict(report.head)})
-    else:
-        place = "" if to is None else " on the other board"
-        say(f"Witnessed {report.head}: entry #{receipt.index} {receipt.id}{place}")
+    place = "" if to is None else " on the other board"
+    text = f"Witnessed {report.head}: entry #{receipt.index} {receipt.id}{place}"
+    say_either(form, asdict(receipt) | {"head": asdict(report.head)}, text)
 
 
 def prove(
@@ -152,7 +149,7 @@ def prove(
     from boardkit.audit.proofs import receipt_files
 
     identity = load_identity(key)
-    with _writing(output, "receipt", url, key) as file:
+    with writing(output, "receipt", url, key) as file:
         text, found, report = receipt_files.prove(_auditor(context), entry, identity)
         file.write(text.encode())
     void = "" if found.effective else " It had no effect, which the receipt cannot show."
@@ -172,19 +169,6 @@ def _auditor(context: typer.Context) -> "Auditor":
         hint(f"Settings were read from {one_line(file)}.")
     options = BoardOptions(given["kind"], None, given["reverse"], settle=given["settle"])
     return Auditor(given["url"], policy.without_gates(), options, given["timeout"], clock_at(None))
-
-
-@contextmanager
-def _writing(output: str | None, kind: str, *inputs: str | None) -> Iterator[IO[bytes]]:
-    from boardkit.storage.files import replacing
-
-    if output is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    refuse_overwriting([output], inputs)
-    with replacing(output, kind) as file:
-        yield file
 
 
 def _warn_unless_ok(report: "Report") -> None:

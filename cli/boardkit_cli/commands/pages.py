@@ -3,6 +3,7 @@
 import sys
 from typing import Annotated
 
+from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line
 from boardkit_cli.audit_options import BoardOption, only, option
 from boardkit_cli.connecting import load_identity
@@ -15,6 +16,7 @@ from boardkit_cli.options import (
     UrlArgument,
 )
 from boardkit_cli.output import hint, say
+from boardkit_cli.reports import writing
 
 
 def page(
@@ -23,19 +25,14 @@ def page(
     ] = None,
 ) -> None:
     """Write one web page that checks a board in any browser, with no network."""
-    from boardkit.errors import InvalidInput
-    from boardkit.storage.files import replacing
     from boardkit.views.html.checker import checker_page
 
-    if output is None:
-        if sys.stdout.isatty():
-            raise InvalidInput("the page is too long for a terminal", "Use --output verify.html.")
-        sys.stdout.buffer.write(checker_page().encode())
-        sys.stdout.buffer.flush()
-        return
-    with replacing(output) as file:
+    if output is None and sys.stdout.isatty():
+        raise InvalidInput("the page is too long for a terminal", "Use --output verify.html.")
+    with writing(output, "report") as file:
         file.write(checker_page().encode())
-    hint(f"Open {one_line(output)} in a browser, and drop a saved board on it.")
+    if output is not None:
+        hint(f"Open {one_line(output)} in a browser, and drop a saved board on it.")
 
 
 def evidence(

@@ -71,8 +71,6 @@ def post(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Sign a post, append it, and read it back."""
-    from boardkit.storage.textfiles import read_bytes
-
     if text is None and data is None and file is None:
         raise InvalidInput("there is nothing to post", "Give TEXT, -, --data or --file.")
     receipt = board.post(
@@ -80,7 +78,7 @@ def post(
         thread=thread,
         reply_to=reply_to,
         data=parse_json(data, "--data"),
-        file=None if file is None else (file.name, read_bytes(file, "the file", BODY_BYTES)),
+        file=file,
         id=entry_id,
         blind=seen or blind,
     )

@@ -11,7 +11,7 @@ from boardkit.errors import InvalidInput
 from boardkit.format import inert
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
-from boardkit_cli.output import hint, say, say_json
+from boardkit_cli.output import hint, say, say_either
 
 if TYPE_CHECKING:
     from boardkit.server.stores.transfer import Copied
@@ -142,10 +142,8 @@ def copy(
 
 
 def _report(copied: "Copied", output_format: Format) -> None:
-    if output_format is Format.JSON:
-        say_json(copied._asdict())
-    else:
-        say(f"{inert.one_line(copied.board)}: {copied.size_bytes} bytes, {copied.new_bytes} new")
+    text = f"{inert.one_line(copied.board)}: {copied.size_bytes} bytes, {copied.new_bytes} new"
+    say_either(output_format, copied._asdict(), text)
 
 
 def _default_db() -> str:
