@@ -23,12 +23,8 @@ def who(key: KeyLike | None) -> str | None:
 
 
 def keys(given: KeyLike | Iterable[KeyLike]) -> list[str]:
-    return list(
-        map(
-            key_or_name,
-            given if isinstance(given, Iterable) and not isinstance(given, str) else [given],
-        )
-    )
+    each = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return list(map(key_or_name, each))
 
 
 def own_claim(task: str, claim: str | None) -> str | None:

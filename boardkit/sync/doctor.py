@@ -4,6 +4,7 @@ No probe leaves an error on a board that keeps text as sent. The cap and dedupli
 with signed `x-doctor` entries in base64. Mangling is tried with a line of unsigned text.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -93,11 +94,9 @@ def examine(session: Session, write: bool) -> Flow[tuple[Diagnosis, Probes | Non
 
 
 def _diagnose(session: Session) -> Flow[Diagnosis]:
-    board, outbox = session.board, dict[str, int]()
-    for batch in (yield from call(session.outbox().contents)):
-        for outgoing in batch.entries:
-            outbox[outgoing.draft.kind] = outbox.get(outgoing.draft.kind, 0) + 1
-    found = Diagnosis(board.shown, board.kind, session.key, outbox)
+    board, batches = session.board, (yield from call(session.outbox().contents))
+    waiting = Counter(outgoing.draft.kind for batch in batches for outgoing in batch.entries)
+    found = Diagnosis(board.shown, board.kind, session.key, dict(waiting))
     if session.halted:
         found.problems.append(str(session.halted))
     try:
@@ -135,7 +134,6 @@ def _read_afresh(session: Session) -> Flow[Replica]:
 
 
 def _describe(session: Session, replica: Replica, found: Diagnosis) -> None:
-    reader = replica
     if replica.board is None:
         found.problems.append(
             f"the text does not hold board {session.board_id}. Check the address."
@@ -143,8 +141,8 @@ def _describe(session: Session, replica: Replica, found: Diagnosis) -> None:
             else "nobody has opened a board there. `boardkit init` opens one."
         )
         return
-    found.board, found.access, found.head = replica.board, reader.opening.access, reader.head
-    found.scopes = sorted(reader.members.scopes_since(session.key, replica.tree.size))
+    found.board, found.access, found.head = replica.board, replica.opening.access, replica.head
+    found.scopes = sorted(replica.members.scopes_since(session.key, replica.tree.size))
     if not replica.tree.extends(session.notes.head):
         found.problems.append(
             f"the board no longer holds head {session.notes.head}, which was read there before."

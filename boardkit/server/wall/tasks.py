@@ -48,9 +48,8 @@ class Tasks:
         ]
 
     def runs(self, label: str) -> list[int]:
-        return [each.index for each in self._state.history.of_task(label) if each.kind == "done"][
-            ::-1
-        ]
+        entries = self._state.history.of_task(label)
+        return sorted(each.index for each in entries if each.kind == "done")
 
     def saved_progress(self, label: str) -> Any:
         """The wall's tasks do not hold it."""

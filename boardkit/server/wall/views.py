@@ -35,12 +35,11 @@ class Place(NamedTuple):
 
 
 def render(wall: Wall, view: View, place: Place) -> str:
-    reader = wall
     whole = wall.offset.position >= place.size_bytes
-    move = reader.route.moves[-1] if reader.route.moves else None
+    move = wall.route.moves[-1] if wall.route.moves else None
     # This place cannot know how things went on, so its clock stops at the move.
-    tasks = Tasks(reader, reader.history[move.index].at_ms if move else SystemHost().now_ms())
-    is_all = whole and not reader.route.is_skipping
+    tasks = Tasks(wall, wall.history[move.index].at_ms if move else SystemHost().now_ms())
+    is_all = whole and not wall.route.is_skipping
     groups = wall.findings(as_it_ends=is_all)
     counts: Counter[str] = Counter()
     for group in groups:
@@ -50,7 +49,7 @@ def render(wall: Wall, view: View, place: Place) -> str:
     pages = max(1, -(-len(rows) // _PAGE_ROWS))
     post = wall.posts.by_index.get(view.post)
     page = rows.index(post) // _PAGE_ROWS + 1 if post else min(view.page, pages)
-    pin = f"#board={reader.opening.board}" if reader.opening.board else ""
+    pin = f"#board={wall.opening.board}" if wall.opening.board else ""
     totals = {
         "latest": len(wall.posts.by_index),
         "threads": len(wall.posts.by_thread),
@@ -65,11 +64,11 @@ def render(wall: Wall, view: View, place: Place) -> str:
         name=place.name,
         command=f"boardkit verify '{place.url}{pin}'",
         url=place.url + pin,
-        reader=reader,
-        entry_at=lambda index: reader.named(reader.history[index]),
+        reader=wall,
+        entry_at=lambda index: wall.named(wall.history[index]),
         format_time=format_time,
         values=values,
-        scopes_of=lambda key: in_order(reader.members.scopes(key)),
+        scopes_of=lambda key: in_order(wall.members.scopes(key)),
         tones=TONES,
         shown_chars=SHOWN_POST_CHARS,
         whole=whole,
