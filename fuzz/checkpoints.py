@@ -2,7 +2,7 @@
 
 import harness
 
-from boardkit.audit.proofs.checkpoints import parse_saved_checkpoint
+from boardkit.audit.checks.checkpoints import parse_saved_checkpoint
 from boardkit.format.notes import MalformedNote, parse_note
 
 SEED = (harness.ROOT / "fixtures" / "stored" / "checkpoint-v1.txt").read_bytes()

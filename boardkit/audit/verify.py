@@ -24,8 +24,8 @@ from boardkit.sync.read.follower import Follower
 from boardkit.views.report import Outcomes, Report
 
 if TYPE_CHECKING:
+    from boardkit.audit.checks.checkpoints import HeldHeads
     from boardkit.audit.checks.guards import GuardCheck
-    from boardkit.audit.proofs.checkpoints import HeldHeads
     from boardkit.audit.trust import Signers
 
 _LONGEST_WAIT_SECONDS = 5.0
@@ -121,7 +121,7 @@ class Auditor:
             self._held_heads()
         # These are read first, so that no honest checkpoint is ahead of the board's text.
         for other in policy.witnessed_on:
-            from boardkit.audit.proofs.witnesses import WitnessBoard, token_for
+            from boardkit.audit.checks.witnesses import WitnessBoard, token_for
 
             token = token_for(other, self.board, options.token)
             signers = self._witness_signers or self.signers
@@ -228,7 +228,7 @@ class Auditor:
             self._heads.keep(report)
 
     def _held_heads(self) -> "HeldHeads":
-        from boardkit.audit.proofs.checkpoints import HeldHeads
+        from boardkit.audit.checks.checkpoints import HeldHeads
 
         self._heads = self._heads or HeldHeads(self.policy)
         return self._heads

@@ -38,19 +38,19 @@ def remedies_for(state: State, task: Task, now_ms: int) -> tuple[Remedy, ...]:
 
 
 def steps_at_fault(state: State, task: Task) -> list[Task]:
-    """The steps that would fail the task again, each after those that would fail it.
+    """The steps that would fail the task again, each after those that would fail it."""
+    faulty = (step for step in state.steps(task) if _is_at_fault(state, step))
+    return [each for step in faulty for each in (*steps_at_fault(state, step), step)]
 
-    A failure that the handler caught is not among them. A later step shows that it did.
-    """
-    steps, found = state.steps(task), []
-    error = state.history[task.changed_index].payload.error or ""
-    for step in steps:
-        if condition_of(state, step, NO_LEASE_ENDS) in ("failed", "cancelled", "denied"):
-            own_error = state.history[step.changed_index].payload.error
-            is_blamed = quoted(step.label) in error or error == own_error
-            if is_blamed or steps[-1].index < step.news_index:
-                found += [*steps_at_fault(state, step), step]
-    return found
+
+def _is_at_fault(state: State, step: Task) -> bool:
+    """A failure that the handler caught is not. A later step shows that it did."""
+    if condition_of(state, step, NO_LEASE_ENDS) not in ("failed", "cancelled", "denied"):
+        return False
+    task = state.tasks[str(step.step_of)]
+    error, own_error = (state.history[each.changed_index].payload.error for each in (task, step))
+    is_blamed = error is not None and (quoted(step.label) in error or error == own_error)
+    return is_blamed or state.tasks[str(task.last_step)].index < step.news_index
 
 
 def _remedies(state: State, task: Task, condition: str, now_ms: int) -> Iterator[Remedy]:
@@ -95,18 +95,19 @@ def _again(state: State, task: Task, when: str) -> Iterator[Remedy]:
     """A step runs only when its task does, so it is that task that is tried again."""
     while task.step_of is not None:
         parent = state.tasks[task.step_of]
-        if not any(each is task for each in steps_at_fault(state, parent)):
+        if parent.state in ("done", "cancelled") or not _is_at_fault(state, task):
             return
-        if parent.state in ("queued", "running"):
-            break
         if parent.state != "failed":
-            return
+            break
         task = parent
-    steps = steps_at_fault(state, task)
-    if not any(each.approved is False for each in (task, *steps)):
-        yield (
-            Remedy(when, "task retry", (task.label,)) if steps else _resolve(when, task, "requeue")
-        )
+    if task.label not in state.revivals:
+        steps = steps_at_fault(state, task)
+        is_denied = any(each.approved is False for each in (task, *steps))
+        state.revivals[task.label] = None if is_denied else "retry" if steps else "requeue"
+    if (revival := state.revivals[task.label]) == "retry":
+        yield Remedy(when, "task retry", (task.label,))
+    elif revival:
+        yield _resolve(when, task, revival)
 
 
 def _if_it_ran(task: Task) -> Remedy:

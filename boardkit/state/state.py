@@ -40,9 +40,12 @@ class State(Reader):
         self.keeps_history = True
         #: By label, whether or not anybody has added such a task.
         self.incidents = self._ledger.receipts.incidents
+        #: How each task is tried again, until the next entry. All of its failed steps ask that.
+        self.revivals: dict[str, str | None] = {}
         self._tell_of = on_entry
 
     def _keep(self, entry: Entry) -> None:
+        self.revivals.clear()
         if self.keeps_history:
             label = entry.task
             self.history.add(entry, None if label is None else self.tasks.get(label))

@@ -10,7 +10,6 @@ from boardkit.limits import CLOCK_LEAD_SECONDS
 from boardkit.state.entries import Entry
 from boardkit.state.findings import who
 from boardkit.state.patterns import Pattern
-from boardkit.state.status import REASONS, reason_of
 from boardkit.state.tasks import Task
 from boardkit.state.why import why_of
 
@@ -24,11 +23,8 @@ def is_in(states: Sequence[str], code: str, case: Case, task: Task) -> Results:
     if task.state in states:
         return
     goes_on = task.state in ("queued", "running") and not task.is_denied
-    status = REASONS[reason_of(case.state, task.label, case.now_ms)].status
-    # For a step that has failed, `why_of` goes through all of its siblings.
-    is_costly = task.step_of is not None and not goes_on
-    detail = "" if is_costly else f": {why_of(case.state, task.label, case.now_ms).detail}"
-    yield about(task, f"is not done ({status}){detail}", code, goes_on)
+    why = why_of(case.state, task.label, case.now_ms)
+    yield about(task, f"is not done ({why.status}): {why.detail}", code, goes_on)
 
 
 def has_receipt(case: Case, task: Task) -> Results:

@@ -55,7 +55,7 @@ def _given(report: Report, state: State, now_ms: int) -> dict[str, object]:
         "frames": report.head.size,
         "entries": entries,
         "writers": list(writers),
-        "members": [asdict(member) for member in report.members],
+        "members": [asdict(each) | {"name": state.name(each.key)} for each in report.members],
         "guards": report.guards,
         "quorum": report.quorum,
         "moves": [asdict(move) for move in report.moves],

@@ -75,8 +75,3 @@ def _answer(
         say_json(asdict(receipt) | {"task": task, "approved": approved} | signed)
     else:
         say_receipt(receipt, output, f"{'approved' if approved else 'denied'} {quoted(task)}")
-
-
-def register(app: typer.Typer) -> None:
-    for command in (approve, deny):
-        app.command(rich_help_panel="Posts and tasks")(command)

@@ -275,8 +275,3 @@ def explain(
         say(f"{styled(code, 'bold')} ({severity})\n{meaning}\n→ {advice}")
     else:
         say("\n".join(f"{rule.severity:8}{name}" for name, rule in RULES.items()))
-
-
-def register(app: typer.Typer) -> None:
-    for command in (verify, explain):
-        app.command(rich_help_panel="Auditing")(command)

@@ -161,8 +161,3 @@ def work(
     hint(f"{tally['done']} done, {tally['fail']} failed, {tally['release']} handed back")
     if obstacles:
         raise obstacles[0]
-
-
-def register(app: typer.Typer) -> None:
-    for command in (run, work):
-        app.command(rich_help_panel="Posts and tasks")(command)
