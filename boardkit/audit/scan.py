@@ -37,6 +37,8 @@ Progress = Callable[[int, int], object]
 class Scan(Replica):
     """A replica that can cite its evidence."""
 
+    reads_ahead = True
+
     def __init__(self, watch: Follower, **listeners: Any) -> None:
         # Only the user's own pin counts, since gates ask whether there is one.
         super().__init__(

@@ -3,10 +3,10 @@
 import os
 import stat
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO
+from typing import IO, TypeVar
 
 from boardkit.boards.extract import documents
 from boardkit.boards.extract.damage import signed_frame
@@ -14,8 +14,9 @@ from boardkit.errors import BoardMissing, BoardUnreachable, Refused
 from boardkit.limits import MIB
 from boardkit.storage.locks import holder, locked
 from boardkit.sync.adapter import Board, CursorLost, Page, Transient
-from boardkit.sync.effects import Flow, call
+from boardkit.sync.effects import Flow, Sleep, call
 
+T = TypeVar("T")
 _PAGE_BYTES = 4 * MIB
 # A cursor carries a checksum of this much text before it, so that a changed file is noticed.
 _ANCHOR_BYTES = 4096
@@ -25,7 +26,7 @@ _LOCK_WAIT_SECONDS = 1.0
 class FileBoard(Board):
     kind = "file"
     may_lag = False
-    is_local = True
+    is_local = answers_with_text = True
     poll_seconds = (0.02, 0.25)
 
     def __init__(self, path: str, reverse: bool = False) -> None:
@@ -35,13 +36,16 @@ class FileBoard(Board):
         self._live_start = b""
 
     def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
-        return call(partial(self._read, cursor))
+        return _in_turn(partial(self._read, cursor))
 
     def append(self, text: str, key: str) -> Flow[None]:
-        return call(partial(self._append, text.encode()))
+        yield from self.append_and_read(text, key, None)
+
+    def append_and_read(self, text: str, key: str, cursor: str | None) -> Flow[Page | None]:
+        return _in_turn(partial(self._append, text.encode(), 0, cursor))
 
     def create(self) -> Flow[None]:
-        return call(partial(self._append, b"", os.O_CREAT))
+        yield from _in_turn(partial(self._append, b"", os.O_CREAT, None))
 
     def tail(self) -> Flow[str | None]:
         return call(self._tail)
@@ -56,12 +60,12 @@ class FileBoard(Board):
         except OSError as error:
             raise BoardUnreachable(f"cannot read {self.shown}: {error.strerror}") from None
 
-    def _read(self, cursor: str | None) -> Page:
+    def _read(self, cursor: str | None, patience: float) -> Page:
         with self._reading() as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return self._whole(documents.spool(file))
             # Under the lock no append is half written, and none is still on its way to the disk.
-            with _turn(file, shared=True):
+            with _turn(file, patience, shared=True):
                 start = file.read(documents.SAMPLE_BYTES)
                 if self._reverse or not (start == self._live_start or _is_live(start)):
                     return self._whole(open(self.address, "rb"))
@@ -76,7 +80,7 @@ class FileBoard(Board):
         with self._reading() as file:
             return _cursor(file, file.seek(0, os.SEEK_END))
 
-    def _append(self, data: bytes, flags: int = 0) -> None:
+    def _append(self, data: bytes, flags: int, cursor: str | None, patience: float) -> Page | None:
         def opener(path: str, _: int) -> int:
             return os.open(
                 path, os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0) | flags, 0o666
@@ -85,7 +89,10 @@ class FileBoard(Board):
         if self._reverse:
             raise Refused(f"{self.shown} lists the newest first, so nothing is added to its end")
         try:
-            with open(self.address, "r+b", buffering=0, opener=opener) as file, _turn(file):
+            with (
+                open(self.address, "r+b", buffering=0, opener=opener) as file,
+                _turn(file, patience),
+            ):
                 start = file.read(documents.SAMPLE_BYTES)
                 is_plain = start == self._live_start or documents.is_plain(start)
                 if not is_plain or (flags and b"\0" in start):
@@ -93,19 +100,31 @@ class FileBoard(Board):
                         f"{self.shown} is not plain UTF-8 text, so nothing is added to it"
                     )
                 _write_all_or_nothing(file, data)
+                # The append stands. A read of its own will say what is wrong.
+                with suppress(CursorLost, OSError):
+                    if cursor and start == self._live_start:
+                        return _page_after(file, cursor)
+                return None
         except OSError as error:
             raise Refused(f"cannot write to {self.shown}: {error.strerror}") from None
 
 
+def _in_turn(act: Callable[[float], T]) -> Flow[T]:
+    """A local board yields a pause before it waits, so that the outbox is flushed first."""
+    with suppress(Transient):
+        return (yield from call(partial(act, 0)))
+    yield Sleep(0)
+    return (yield from call(partial(act, _LOCK_WAIT_SECONDS)))
+
+
 @contextmanager
-def _turn(file: IO[bytes], *, shared: bool = False) -> Iterator[None]:
+def _turn(file: IO[bytes], patience: float, *, shared: bool = False) -> Iterator[None]:
     try:
-        with locked(file.fileno(), _LOCK_WAIT_SECONDS, shared=shared):
+        with locked(file.fileno(), patience, shared=shared):
             yield
     except TimeoutError:
-        raise Transient(
-            f"{holder(file.fileno())} keeps the file locked", turned_away=True
-        ) from None
+        whoever = holder(file.fileno()) if patience else "somebody"
+        raise Transient(f"{whoever} keeps the file locked", turned_away=True) from None
 
 
 def _page_after(file: IO[bytes], cursor: str | None) -> Page:

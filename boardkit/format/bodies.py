@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+from _json import encode_basestring, make_encoder
 from hashlib import sha256
 from typing import Any, NoReturn
 
@@ -46,7 +47,10 @@ def _constant(written: str) -> NoReturn:
 _decode = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=_integer, parse_float=_double, parse_constant=_constant
 ).raw_decode
-_canonical = json.JSONEncoder(ensure_ascii=False, check_circular=False, sort_keys=True).encode
+# As `json.dumps(…, ensure_ascii=False, sort_keys=True)`, which would make this anew for each body.
+_encode = make_encoder(
+    None, json.JSONEncoder().default, encode_basestring, None, ": ", ", ", True, False, True
+)
 _JSON_SPACE = " \t\n\r"
 _TOO_DEEP = f"is nested over {BODY_DEPTH} deep"
 
@@ -71,6 +75,10 @@ def _is_too_deep(body: Body) -> bool:
             if isinstance(inner, dict | list)
         ]
     return bool(level)
+
+
+def _canonical(value: Any) -> str:
+    return "".join(_encode(value, 0))
 
 
 def is_equal(value: Any, other: Any) -> bool:

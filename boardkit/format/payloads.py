@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from boardkit.errors import InvalidInput
 from boardkit.format.bodies import Body
-from boardkit.format.writer import draft
 
 
 class Payload(NamedTuple):
@@ -44,7 +43,9 @@ def payload_of(kind: str, body: Body) -> Payload:
 
 def storable(value: Any, what: str, advice: str = "", *, comparable: bool = True) -> Any:
     """The value as JSON that an entry can hold, or an error that names it as `what`."""
-    from boardkit.format.values import to_json  # msgspec is slow to import.
+    # A reader needs neither, and they are slow to import.
+    from boardkit.format.values import to_json
+    from boardkit.format.writer import draft
 
     try:
         return draft("x-value", "", {"": to_json(value, comparable=comparable)}).body.get("")

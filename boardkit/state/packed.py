@@ -26,7 +26,7 @@ class PackedTable:
         return bucket[at + self._key_bytes : at + self._item_bytes]
 
     def __contains__(self, key: bytes) -> bool:
-        return self.get(key) is not None
+        return key in self._buckets.get(hash(key) % _BUCKETS, b"") and self.get(key) is not None
 
     def __setitem__(self, key: bytes, value: bytes) -> None:
         item, number = key + value, hash(key) % _BUCKETS

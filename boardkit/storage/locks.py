@@ -35,7 +35,7 @@ def locked(descriptor: int, seconds: float, *, shared: bool = False) -> Iterator
     """Hold the lock for the block. Raises TimeoutError if it stays taken for `seconds`."""
     end = time.monotonic() + seconds
     while not try_lock(descriptor, shared=shared):
-        if time.monotonic() > end:
+        if time.monotonic() >= end:
             raise TimeoutError
         time.sleep(_RETRY_SECONDS)
     try:

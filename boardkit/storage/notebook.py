@@ -25,6 +25,8 @@ class DiskNotebook(Notebook):
     def __init__(self, path: Path) -> None:
         self._path, self._starts_path = path, path.with_name("starts.jsonl")
         self._has_warned = False
+        #: For each board, an empty file for each address at which this machine has started a task.
+        self._addresses = path.parents[2] / "addresses"
         self._listed_under: str | None = None
 
     def load(self) -> Notes:
@@ -61,7 +63,8 @@ class DiskNotebook(Notebook):
         line = b"\n" + json.dumps({"version": VERSION} | start._asdict()).encode()
         try:
             make_private_folder(self._path.parent)
-            self._list_under(start.board)
+            if self._listed_under != start.board:
+                self._list_under(start.board)
             with open(self._starts_path, "ab", buffering=0) as file:
                 file.write(line)
                 if not start.begun:  # The line before has made the head durable.
@@ -82,7 +85,7 @@ class DiskNotebook(Notebook):
     def starts_elsewhere(self, board: str, label: str) -> list[Start]:
         here, mark = self._path.parent, json.dumps(label).encode()
         found: list[Start] = []
-        for name in _names_in(self._addresses_of(board)) - {here.name}:
+        for name in _names_in(self._addresses / board) - {here.name}:
             path = here.with_name(name) / self._starts_path.name
             with suppress(OSError), open(path, "rb") as file:
                 found += _parsed((line for line in file if mark in line), path)
@@ -134,13 +137,9 @@ class DiskNotebook(Notebook):
             file.seek(max(0, file.seek(0, os.SEEK_END) - last_bytes) if last_bytes else 0)
             yield from _parsed(file, self._starts_path)
 
-    def _addresses_of(self, board: str) -> Path:
-        """A folder with an empty file for each address at which this machine has started a task."""
-        return self._path.parents[2] / "addresses" / board
-
     def _list_under(self, board: str) -> None:
-        path = self._addresses_of(board) / self._path.parent.name
-        if self._listed_under != board and not path.exists():
+        path = self._addresses / board / self._path.parent.name
+        if not path.exists():
             make_private_folder(path.parent)
             path.touch()
             sync_folder(path.parent)

@@ -1,7 +1,7 @@
 """What a client keeps between runs. These classes keep it in memory; `boardkit.storage` on disk."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from boardkit.errors import StorageError
 from boardkit.format.merkle import EMPTY_HEAD, Head, Tree
@@ -9,7 +9,9 @@ from boardkit.format.scanner import Scanner
 from boardkit.state.route import Route
 from boardkit.state.store import Store
 from boardkit.sync.effects import Flow
-from boardkit.sync.outgoing import Outgoing
+
+if TYPE_CHECKING:
+    from boardkit.sync.outgoing import Outgoing
 
 
 @dataclass(slots=True)
@@ -86,7 +88,7 @@ class Batch:
     """The entries of one commit, as the outbox has them."""
 
     board: str
-    entries: list[Outgoing]
+    entries: list["Outgoing"]
 
 
 class Outbox:
@@ -95,7 +97,7 @@ class Outbox:
     def __init__(self) -> None:
         self._held: dict[Batch, bool] = {}
 
-    def put(self, board: str, entries: list[Outgoing]) -> Batch:
+    def put(self, board: str, entries: list["Outgoing"]) -> Batch:
         """The caller holds it. It outlives this process at once, and a power cut after `sync`."""
         batch = Batch(board, list(entries))
         self._held[batch] = True

@@ -1,13 +1,15 @@
 """A task's status as a line, as commands, and as JSON."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from boardkit.format.inert import quoted
 from boardkit.format.times import age, format_time
-from boardkit.state.why import Standing
+
+if TYPE_CHECKING:  # Every command's help imports this module.
+    from boardkit.state.why import Standing
 
 
-def task_object(standing: Standing, url: str) -> dict[str, Any]:
+def task_object(standing: "Standing", url: str) -> dict[str, Any]:
     task, why = standing.task, standing.why
     running = task.state == "running"
     return {
@@ -44,21 +46,21 @@ def task_object(standing: Standing, url: str) -> dict[str, Any]:
     }
 
 
-def age_of(standing: Standing) -> str:
+def age_of(standing: "Standing") -> str:
     return age(standing.age_ms)
 
 
-def headline(standing: Standing) -> str:
+def headline(standing: "Standing") -> str:
     """The status, and why."""
     status, text = standing.status, standing.why.text
     return text if text.startswith(status) else f"{status}: {text}"
 
 
-def sentence(standing: Standing) -> str:
+def sentence(standing: "Standing") -> str:
     verb = "" if standing.status.startswith(("may ", "needs ")) else " is"
     return f"{quoted(standing.task.label)}{verb} {headline(standing)}"
 
 
-def remedy_lines(standing: Standing, url: str) -> list[str]:
+def remedy_lines(standing: "Standing", url: str) -> list[str]:
     width = max((len(each.when) for each in standing.why.remedies), default=0) + 1
     return [f"{each.when + ':':{width}} {each.command(url)}" for each in standing.why.remedies]

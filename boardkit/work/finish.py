@@ -1,5 +1,7 @@
 """The one `done`, `fail` or `release` that ends a claim."""
 
+from __future__ import annotations  # Inner functions would build theirs on every call.
+
 import logging
 import re
 from collections.abc import Callable

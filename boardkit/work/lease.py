@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 from boardkit.errors import InvalidInput
@@ -159,6 +160,7 @@ class LeaseState:
         return self.ending is not None
 
 
+@lru_cache
 def ending_id(claim: str) -> str:
     """It comes from the claim's id, so the log takes one ending of a claim and no more."""
     return derived_uuid("ending", claim)

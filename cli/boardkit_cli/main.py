@@ -1,5 +1,6 @@
 """The command table, and the one place where an error becomes a line and an exit code."""
 
+import atexit
 import gc
 import io
 import os
@@ -91,6 +92,7 @@ def _with_bare_flags(command: Any) -> Any:
 def main() -> None:
     # Imports and reads make many objects and few cycles, so the collector need not run so often.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nothing is left to close, so the last collection is wasted time.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # The shell closed it.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

@@ -149,14 +149,14 @@ class DropsEveryOtherReply(FaultProxy):
 
 def seeming_to_fail(board):
     """For a board that no proxy can stand in front of."""
-    append, board.dropped = board.append, 0
+    append, board.dropped = board.append_and_read, 0
 
-    def lose_the_reply(text, key):
-        yield from append(text, key)
+    def lose_the_reply(*given):
+        yield from append(*given)
         board.dropped += 1
         raise Transient("the reply was dropped")
 
-    board.append = lose_the_reply
+    board.append_and_read, board.answers_with_text = lose_the_reply, True
     return board
 
 

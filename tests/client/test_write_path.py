@@ -1,5 +1,6 @@
 """One write path: saved before any wait, shared by all that is waiting, and never an accusation."""
 
+import fcntl
 import shutil
 import subprocess
 import sys
@@ -33,8 +34,9 @@ def test_a_write_that_waits_for_a_locked_file_outlives_a_kill(board_file, home, 
         from boardkit.boards.file import FileBoard
         board = boardkit.Client({board_file!r})
         board.add_task("pay")
-        lease, backup, append = board.claim("pay"), open({board_file!r}), FileBoard.append
-        FileBoard.append = lambda *given: fcntl.flock(backup, fcntl.LOCK_EX) or append(*given)
+        lease, backup = board.claim("pay"), open({board_file!r})
+        append = FileBoard.append_and_read
+        FileBoard.append_and_read = lambda *a: fcntl.flock(backup, fcntl.LOCK_EX) or append(*a)
         print(flush=True)
         {write}"""
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as writer:
@@ -56,6 +58,20 @@ def test_a_batch_is_flushed_to_the_disk_before_it_is_sent(quirky, connect, monke
     quirky.on_append = lambda *given: order.append("append") or quirky.commit(*given)
     board.post("hi")
     assert order == ["flush", "append"]
+
+
+def test_on_a_file_a_batch_is_flushed_before_it_waits_for_the_lock(
+    board_file, connect, monkeypatch
+):
+    board, flushes = connect(board_file), []
+    board.add_task("pay")
+    lease = board.claim("pay")
+    with open(board_file) as backup:
+        fcntl.flock(backup, fcntl.LOCK_EX)
+        monkeypatch.setattr(Journal, "sync", lambda _: flushes.append(backup.close()))
+        lease.done()  # Only the flush frees the lock.
+    board.post("no wait, so the file's own flush is enough")
+    assert (len(flushes), board.task("pay").state) == (1, "done")
 
 
 def test_commits_that_wait_together_share_one_flush_and_one_append(

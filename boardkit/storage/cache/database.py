@@ -77,6 +77,10 @@ class _Database:
         with _fork_lock:
             _databases.add(self)
 
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
+
     @contextmanager
     def connected(self) -> Iterator[sqlite3.Connection]:
         with _fork_lock:
@@ -184,7 +188,7 @@ class DiskCache(Cache):
 
     def is_intact(self, store: Store) -> bool:
         database = store.rows if isinstance(store, LazyStore) else None
-        if not isinstance(database, _Database):
+        if not isinstance(database, _Database) or database.is_open:
             return True
         with suppress(CacheLost), database.connected():
             return True

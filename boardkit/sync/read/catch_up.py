@@ -1,5 +1,7 @@
 """Catch up with the board, wait for it to change, and stop if it was rewritten."""
 
+from __future__ import annotations  # Inner functions would build theirs on every call.
+
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress

@@ -27,6 +27,9 @@ _Found = list[Frame | Damage]
 
 
 class Replica(State):
+    #: Whether signatures are still being checked as the next page is read. Then it is never saved.
+    reads_ahead = False
+
     def __init__(
         self,
         pinned: str | None,
@@ -76,7 +79,9 @@ class Replica(State):
                     has_begun = True
                     self.begin(more)
                     on_progress(self.tree.size)
-            self.drain()
+            is_leaving = self.route.is_skipping or self.route.back_to is not None
+            if page.at_tail or page.whole or is_leaving or not self.reads_ahead:
+                self.drain()
         except BaseException as error:
             self.torn |= has_begun or not isinstance(error, CursorLost)
             raise

@@ -1,5 +1,7 @@
 """One append, with the frames of every commit that was waiting, sent until the board has it."""
 
+from __future__ import annotations  # Inner functions would build theirs on every call.
+
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field

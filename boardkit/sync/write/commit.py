@@ -95,7 +95,9 @@ class Commit:
         self._session, self.entries, self._lookout = session, list(entries), lookout
         self.saved = Saved(session, left_over) if durable else None
         self._outcomes: dict[int, Outcome] = {}
-        self._first_undecided = 0
+        self._first_undecided, self._still_undecided = 0, list[int]()
+        #: Only a log that has grown can decide more.
+        self._asked_at: object = None
         self._appends: list[Append] = []
         #: Another commit's append that has our frames in it.
         self._shared: Append | None = None
@@ -126,7 +128,10 @@ class Commit:
             if self.saved:
                 yield from self.saved.keep(self.entries)
             self._deadline = session.deadline()  # Signing and saving were our own work.
-            yield from past_a_lost_cache(session, self._deliver)
+            delivery = past_a_lost_cache(session, self._deliver)
+            if self.saved and self.saved.is_put_off:
+                delivery = self.saved.flushed_before_a_wait(delivery)
+            yield from delivery
         except Refused as refusal:
             raise (
                 self.saved.after_refusal(refusal, self.may_have_landed) if self.saved else refusal
@@ -149,7 +154,8 @@ class Commit:
 
     def join(self, append: Append) -> None:
         ids = (frame.id for frame in append.frames)
-        is_ready = (self.saved is None or self.saved.is_flushed) and self._has_read()
+        is_ready = self.saved is None or self.saved.is_flushed or self.saved.is_put_off
+        is_ready &= self._has_read()
         is_ready &= all(each.frames for each in self.entries)
         is_ready &= not (self._lookout and append.board.settle)
         is_ready &= self._goes_with is None or self._goes_with in ids
@@ -193,6 +199,12 @@ class Commit:
 
     def _undecided(self) -> list[int]:
         """The positions of the first entries that still have no outcome."""
+        if self._asked_at == (now := (self._session.replica, self._session.replica.tree.size)):
+            return self._still_undecided
+        self._asked_at, self._still_undecided = now, self._find_undecided()
+        return self._still_undecided
+
+    def _find_undecided(self) -> list[int]:
         undecided: list[int] = []
         for at in range(self._first_undecided, len(self.entries)):
             if at not in self._outcomes and (decided := outcome(self._session, self.entries[at])):
@@ -276,8 +288,9 @@ class Commit:
                 session.replica.shows(sent) or session.board is not board or not self._undecided()
             )
 
-        if not is_decided():
-            yield from catch_up(session, self._deadline)
+        if is_decided():
+            return True
+        yield from catch_up(session, self._deadline)
         if (yield from wait_until(session, is_decided, min(patience, self._deadline.left))):
             return True
         if not self._deadline.left:
@@ -300,7 +313,7 @@ class Commit:
                     raise
 
     def _replace(self, entries: list[Outgoing]) -> Flow[None]:
-        self.entries = entries
+        self.entries, self._asked_at = entries, None
         if self.saved:
             yield from self.saved.keep(entries)
 

@@ -1,10 +1,11 @@
 """A commit's place in the outbox: saved before any wait, and kept for as long as it is owed."""
 
 import logging
+from contextlib import closing, suppress
 
 from boardkit.errors import BoardkitError, NotPermitted, PossiblyCommitted, Refused, StorageError
 from boardkit.format.kinds import ENDING_KINDS, RECEIPT_KINDS
-from boardkit.sync.effects import Flow, call
+from boardkit.sync.effects import Await, Call, Effect, Flow, Sleep, call
 from boardkit.sync.outgoing import Outgoing
 from boardkit.sync.stores import Batch
 from boardkit.sync.write.session import Session
@@ -34,6 +35,8 @@ class Saved:
         #: Counts this session's saves up to ours.
         self._number = 0
         self._full: StorageError | None = None
+        #: A local file keeps an append as soon as the outbox would, so only a wait needs a flush.
+        self.is_put_off = False
 
     @property
     def is_flushed(self) -> bool:
@@ -47,7 +50,9 @@ class Saved:
         try:
             self._batch = self._outbox.put(str(self._session.board_id), entries)
             writing.saves = self._number = writing.saves + 1
-            yield from writing.flushing.around(self._flush())
+            self.is_put_off = old is None and self._session.board.is_local
+            if not self.is_put_off:
+                yield from writing.flushing.around(self._flush())
         except StorageError as full:
             self._full = full
             if entries[0].draft.kind not in ENDING_KINDS:
@@ -57,6 +62,26 @@ class Saved:
         finally:
             if old and old is not self._batch:
                 self._outbox.remove(old)
+
+    def flushed_before_a_wait(self, flow: Flow[None]) -> Flow[None]:
+        session, result, error = self._session, None, None
+        with closing(flow), suppress(StopIteration):
+            while True:
+                effect: Effect = flow.throw(error) if error else flow.send(result)
+                try:
+                    if self.is_put_off and not (
+                        isinstance(effect, Call) and session.board.is_local
+                    ):
+                        with suppress(StorageError):  # The append may be under way by now.
+                            yield from session.writing.flushing.around(self._flush())
+                        # A signal may have fired meanwhile, so the flow has to look again.
+                        effect = Sleep(0) if isinstance(effect, Await) else effect
+                        self.is_put_off = False
+                    result, error = (yield effect), None
+                except GeneratorExit:
+                    raise
+                except BaseException as raised:
+                    result, error = None, raised
 
     def _flush(self) -> Flow[None]:
         writing = self._session.writing

@@ -1,7 +1,5 @@
 """`verify` and `explain`."""
 
-import atexit
-import gc
 import os
 import sys
 import time
@@ -160,7 +158,6 @@ def verify(
     ] = None,
 ) -> None:
     """Check every signature and rule of a board. It needs no key, and never writes to the board."""
-    atexit.register(gc.freeze)  # Nothing is left to close, so the last collection is wasted time.
     file = config_file(config, no_config)
     if follow and (
         outputs or write_waivers is not None or form not in ("text", "json") or source == "-"
