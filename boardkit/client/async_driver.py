@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from boardkit.client.driver import Driver, Resume, Run
+from boardkit.client.driver import SIGNAL_CHECK_SECONDS, Driver, Resume, Run
 from boardkit.sync.effects import Flow
 
 T = TypeVar("T")
@@ -83,6 +83,22 @@ def _start_call(function: Callable[[], Any], resume: Resume) -> asyncio.Task[Non
     _calls.add(task := asyncio.create_task(call()))
     task.add_done_callback(on_done)
     return task
+
+
+@contextmanager
+def heeding_signals() -> Iterator[None]:
+    """A signal that another thread catches does not wake the loop, where its handler has to run."""
+    loop = asyncio.get_running_loop()
+    timer = loop.call_soon(lambda: tick())
+
+    def tick() -> None:
+        nonlocal timer
+        timer = loop.call_later(SIGNAL_CHECK_SECONDS, tick)
+
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 @contextmanager

@@ -28,7 +28,7 @@ Resume = Callable[[Any, BaseException | None], None]
 #: Has a run's coroutine function awaited on the caller's event loop.
 OnLoop = Callable[["Run[Any]", Callable[[], Any], Resume], object]
 # Python runs signal handlers on the main thread, and a signal does not always wake that.
-_SIGNAL_CHECK_SECONDS = 0.2
+SIGNAL_CHECK_SECONDS = 0.2
 
 
 class Driver:
@@ -56,7 +56,7 @@ class Driver:
         while not run.has_ended:
             try:
                 with suppress(Empty):
-                    jobs.get(timeout=_SIGNAL_CHECK_SECONDS)()
+                    jobs.get(timeout=SIGNAL_CHECK_SECONDS)()
             except BaseException as interruption:
                 if run.has_ended:
                     raise
@@ -67,7 +67,7 @@ class Driver:
         """As `run`, but on our own threads, so that another thread can interrupt it at once."""
         has_ended = threading.Event()
         on_start(run := Run(self, flow, self.pool.submit, on_end=has_ended.set))
-        while not has_ended.wait(_SIGNAL_CHECK_SECONDS):
+        while not has_ended.wait(SIGNAL_CHECK_SECONDS):
             pass
         return run.outcome()
 

@@ -135,7 +135,11 @@ class AsyncWorker(BaseWorker[AsyncClient, AsyncLease]):
 
     async def run(self, *, until_idle: bool = False) -> Counter[str]:
         """As `Worker.run`. Cancelling it is like `stop`: it first winds down."""
-        from boardkit.client.async_driver import containing_exits
+        from boardkit.client.async_driver import containing_exits, heeding_signals
 
-        with stopping_on_signals(self._on_signal), containing_exits(running_leases):
+        with (
+            stopping_on_signals(self._on_signal),
+            heeding_signals(),
+            containing_exits(running_leases),
+        ):
             return await run_async(self._connection.driver, self._work(until_idle))

@@ -148,7 +148,7 @@ RULES: dict[str, Rule] = {
     "blocked": Rule(
         "warning",
         "A queued task waits for one that is missing, failed, cancelled or denied.",
-        "Add or requeue the task that it waits for, or cancel it, with `boardkit task resolve`.",
+        "`boardkit status` gives the commands that free it.",
     ),
     "future-time": Rule(
         "warning",

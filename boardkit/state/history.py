@@ -57,7 +57,7 @@ class History:
         found = (self[indexes[at]] for at in (places[::-1] if newest_first else places))
         return (entry for entry in found if entry.kind == kind)
 
-    # These three give the newest first.
+    # These four give the newest first.
 
     def of_task(self, label: str) -> Iterator[Entry]:
         return self._on(f"task {label}")
@@ -68,6 +68,9 @@ class History:
     def starts(self, board: str | None, label: str) -> Iterator[Entry]:
         """On a guard: the starts of one task of the board that it guards."""
         return self._on(f"start {board} {label}")
+
+    def lost_runs(self, label: str) -> Iterator[Entry]:
+        return self._on(f"lost {label}")
 
     def post(self, uuid: str) -> Entry | None:
         """The first post with this id, whoever wrote it."""
@@ -102,4 +105,6 @@ def _topic(entry: Entry) -> str | None:
         return f"task {entry.body['task']}"
     if entry.kind == "start" and entry.effective:
         return f"start {entry.body['board']} {entry.body['task']}"
+    if entry.kind == "x-lost-done":
+        return f"lost {entry.body.get('task')}"
     return f"thread {entry.body['thread']}" if entry.kind == "post" else None

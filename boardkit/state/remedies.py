@@ -101,13 +101,20 @@ def _again(state: State, task: Task, when: str) -> Iterator[Remedy]:
             break
         task = parent
     if task.label not in state.revivals:
-        steps = steps_at_fault(state, task)
-        is_denied = any(each.approved is False for each in (task, *steps))
-        state.revivals[task.label] = None if is_denied else "retry" if steps else "requeue"
-    if (revival := state.revivals[task.label]) == "retry":
-        yield Remedy(when, "task retry", (task.label,))
-    elif revival:
-        yield _resolve(when, task, revival)
+        state.revivals[task.label] = tuple(_retries(state, task))
+    yield from (each._replace(when=each.when or when) for each in state.revivals[task.label])
+
+
+def _retries(state: State, task: Task) -> Iterator[Remedy]:
+    steps = steps_at_fault(state, task)
+    if any(each.approved is False for each in (task, *steps)):
+        return
+    if doubted := next((each for each in steps if each.may_have_run), None):
+        name = quoted(doubted.label)
+        yield _if_it_ran(doubted)._replace(when=f"if {name} ran, first give its result as JSON")
+        yield Remedy(f"if {name} did not run", "task retry", (task.label,), ("--force",))
+    else:
+        yield Remedy("", "task retry", (task.label,)) if steps else _resolve("", task, "requeue")
 
 
 def _if_it_ran(task: Task) -> Remedy:

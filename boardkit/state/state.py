@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from boardkit.format.frames import Frame
 from boardkit.format.signatures import Checker
@@ -41,7 +42,7 @@ class State(Reader):
         #: By label, whether or not anybody has added such a task.
         self.incidents = self._ledger.receipts.incidents
         #: How each task is tried again, until the next entry. All of its failed steps ask that.
-        self.revivals: dict[str, str | None] = {}
+        self.revivals: dict[str, tuple[Any, ...]] = {}
         self._tell_of = on_entry
 
     def _keep(self, entry: Entry) -> None:

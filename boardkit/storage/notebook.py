@@ -19,11 +19,12 @@ logger = logging.getLogger("boardkit")
 VERSION = 1
 # Processes append their starts in nearly the order of their heads, so the largest is near the end.
 _RECENT_BYTES = 16_384
+_STARTS = "starts.jsonl"
 
 
 class DiskNotebook(Notebook):
     def __init__(self, path: Path) -> None:
-        self._path, self._starts_path = path, path.with_name("starts.jsonl")
+        self._path, self._starts_path = path, path.with_name(_STARTS)
         self._has_warned = False
         #: For each board, an empty file for each address at which this machine has started a task.
         self._addresses = path.parents[2] / "addresses"
@@ -67,7 +68,7 @@ class DiskNotebook(Notebook):
                 self._list_under(start.board)
             with open(self._starts_path, "ab", buffering=0) as file:
                 file.write(line)
-                if not start.begun:  # The line before has made the head durable.
+                if not (start.begun or start.withdrawn):  # A line before has made the head durable.
                     os.fsync(file.fileno())
                 if file.tell() == len(line):
                     sync_folder(self._path.parent)
@@ -83,13 +84,12 @@ class DiskNotebook(Notebook):
         return list(self._starts_in(None))
 
     def starts_elsewhere(self, board: str, label: str) -> list[Start]:
-        here, mark = self._path.parent, json.dumps(label).encode()
-        found: list[Start] = []
-        for name in _names_in(self._addresses / board) - {here.name}:
-            path = here.with_name(name) / self._starts_path.name
-            with suppress(OSError), open(path, "rb") as file:
-                found += _parsed((line for line in file if mark in line), path)
-        return [each for each in found if (each.board, each.task) == (board, label)]
+        here = self._path.parent
+        others = _names_in(self._addresses / board) - {here.name}
+        return _starts_of(board, label, (here.with_name(each) / _STARTS for each in others))
+
+    def forgotten_starts(self, board: str, label: str) -> list[Start]:
+        return _starts_of(board, label, self._path.parent.glob("starts-before-*.jsonl"))
 
     def note_contest(self, claim: str) -> None:
         with explained(f"write to {self._path.parent}"):
@@ -146,6 +146,16 @@ class DiskNotebook(Notebook):
         self._listed_under = board
 
 
+def _starts_of(board: str, label: str, paths: Iterable[Path]) -> list[Start]:
+    mark, latest = json.dumps(label).encode(), dict[str, Start]()
+    for path in paths:
+        with suppress(OSError), open(path, "rb") as file:
+            lines = (line for line in file if mark in line)
+            latest |= {each.claim: each for each in _parsed(lines, path)}
+    wanted = (board, label, False)
+    return [each for each in latest.values() if (each.board, each.task, each.withdrawn) == wanted]
+
+
 def _names_in(folder: Path) -> set[str]:
     try:
         return set(os.listdir(folder))
@@ -156,5 +166,5 @@ def _names_in(folder: Path) -> set[str]:
 def _parsed(lines: Iterable[bytes], path: Path) -> Iterator[Start]:
     for line in lines:
         with suppress(ValueError, KeyError):
-            stored = parse_versioned(line, path, VERSION)
+            stored = Start._field_defaults | parse_versioned(line, path, VERSION)
             yield Start(*(stored[name] for name in Start._fields))

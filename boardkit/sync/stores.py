@@ -38,6 +38,8 @@ class Start(NamedTuple):
     claim: str
     #: Whether the work is known to have begun. A shell that claims a task never says so.
     begun: bool
+    #: It has ended with no work done.
+    withdrawn: bool = False
 
 
 class DamagedNotes(StorageError):
@@ -68,6 +70,10 @@ class Notebook:
 
     def starts_elsewhere(self, board: str, label: str) -> list[Start]:
         """Those of one task that this machine has made at other addresses of the same board."""
+        return []
+
+    def forgotten_starts(self, board: str, label: str) -> list[Start]:
+        """Those of one task that it had made at this address before a `forget`."""
         return []
 
     def note_contest(self, claim: str) -> None:

@@ -56,7 +56,7 @@ AUDIT_RULES: dict[str, Rule] = {
     "failed-task": Rule(
         "error",
         "A task has failed, and --no-failed-tasks was given.",
-        "See `boardkit task show`, and then requeue or cancel it with `boardkit task resolve`.",
+        "`boardkit task show` gives the commands that free it.",
     ),
     "too-old": Rule(
         "error",

@@ -8,9 +8,9 @@ import logging
 import math
 from copy import copy
 from functools import partial
-from operator import attrgetter
 
 from boardkit.errors import DOUBT_ADVICE, InDoubt, LeaseLost
+from boardkit.format.frames import UUID
 from boardkit.format.inert import quoted
 from boardkit.limits import DURATION_SECONDS
 from boardkit.sync.effects import Flow, call
@@ -21,7 +21,7 @@ from boardkit.work import keeper
 from boardkit.work.agent import Agent
 from boardkit.work.announce import announce
 from boardkit.work.finish import end, give_back, in_background
-from boardkit.work.holding import check, renew
+from boardkit.work.holding import check, note_start, renew
 from boardkit.work.lease import LeaseState
 from boardkit.work.rivals import Race, woke_during_requeue
 
@@ -49,12 +49,12 @@ def clear(agent: Agent, held: LeaseState, race: Race | None) -> Flow[bool]:
         is_short = held.seconds_left(agent) < held.renewal_seconds
         if is_short and not (yield from renew(agent, held)):
             return False
-    elif agent.replica.is_done_late(held.latest(agent)):
+    elif held.is_done_late(agent):
         yield from give_back(agent, held)
         return False
     else:
         yield from ask_rivals(agent, held, race)
-        yield from _note_start(agent, held, begun=False)
+        yield from note_start(agent, held)
         # Ours is noted first, so that of two copies that start together, neither misses the other.
         yield from _stand_down_for(
             agent, held, (yield from _starts_on_other_copies(agent, held.task.label))
@@ -82,13 +82,22 @@ def ask_rivals(agent: Agent, held: LeaseState, race: Race | None) -> Flow[None]:
 def clear_to_begin(agent: Agent, held: LeaseState) -> Flow[None]:
     """At the last moment. No effect comes between its last check and its return."""
     if not held.task.movable:
-        yield from _note_start(agent, held, begun=True)
+        # Not in `clear`: after a restore, people claim such a task just to finish it.
+        yield from past_a_lost_cache(agent, partial(_ask_the_record, agent, held))
+        yield from note_start(agent, held, begun=True)
     yield from past_a_lost_cache(agent, partial(_freshen, agent, held))
 
 
 def lost_starts(agent: Agent, label: str) -> Flow[dict[str, str]]:
     """The claims that have been started, and that did not win in this log, each with its story."""
     lost = yield from _starts_on_other_copies(agent, label)
+    forgotten = yield from call(
+        partial(agent.notebook.forgotten_starts, str(agent.board_id), label)
+    )
+    lost |= _of_those_lost(
+        agent, forgotten, "this machine started it before the board was restored"
+    )
+    lost |= _runs_on_record(agent, label)
     if not agent.replica.opening.guards:
         return lost
     answers = yield from read_guards(agent)
@@ -106,8 +115,29 @@ def lost_starts(agent: Agent, label: str) -> Flow[dict[str, str]]:
 def _starts_on_other_copies(agent: Agent, label: str) -> Flow[dict[str, str]]:
     """Those at this address need no asking: a board that has lost one has halted this client."""
     starts = yield from call(partial(agent.notebook.starts_elsewhere, str(agent.board_id), label))
-    story = "this machine has started it on another copy of the board"
-    return {each.claim: story for each in starts if _is_lost(agent, each.key, each.claim, label)}
+    return _of_those_lost(agent, starts, "this machine has started it on another copy of the board")
+
+
+def _of_those_lost(agent: Agent, starts: list[Start], story: str) -> dict[str, str]:
+    return {
+        each.claim: story for each in starts if _is_lost(agent, each.key, each.claim, each.task)
+    }
+
+
+def _ask_the_record(agent: Agent, held: LeaseState) -> Flow[None]:
+    return _stand_down_for(agent, held, _runs_on_record(agent, held.task.label))
+
+
+def _runs_on_record(agent: Agent, label: str) -> dict[str, str]:
+    """A worker whose claim a restore has lost writes its `done` as an `x-lost-done`."""
+    replica = agent.replica
+    return {
+        claim: f"{replica.who(each.key)} did it before the board was restored (entry {each.index})"
+        for each in replica.history.lost_runs(label)
+        if "work" in replica.members.scopes_at(each.key, each.index)
+        and UUID.fullmatch(claim := str(each.body.get("claim")))
+        and _is_lost(agent, each.key, claim, label)
+    }
 
 
 def _is_lost(agent: Agent, key: str, claim: str, label: str) -> bool:
@@ -116,16 +146,6 @@ def _is_lost(agent: Agent, key: str, claim: str, label: str) -> bool:
         is_requeue(each) and is_despite(each, claim) for each in replica.history.of_task(label)
     )
     return not (replica.winning_claim(key, claim, label) or any(is_excused))
-
-
-def _note_start(agent: Agent, held: LeaseState, *, begun: bool) -> Flow[None]:
-    """Only a head that outlives this process shows a board that has lost a `once` task's claim."""
-    head, claim = (
-        max(agent.notes.head, held.seen, key=attrgetter("size")),
-        (held.task.label, agent.key, held.claim),
-    )
-    start = Start(str(agent.board_id), head.size, head.root, *claim, begun)
-    return call(partial(agent.notebook.note_start, start), shielded=True)
 
 
 def _stand_down_for(agent: Agent, held: LeaseState, others: dict[str, str]) -> Flow[None]:

@@ -12,6 +12,7 @@ from boardkit.errors import (
     BoardkitError,
     BoardUnreachable,
     FinalFailure,
+    HistoryRewritten,
     IdConflict,
     InvalidInput,
     LeaseLost,
@@ -27,16 +28,17 @@ from boardkit.format.payloads import storable
 from boardkit.format.writer import Draft, NotSigned, draft, encoded, without_absent
 from boardkit.sync.effects import Await, Flow, Sleep, Spawn, call
 from boardkit.sync.outgoing import Outgoing, Receipt
+from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.retries import Deadline
 from boardkit.sync.stores import CacheLost
 from boardkit.sync.write.commit import Commit, or_refusal
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.outbox import flush
+from boardkit.sync.write.outbox import as_it_can_count, flush
 from boardkit.sync.write.saving import IN_THE_OUTBOX, possibly_committed
 from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
 from boardkit.work.agent import Agent
-from boardkit.work.holding import adopt, check, latest_win
+from boardkit.work.holding import adopt, check, latest_win, note_start, win_of
 from boardkit.work.lease import LeaseState, ending_id
 
 logger = logging.getLogger("boardkit")
@@ -45,6 +47,7 @@ logger = logging.getLogger("boardkit")
 OUTAGE = (BoardUnreachable, PossiblyCommitted, StorageError, NotSigned)
 OUTAGE_PAUSE_SECONDS = 1.0
 _ERROR_CHARS = 1000
+_BRIEF_SECONDS = 1.0
 # How long a caller who is being stopped waits for its claim to be handed back.
 _PARTING_SECONDS = 5.0
 
@@ -81,16 +84,22 @@ def _receipt(agent: Agent, held: LeaseState, kind: str, fields: Body) -> Draft:
 
 def _commit_ending(agent: Agent, ending: Draft, seen: Head) -> Flow[Receipt]:
     """It is saved before the board is so much as read, so that no outage can lose it."""
+    if is_held := agent.outbox().holds(ending.id):
+        yield from flush(agent, agent.deadline())
+        is_held = agent.outbox().holds(ending.id)
+    if agent.replica.board is None:  # The user has accepted a rewrite meanwhile.
+        yield from ready_to_read(agent, agent.deadline())
     outcome = None
     with suppress(CacheLost):  # Nor may a lost cache: the commit reads the board afresh.
-        outcome = earlier_outcome(agent, ending)
-    if outcome is None and agent.outbox().holds(ending.id):
-        yield from flush(agent, agent.deadline())
-        outcome = earlier_outcome(agent, ending) or missing_scope(agent, ending)
-        if outcome is None:
-            waiting = BoardUnreachable("it is still in the outbox")
-            raise possibly_committed(ending.kind, waiting, IN_THE_OUTBOX)
-    elif outcome is None:
+        ending = as_it_can_count(agent, ending)
+        seen = seen if agent.replica.tree.extends(seen) else agent.replica.head
+        outcome = (
+            earlier_outcome(agent, ending) or (is_held and missing_scope(agent, ending)) or None
+        )
+    if outcome is None and is_held:
+        waiting = BoardUnreachable("it is still in the outbox")
+        raise possibly_committed(ending.kind, waiting, IN_THE_OUTBOX)
+    if outcome is None:
         outgoing = Outgoing(ending, seen, [])
         with suppress(NotSigned):
             outgoing = sign(agent, ending, seen=seen)
@@ -114,7 +123,7 @@ def end(
         else:
             held.end_with(_receipt(agent, held, kind, fields))
         with suppress(CacheLost):
-            if held.ending and not missing_scope(agent, held.ending):
+            if held.ending and agent.replica.board and not missing_scope(agent, held.ending):
                 held.seen = seen or agent.replica.tree.head()
     elif held.ending.kind != kind:
         raise EndedOtherwise(
@@ -150,7 +159,11 @@ def deliver_ending(agent: Agent, held: LeaseState) -> Flow[Receipt]:
         except BaseException:
             agent.keeping.woken.fire()
             raise
+        was_owed = held.allows("deliver")
         _close(agent, held)
+        is_idle = held.ending and (held.ending.kind == "release" or "elsewhere" in held.ending.body)
+        if was_owed and is_idle and not held.task.movable:
+            yield from note_start(agent, held, withdrawn=True)
         return receipt
 
     return held.sending.around(deliver())
@@ -183,12 +196,16 @@ def end_by_label(
     agent: Agent, label: str, claim: str | None, kind: str, **fields: Any
 ) -> Flow[Receipt]:
     """End a claim that this key won, perhaps in another process, as a shell does."""
-    try:
-        yield from ready_to_write(agent, agent.deadline())
-    except BoardUnreachable:
-        # The work has happened. If we know its claim, the receipt can wait in the outbox.
-        if not (agent.is_sound() and latest_win(agent, label)):
-            raise
+    # The work has happened. If we know its claim, the receipt must not wait long to be saved.
+    won = agent.is_sound() and (win_of(agent, label, claim) if claim else latest_win(agent, label))
+    is_owed = won and kind != "release" and not agent.replica.find(agent.key, ending_id(won.id))
+    brief = Deadline(agent.host, min(agent.timeout, _BRIEF_SECONDS + 3 * agent.board.settle))
+    if not (is_owed and claim):
+        try:
+            yield from ready_to_write(agent, brief if is_owed else agent.deadline())
+        except (BoardUnreachable, HistoryRewritten):
+            if not won:
+                raise
     held = yield from adopt(agent, label, claim)
     if kind == "release" and not held.task.movable and held.allows("start"):
         starts = yield from call(agent.notebook.starts)

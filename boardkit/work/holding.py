@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from boardkit.errors import InvalidInput, LeaseLost, Refused
@@ -15,6 +16,7 @@ from boardkit.state.why import copy_of, known_task
 from boardkit.sync.effects import Await, Flow, call
 from boardkit.sync.read.catch_up import catch_up
 from boardkit.sync.retries import Deadline
+from boardkit.sync.stores import Start
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
 from boardkit.sync.write.signing import took_effect
@@ -33,6 +35,8 @@ def why_lost(agent: Agent, held: LeaseState) -> str | None:
         task = held.latest(agent)
         if not held.is_in_log(agent):
             held.lost = "it was taken over" if task.state == "running" else f"it is {task.state}"
+        elif not task.movable and held.is_done_late(agent):
+            held.lost = "an earlier holder has done it after all"
         elif held.seconds_left(agent) <= 0:
             held.lost = "it could not be renewed in time"
         elif agent.host.monotonic() >= held.stop_at:
@@ -121,12 +125,18 @@ def renew_by_label(agent: Agent, label: str, claim: str | None, checkpoint: Any)
             f"the claim no longer holds {quoted(label)}, which is {task.state} at attempt"
             f" {task.attempt}"
         )
+    if held.is_done_late(agent):
+        check(agent, held)
     return copy_of(agent.replica, task)
 
 
 def latest_win(agent: Agent, label: str) -> Entry | None:
     claims = (each for each in agent.replica.history.of_task(label) if each.kind == "claim")
     return next((each for each in claims if each.effective and each.key == agent.key), None)
+
+
+def win_of(agent: Agent, label: str, claim: str) -> Entry | None:
+    return agent.replica.winning_claim(agent.key, claim, label) if UUID.fullmatch(claim) else None
 
 
 def note_contest(agent: Agent, label: str) -> Flow[None]:
@@ -136,18 +146,18 @@ def note_contest(agent: Agent, label: str) -> Flow[None]:
     """
     won = latest_win(agent, label)
     is_open = won and not agent.replica.find(agent.key, ending_id(won.id))
-    if won and is_open and label not in agent.claims.won:
+    if won and is_open:
         yield from call(partial(agent.notebook.note_contest, won.id), shielded=True)
 
 
 def adopt(agent: Agent, label: str, claim: str | None) -> Flow[LeaseState]:
     """The given claim; or else this process's own; or else the latest that this key won."""
-    if (own := agent.claims.won.get(label)) and claim in (None, own.claim):
+    own = agent.claims.won.get(label)
+    if own and own.claim == claim:
         return own
     known_task(agent.replica, label)
-    won = latest_win(agent, label) if claim is None else None
-    if claim and UUID.fullmatch(claim):
-        won = agent.replica.winning_claim(agent.key, claim, label)
+    uuid = claim or (own.claim if own else None)
+    won = latest_win(agent, label) if uuid is None else win_of(agent, label, uuid)
     if won is None:
         which = "no claim" if claim is None else f"no claim {quoted(claim)}"
         raise Refused(
@@ -156,11 +166,23 @@ def adopt(agent: Agent, label: str, claim: str | None) -> Flow[LeaseState]:
         )
     if claim is None and (yield from call(partial(agent.notebook.is_contested, won.id))):
         raise Refused(
-            f"more than one process with this key has tried to claim {quoted(label)}, so nothing"
+            f"more than one caller with this key has tried to claim {quoted(label)}, so nothing"
             " was written",
             "If your claim won, give its UUID with --claim or BOARDKIT_CLAIM. If it did not, leave"
             " the task alone.",
         )
+    if own and own.claim == won.id:
+        return own
     held = LeaseState.of(agent, won, agent.host.monotonic())
     held.go("clear")  # By whichever process won it.
     return held
+
+
+def note_start(
+    agent: Agent, held: LeaseState, *, begun: bool = False, withdrawn: bool = False
+) -> Flow[None]:
+    """Only a head that outlives this process shows a board that has lost a `once` task's claim."""
+    head = max(agent.notes.head, held.seen, key=attrgetter("size"))
+    claim = (held.task.label, agent.key, held.claim)
+    start = Start(str(agent.board_id), head.size, head.root, *claim, begun, withdrawn)
+    return call(partial(agent.notebook.note_start, start), shielded=True)

@@ -152,6 +152,11 @@ class LeaseState:
     def is_in_log(self, session: Session) -> bool:
         return self.latest(session).is_held_by(session.key, self.claim)
 
+    def is_done_late(self, session: Session) -> bool:
+        with suppress(CacheLost):
+            return session.replica.is_done_late(self.latest(session))
+        return False
+
     def has_ended(self, session: Session) -> bool:
         """Here, or through another process with our key."""
         with suppress(CacheLost):

@@ -128,8 +128,10 @@ def _claim_and_start(agent: Agent, once: Once) -> Flow[LeaseState | None]:
         return None
     try:
         yield from start(agent, held, once.time_limit)
+    except InDoubt:
+        return None
     except LeaseLost:
-        if held.ending:  # It was still ours, and has been handed back.
+        if held.ending and not held.is_done_late(agent):  # It was ours, and has been handed back.
             raise
         return None
     if once.parent:

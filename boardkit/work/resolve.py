@@ -60,11 +60,15 @@ def retry(agent: Agent, label: str, force: bool) -> Flow[list[Receipt]]:
     steps = steps_at_fault(agent.replica, task)
     has_ended = task.state in ("failed", "cancelled")
     if task.state == "done" or not (has_ended or steps):
-        raise Refused(f"task {quoted(label)} is {task.state}, so there is nothing to try again")
+        status = why_of(agent.replica, label, agent.host.now_ms()).status
+        raise Refused(
+            f"task {quoted(label)} has not failed: its status is `{status}`",
+            "`boardkit task show` says what would free it.",
+        )
     if denied := next((each for each in (task, *steps) if each.approved is False), None):
         raise Refused(
             f"task {quoted(denied.label)} was denied, and the first answer stands",
-            f"Cancel {quoted(label)}. To ask again, add it under a new label.",
+            f"Cancel {quoted(label)}. Under a new label, every step would run again.",
         )
     lost = {}
     for each in (*steps, task) if has_ended else steps:
@@ -176,8 +180,7 @@ def _refuse_if_held(agent: Agent, label: str) -> Flow[None]:
         )
     fast = " Its clock is ahead of this machine's." if offset > CLOCK_LEAD_SECONDS * 1000 else ""
     raise Refused(
-        f"{str(task.holder)[:8]} holds {quoted(label)} until {task.until},"
-        " and may be at work on it",
+        f"{holder} holds {quoted(label)} until {task.until}, and may be at work on it",
         f"Wait for the lease to run out, or use --force.{fast}",
     )
 

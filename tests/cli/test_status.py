@@ -149,7 +149,7 @@ def test_steps_come_beneath_their_task(lead, bo):
     assert [row[:18].rstrip() for row in rows] == [
         *("order/9", "  order/9/charge", "  order/9/ship", "other", "order/9/not-a-step")
     ]
-    assert "parked on 'order/9/ship' (waiting for approval)" in rows[0]
+    assert "parked on 'order/9/ship' (needs approval)" in rows[0]
 
     [stuck] = boardkit_json("status", lead.url)["stuck"]
     paste(stuck["remedies"][0]["command"] + " < /dev/null")

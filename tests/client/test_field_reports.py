@@ -58,7 +58,7 @@ def test_kill_just_after_the_commit_then_the_same_id_gives_one_entry(
         writer = start_boardkit(*command)
         writer.communicate()
         assert writer.returncode == -9
-        assert list(home.glob("boards/*/outbox/*/*.json"))
+        assert any(path.read_bytes().strip() for path in home.glob("boards/*/outbox/*/*"))
         if not keep_state:
             shutil.rmtree(home)
         receipt = boardkit_json(*command)

@@ -14,8 +14,8 @@ from boardkit import HistoryRewritten, Identity, PossiblyCommitted, Refused, Wor
 from boardkit.format.writer import NotSigned
 from boardkit.storage.journal import Journal
 from boardkit.storage.outbox import DiskOutbox
-from support.cli import boardkit, eventually
-from support.verdicts import findings, texts
+from support.cli import BOARDKIT, boardkit, boardkit_json, eventually
+from support.verdicts import entries, findings, texts
 
 
 def saved_kinds(home):
@@ -204,6 +204,65 @@ def test_an_ending_whose_claim_a_restore_lost_accuses_nobody(
     records = later.read(since=1)
     assert [each.kind for each in records] == [kept] * bool(kept)
     assert all("ch_1" in each.body.values() for each in records)
+
+
+@pytest.fixture
+def restored(board_file, connect):
+    """A client, and its lease on a task whose claim the board has lost."""
+    board = connect(board_file, Identity.default())
+    board.add_task("pay")
+    shutil.copy(board_file, f"{board_file}.backup")
+    lease = board.claim("pay")
+    shutil.copy(f"{board_file}.backup", board_file)
+    return board, lease
+
+
+@pytest.mark.parametrize("ended", ["before forget", "after forget", "by a shell"])
+def test_a_run_that_a_restore_lost_is_on_record_once_and_is_not_repeated(
+    restored, board_file, connect, tmp_path, ended
+):
+    board, lease = restored
+    if ended == "before forget":
+        with pytest.raises(HistoryRewritten):
+            lease.done("ch_1")
+    elif ended == "by a shell":
+        board.close()
+        boardkit("task", "done", board_file, "pay", exits=1)
+        board = connect(board_file, Identity.default())
+    board.forget()
+    board.flush()
+    if ended == "after forget":
+        lease.done("ch_1")
+    board.close()
+    assert [each.kind for each in entries(board_file)] == ["open", "task", "x-lost-done"]
+
+    other = connect(board_file, "bo", home=tmp_path / "another machine")
+    Worker(other, lambda _: pytest.fail("it ran again")).run(until_idle=True)
+    assert (other.standing("pay").status, findings(board_file)) == ("in doubt", {})
+
+
+def test_a_start_that_was_forgotten_is_resolved_as_done_and_requeued_only_by_force(restored):
+    board, _ = restored
+    board.forget()
+    with pytest.raises(Refused, match="before the board was restored"):
+        board.resolve("pay", "requeue")
+    board.resolve("pay", "done", result="ch_1")
+    assert board.result("pay") == "ch_1"
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_shells_receipt_is_saved_while_the_file_is_locked(board_file, home, is_named):
+    boardkit("task", "add", board_file, "pay")
+    claim = boardkit_json("task", "claim", board_file, "pay")["claim"]
+    command = [*BOARDKIT, "task", "done", board_file, "pay", *["--claim", claim] * is_named]
+    with open(board_file) as backup:
+        fcntl.flock(backup, fcntl.LOCK_EX)
+        with subprocess.Popen(command) as shell:
+            try:
+                eventually(lambda: saved_kinds(home), 20)
+            finally:
+                shell.kill()
+    assert "delivered 1" in boardkit("flush", board_file).stdout
 
 
 def test_the_journal_uses_its_room_again(tmp_path):

@@ -129,7 +129,7 @@ def test_the_third_signal_ends_work_and_its_command(board, start):
 
 
 def test_run_passes_other_signals_to_the_command_and_goes_on(board, start):
-    script = f"trap 'touch go' USR1; {WAIT}"
+    script = f"trap 'touch go' USR1; {WAIT}; true"  # The signal may end a `sleep` too.
     process = start("run", board.url, "t", "--", "sh", "-c", script)
     eventually(lambda: lines("pids"))
     process.send_signal(signal.SIGUSR1)

@@ -69,9 +69,9 @@ DOOMED_WORKER = f"""
         client = boardkit.Client if kind == "Worker" else boardkit.AsyncClient
         board = client(url, home=f"{{folder}}/doomed")
         adapter = board._session.board
-        def append(*given, real=adapter.append):
+        def append(*given, real=adapter.append_and_read):
             return point((yield from real(*given)))
-        adapter.append = append
+        adapter.append_and_read = append
         if kind == "Worker":
             worker(board, handle, lease=2).run(until_idle=True)
         else:
@@ -178,12 +178,12 @@ def test_two_tasks_that_wait_for_each_other_write_nothing(board_url, connect, to
                 input("began\\n")
             return lease.wait_for(other)
         board = boardkit.Client(url, boardkit.Identity.generate(mine))
-        real = board._session.board.append
+        real = board._session.board.append_and_read
         def append(text, *rest):
             if " release " in text and not gates:
                 gates.append(input("parking\\n"))
             return (yield from real(text, *rest))
-        board._session.board.append, gates = append, []
+        board._session.board.append_and_read, gates = append, []
         boardkit.Worker(board, {mine: handle}, lease=3).run()
     """
     board = connect(board_url)

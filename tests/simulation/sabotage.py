@@ -12,7 +12,7 @@ from boardkit.sync.write.appends import Append
 from boardkit.sync.write.commit import Commit
 from boardkit.sync.write.saving import Saved
 from boardkit.testing import forks, scenes
-from boardkit.work import claim, clearance, clocks, keeper
+from boardkit.work import claim, clearance, clocks, finish, keeper
 from boardkit.work.holding import adopt, check
 from boardkit.work.lease import LeaseState
 from boardkit.work.rivals import Race
@@ -39,7 +39,8 @@ def without_read_back():
         times = pending.signed_at, session.host.monotonic()
         return Assumed(task, task.claim, given, outgoing.seen, *times, session.news_of(task.label))
 
-    with patch.object(claim, "_decide", decide):
+    as_it_is = patch.object(finish, "as_it_can_count", lambda _, entry: entry)
+    with patch.object(claim, "_decide", decide), as_it_is:
         yield
 
 

@@ -1,5 +1,6 @@
 """Each way of being stuck: paste a remedy, run a worker, and no effect happens twice."""
 
+import re
 import shlex
 from collections import Counter
 from contextlib import suppress
@@ -105,6 +106,16 @@ def a_step_in_doubt(shop):
     order.release()
 
 
+def failed_by_a_step_that_may_have_run(shop):
+    shop.board.add_task("order", safety="idempotent")
+    with shop.board.claim("order") as order:
+        shop.board.add_task("order/pay", needs=["boardkit-run"])
+        shop.abandon("order/pay")
+        order.release()
+    shop.board.resolve("order/pay", "cancel")
+    shop.work()
+
+
 def lease_expired(shop):
     shop.board.add_task("job", safety="idempotent")
     shop.abandon("job")
@@ -171,6 +182,7 @@ STUCK = {
     failed_by_a_step_of_its_step: ("order", "failed", ["done", "cancelled"]),
     a_once_task_failed_by_its_step: ("order", "failed", ["done", "cancelled"]),
     failed_by_a_cancelled_step: ("order", "failed", ["done", "cancelled"]),
+    failed_by_a_step_that_may_have_run: ("order", "failed", ["done", "done", "cancelled"]),
     failed_by_a_denied_step: ("order", "failed", ["cancelled"]),
     in_doubt: ("job", "in-doubt", ["done", "done"]),
     stood_down: ("job", "in-doubt", ["done", "done"]),
@@ -225,10 +237,11 @@ def test_a_pasted_remedy_finishes_the_task(shop, connect, scene, at):
     if scene is its_only_approver_is_revoked and at == 0:
         connect(shop.board.url, shop.bob).approve(label)
     shop.work()
-    # A denial leaves the task stuck in another way, with a remedy of its own.
-    if shown["remedies"][at]["when"] == "to deny it":
+    # These leave the task stuck in another way, with a remedy of its own.
+    if re.search("to deny it|first give", shown["remedies"][at]["when"]):
         [then] = stuck_on(shop).values()
         paste(then["remedies"][0]["command"])
+        shop.work()
 
     assert shop.board.task(label).state == ends[at]
     assert label not in stuck_on(shop)
@@ -282,7 +295,7 @@ def test_a_retry_leaves_a_failure_that_the_handler_caught(shop):
         (failed_by_a_denied_step, "order", "'order/pay' was denied"),
         (stood_down, "job", "may have run"),
         (done_after_a_cancel, "job", "done late"),
-        (needs_approval, "job", "nothing to try again"),
+        (needs_approval, "job", "has not failed"),
     ],
 )
 def test_a_retry_that_could_not_help_or_could_harm_is_refused(shop, scene, label, cause):

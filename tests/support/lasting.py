@@ -81,16 +81,16 @@ def move(url, folder, name, new, step):
         board.read(first=1)
         session = connection_of(board).session
         place = session.places.at(new) if what == "marker" else session.board
-        append = place.append
+        append = place.append_and_read
 
-        def fatal(text, key):
+        def fatal(text, *rest):
             try:
                 if when == "after":
-                    yield from append(text, key)
+                    yield from append(text, *rest)
             finally:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        place.append = fatal
+        place.append_and_read = fatal
         board.move(new)
 
 

@@ -13,14 +13,14 @@ def contend(url, task, effects, all_have_decided):
     with Client(url, Identity.generate()) as board:
         # Hold each claim back until all are signed, so that all fifteen reach the board.
         adapter = board._session.board
-        append = adapter.append
+        append = adapter.append_and_read
 
-        def append_together(text, key):
-            adapter.append = append
+        def append_together(*given):
+            adapter.append_and_read = append
             all_have_decided.wait(100)
-            return append(text, key)
+            return append(*given)
 
-        adapter.append = append_together
+        adapter.append_and_read = append_together
         board._session.timeout = 100
         if lease := board.claim(task):
             with lease, open(effects, "a") as file:

@@ -9,7 +9,7 @@ from itertools import product
 
 import pytest
 
-from boardkit import InDoubt, InvalidInput, Refused
+from boardkit import InDoubt, InvalidInput, LeaseLost, Refused
 from boardkit.client.connection import Connection
 from boardkit.work.lease import LIFE
 from support.cli import boardkit, boardkit_json
@@ -43,7 +43,7 @@ def test_a_loser_on_another_machine_does_not_trouble_the_winner(board_file, conn
     assert first.claim("t")
     loser = connect(board_file, first.identity, home=tmp_path / "elsewhere")
     assert loser.claim("t") is None
-    with pytest.raises(Refused, match="more than one process"):
+    with pytest.raises(Refused, match="more than one caller"):
         loser.fail("t")
     connect(board_file, first.identity).done("t")
 
@@ -133,3 +133,40 @@ def test_a_lease_goes_through_its_table(board_file, connect):
         with pytest.raises(InvalidInput, match="has been started"):
             lease.release()
     assert [*phases, lease._held.phase] == ["cleared", "started", "ended"]
+
+
+def test_a_claim_that_started_nothing_holds_up_no_copy(copies):
+    first, second = copies
+    for board in copies:
+        board.add_task("pay")
+    first.claim("pay").release()
+    with second.claim("pay"):
+        with pytest.raises(InDoubt):
+            first.claim("pay")
+        second.fail("pay", claim=second.read(task="pay")[-1].id)
+    second.resolve("pay", "requeue")  # The claim that stood down is no start.
+
+
+def test_a_caller_that_lost_cannot_end_the_claim_on_a_shared_client(board_file, connect):
+    board = connect(board_file)
+    board.add_task("pay")
+    won = board.claim("pay")
+    assert board.claim("pay") is None
+    with pytest.raises(Refused, match="more than one caller"):
+        board.fail("pay")
+    won.done("ch_1")
+    assert board.result("pay") == "ch_1"
+
+
+def test_the_next_holder_hears_that_an_earlier_one_has_done_it(board_file, connect):
+    board, second = connect(board_file), connect(board_file, "bo")
+    board.add_task("pay")
+    first = board.claim("pay")
+    board.resolve("pay", "requeue", force=True)
+    lease = second.claim("pay")
+    first.done("ch_1")
+    with pytest.raises(LeaseLost, match="earlier holder has done it"):
+        second.renew("pay")
+    with pytest.raises(LeaseLost), lease:
+        pytest.fail("it ran again")
+    assert [each.kind for each in board.read(task="pay")][-1] == "release"

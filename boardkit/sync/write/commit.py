@@ -19,7 +19,7 @@ from boardkit.sync.effects import Await, Flow
 from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache, wait_until
 from boardkit.sync.retries import Backoff
-from boardkit.sync.stores import Batch
+from boardkit.sync.stores import Batch, CacheLost
 from boardkit.sync.write.appends import Append, send
 from boardkit.sync.write.saving import Saved, possibly_committed
 from boardkit.sync.write.session import Session
@@ -254,7 +254,8 @@ class Commit:
         was_lost = not ours.isdisjoint(self._acknowledged)
         if not self._appends:
             for waiting in list(writing.waiting):
-                waiting.join(append)
+                with suppress(CacheLost):  # That commit will find out for itself.
+                    waiting.join(append)
         self._appends.append(append)
         writing.appends_under_way += 1
         try:

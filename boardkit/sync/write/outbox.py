@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from boardkit.errors import BoardUnreachable, NotPermitted, PossiblyCommitted, Refused
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import RECEIPT_KINDS
-from boardkit.format.writer import NotSigned, derived_uuid, draft
+from boardkit.format.writer import Draft, NotSigned, derived_uuid, draft
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.read.catch_up import catch_up
@@ -99,20 +99,28 @@ def _is_from_a_lost_log(session: Session, outgoing: Outgoing) -> bool:
 def _revived(session: Session, outgoing: Outgoing) -> Outgoing:
     """After a new grant or a rewrite, it goes with a new `seen`."""
     entry = outgoing.draft
+    if entry.kind in DECIDED_ONCE or missing_scope(session, entry):
+        return outgoing
+    entry = entry if earlier_outcome(session, entry) else as_it_can_count(session, entry)
     is_outdated = isinstance(outcome(session, outgoing), NotPermitted)
-    if entry.kind in DECIDED_ONCE or not (is_outdated or _is_from_a_lost_log(session, outgoing)):
-        return outgoing
-    if missing_scope(session, entry):
-        return outgoing
-    claim, label = entry.body.get("claim"), entry.body.get("task", "")
-    if entry.kind in RECEIPT_KINDS and not session.replica.winning_claim(
-        session.key, str(claim), label
-    ):
-        # As a receipt it would now accuse its own author. The run must stay on record all the same.
-        entry = draft(f"x-lost-{entry.kind}", derived_uuid("lost", entry.id), entry.body)
+    if is_outdated or entry is not outgoing.draft or _is_from_a_lost_log(session, outgoing):
+        return Outgoing(entry, session.replica.head, [])
+    return outgoing
+
+
+def as_it_can_count(session: Session, entry: Draft) -> Draft:
+    """A receipt whose claim the board has lost would accuse its own author.
+
+    The run must stay on record all the same, so it becomes an entry of another kind.
+    """
+    claim, label = str(entry.body.get("claim")), entry.body.get("task", "")
+    if entry.kind not in RECEIPT_KINDS or session.replica.winning_claim(session.key, claim, label):
+        return entry
+    record = draft(f"x-lost-{entry.kind}", derived_uuid("lost", entry.id), entry.body)
+    if not earlier_outcome(session, record):
         logger.warning(
             "task %s has run here, and the board has lost that claim. Its receipt is kept there as"
-            " an %s entry. Resolve the task before it runs again",
-            *(quoted(label), entry.kind),
+            " an %s entry. Resolve the task",
+            *(quoted(label), record.kind),
         )
-    return Outgoing(entry, session.replica.head, [])
+    return record

@@ -320,7 +320,7 @@ class WorkerLoop:
             return (yield from give_back(agent, held))
         try:
             yield from start(agent, held, self._settings.time_limit)
-        except LeaseLost as lost:
+        except (InDoubt, LeaseLost) as lost:
             logger.warning("%s", lost)
         else:
             yield from execute(agent, held, self._perform_and_log)

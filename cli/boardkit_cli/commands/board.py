@@ -178,8 +178,9 @@ def forget(board: "Client") -> None:
     elif forgotten.tasks:
         say(f"the board has lost entries of these tasks: {in_words(forgotten.tasks)}")
         hint(
-            "Any that has run may now run again. To prevent that, `boardkit task add` it if it is"
-            " missing, and then `task claim` and `task done` it, without doing its work."
+            "Any that has run may now run again. To prevent that, `boardkit task add` it with its"
+            " old input if it is missing, and `task resolve` it as done. If that is refused as"
+            " never claimed, `task claim` and `task done` it, without doing its work."
         )
     if forgotten.record:
         say(f"the record is kept in {one_line(forgotten.record)}")

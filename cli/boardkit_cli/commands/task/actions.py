@@ -225,6 +225,9 @@ def _tell_if_not_kept(board: "Client", receipt: "Receipt", **given: Any) -> None
     """The receipt is on the board, so no trouble in looking at it may fail the command."""
     with suppress(BoardUnreachable):
         [entry] = board.read((receipt.index or 0) - 1, first=1)
+        if not entry.effective:
+            standing = sentence(board.standing(entry.body["task"]))
+            hint(f"boardkit: it is on record, but came late: {standing}")
         for name, value in given.items():
             is_kept = value is None or is_equal(value, entry.body.get(name))
             if not (is_kept or entry.payload.result_error is not None):
@@ -282,7 +285,7 @@ def retry(
     force: Annotated[bool, typer.Option("--force", help="Even if it may have run.")] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Try a failed task again, with the step that failed it."""
+    """Try a failed or cancelled task again, with the step that failed it."""
     receipts = board.retry(task, force)
     steps = f", with {len(receipts) - 1:,} of its steps" if receipts[1:] else ""
     say_either(output, [asdict(each) for each in receipts], f"requeued {quoted(task)}{steps}")
