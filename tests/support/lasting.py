@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 import time
+from copy import copy
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -81,16 +82,16 @@ def move(url, folder, name, new, step):
         board.read(first=1)
         session = connection_of(board).session
         place = session.places.at(new) if what == "marker" else session.board
-        append = place.append_and_read
+        unpatched = copy(place)
 
-        def fatal(text, *rest):
+        def fatal(text, key, cursor=None):
             try:
                 if when == "after":
-                    yield from append(text, *rest)
+                    yield from unpatched.append(text, key)
             finally:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        place.append_and_read = fatal
+        place.append = place.append_and_read = fatal
         board.move(new)
 
 
