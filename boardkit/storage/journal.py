@@ -91,7 +91,10 @@ class Journal:
 
     def sync(self) -> None:
         with suppress(ValueError):  # It was closed meanwhile, and its lines have files now.
-            (os.fdatasync if sys.platform == "linux" else os.fsync)(self._file.fileno())
+            if sys.platform == "linux":
+                os.fdatasync(self._file.fileno())
+            else:
+                os.fsync(self._file.fileno())
 
     def close(self) -> None:
         self._file.close()
