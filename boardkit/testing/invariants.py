@@ -95,7 +95,10 @@ def no_flow_breaks(history: History) -> Iterator[str]:
 
 def every_task_settles_or_is_in_doubt(history: History) -> Iterator[str]:
     in_doubt = {found.task for found in history.findings if found.code == "in-doubt"}
+    ran = {entry.task for entry in history.entries if entry.kind == "done"}
     for task in history.tasks.values():
+        if task.state == "queued" and not task.movable and task.label in ran:
+            continue  # It is done late, and must not start again.
         if task.state == "running" and task.label not in in_doubt:
             yield f"{task.label} is still running"
         elif task.state == "running" and task.claim not in history.orphaned:

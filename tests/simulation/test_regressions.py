@@ -1,7 +1,9 @@
 """Faults that seeded runs have found in the flows, each cut down to a scenario."""
 
+import pytest
+
 from boardkit.sync.write import grants
-from boardkit.testing import Simulation
+from boardkit.testing import Simulation, simulate
 from simulation.scenarios import entries, runs, task, until_started
 
 
@@ -61,3 +63,10 @@ def test_a_worker_sends_the_receipt_that_its_dead_twin_left_in_the_outbox():
     worker.crash()
     assert simulation.settle(600) == []
     assert simulation.tasks["t"].state == "done"
+
+
+@pytest.mark.parametrize(
+    "seed", [967, 458], ids=["a wait that rounds to nothing", "a done between cancel and requeue"]
+)
+def test_a_storm_that_once_never_settled(seed):
+    assert simulate(seed)[1] == []

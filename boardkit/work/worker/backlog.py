@@ -256,7 +256,8 @@ class Backlog:
         )
 
     def _rest(self, task: Task, seconds: float, sight: float) -> None:
-        due = self._agent.host.monotonic() + seconds
+        # A wait that rounds to nothing would be due again at once, for ever.
+        due = self._agent.host.monotonic() + max(seconds, 0.001)
         self._resting[task.label] = (due, sight)
         heapq.heappush(self._timers, (due, task.label))
 
