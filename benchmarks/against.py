@@ -18,7 +18,7 @@ from statistics import median
 from measuring import print_table
 from sample_boards import board_file, swarm
 
-ROUNDS = 7
+ROUNDS = 5
 # Each prints the seconds that its last part took.
 WORKER = """
 board.add_tasks(f"job-{n}" for n in range(400))

@@ -56,7 +56,8 @@ class Journal:
         self._size, file = 0, None
         # Until it is locked, another process may take it for a dead one's, and delete it.
         while file is None or not os.fstat(file.fileno()).st_nlink:
-            self.path = folder / (fresh_name() + SUFFIX)
+            self.name = fresh_name() + SUFFIX
+            self.path = folder / self.name
             write_whole(self.path, b"")
             file = open_locked(self.path, "r+b")
         self._file = file

@@ -25,7 +25,7 @@ _STARTS = "starts.jsonl"
 class DiskNotebook(Notebook):
     def __init__(self, path: Path) -> None:
         self._path, self._starts_path = path, path.with_name(_STARTS)
-        self._has_warned = False
+        self._folder, self._has_warned = path.parent, False
         #: For each board, an empty file for each address at which this machine has started a task.
         self._addresses = path.parents[2] / "addresses"
         self._listed_under: str | None = None
@@ -63,15 +63,15 @@ class DiskNotebook(Notebook):
         # The line begins with its break, so one that a crash has torn spoils no other.
         line = b"\n" + json.dumps({"version": VERSION} | start._asdict()).encode()
         try:
-            make_private_folder(self._path.parent)
-            if self._listed_under != start.board:
+            if self._listed_under != start.board or not os.path.exists(self._starts_path):
+                make_private_folder(self._folder)
                 self._list_under(start.board)
             with open(self._starts_path, "ab", buffering=0) as file:
                 file.write(line)
                 if not (start.begun or start.withdrawn):  # A line before has made the head durable.
                     os.fsync(file.fileno())
                 if file.tell() == len(line):
-                    sync_folder(self._path.parent)
+                    sync_folder(self._folder)
         except OSError as error:
             if not self._has_warned:
                 logger.warning(
@@ -84,15 +84,15 @@ class DiskNotebook(Notebook):
         return list(self._starts_in(None))
 
     def starts_elsewhere(self, board: str, label: str) -> list[Start]:
-        here = self._path.parent
-        others = _names_in(self._addresses / board) - {here.name}
+        here = self._folder
+        others = _names_in(os.path.join(self._addresses, board)) - {here.name}
         return _starts_of(board, label, (here.with_name(each) / _STARTS for each in others))
 
     def forgotten_starts(self, board: str, label: str) -> list[Start]:
-        return _starts_of(board, label, self._path.parent.glob("starts-before-*.jsonl"))
+        return _starts_of(board, label, self._folder.glob("starts-before-*.jsonl"))
 
     def note_contest(self, claim: str) -> None:
-        with explained(f"write to {self._path.parent}"):
+        with explained(f"write to {self._folder}"):
             make_private_folder(folder := self._path.with_name("contested"))
             (folder / claim).touch()
 
@@ -129,7 +129,7 @@ class DiskNotebook(Notebook):
     def _write(self, notes: Notes) -> None:
         head = {"size": notes.head.size, "root": notes.head.root}
         fields = {"board": notes.board, "head": head, "held": notes.held, "mangles": notes.mangles}
-        make_private_folder(self._path.parent)
+        make_private_folder(self._folder)
         write_whole(self._path, json.dumps({"version": VERSION} | fields).encode())
 
     def _starts_in(self, last_bytes: int | None) -> Iterator[Start]:
@@ -138,7 +138,7 @@ class DiskNotebook(Notebook):
             yield from _parsed(file, self._starts_path)
 
     def _list_under(self, board: str) -> None:
-        path = self._addresses / board / self._path.parent.name
+        path = self._addresses / board / self._folder.name
         if not path.exists():
             make_private_folder(path.parent)
             path.touch()
@@ -156,7 +156,7 @@ def _starts_of(board: str, label: str, paths: Iterable[Path]) -> list[Start]:
     return [each for each in latest.values() if (each.board, each.task, each.withdrawn) == wanted]
 
 
-def _names_in(folder: Path) -> set[str]:
+def _names_in(folder: str) -> set[str]:
     try:
         return set(os.listdir(folder))
     except OSError:

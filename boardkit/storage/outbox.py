@@ -100,8 +100,10 @@ class DiskOutbox(Outbox):
         # Only endings are asked about, and each is a batch of its own.
         with explained(f"read the outbox in {self.folder}"):
             names = [line.name for line in self._lines.values()]
-            names += (name for path in self._paths(SUFFIX) for name, _ in _lines_of(path))
-            names += (path.name for path in self._paths(".json"))
+            for path in self._paths(""):
+                names += (
+                    (name for name, _ in _lines_of(path)) if path.suffix == SUFFIX else [path.name]
+                )
         return any(name.endswith(f"{uuid}.json") for name in names)
 
     def let_go(self, batch: Batch) -> None:
@@ -152,7 +154,7 @@ class DiskOutbox(Outbox):
             names = sorted(each for each in os.listdir(self.folder) if each.endswith(suffix))
         except (FileNotFoundError, NotADirectoryError):
             return []
-        own = self._journal and self._journal.path.name
+        own = self._journal and self._journal.name
         return [self.folder / name for name in names if name != own]
 
 
