@@ -11,7 +11,7 @@ from boardkit.format.bodies import Body
 from boardkit.state.findings import Finding
 from boardkit.state.state import State
 from boardkit.state.tasks import Safety
-from boardkit.sync.effects import Flow, Sleep
+from boardkit.sync.effects import Await, Flow, Signal, Sleep
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.write.open import init
 from boardkit.testing.invariants import is_accusation
@@ -57,6 +57,8 @@ class Scene:
         #: The machines that have halted, and the claims whose caller was cancelled.
         self.halted: list[str] = []
         self.cancelled: set[str] = set()
+        #: It wakes whoever dawdles between a claim and its start.
+        self.alarm = Signal()
         self._busy: list[Callable[[], bool]] = []
 
     @property
@@ -120,14 +122,14 @@ class Scene:
         def perform(held: LeaseState) -> Flow[None]:
             self.record(machine, held)
             with suppress(Cancelled):  # A command that has begun is seen to its end.
-                yield Sleep(self.random.choice((0, 1, 10)))
+                yield Sleep(self.random.choice((0, 1, 10, 40)))
 
         def flow(session: Agent) -> Flow[None]:
             drawn = len(machine.process.uuids)
             try:
                 if held := (yield from claim(session, TASK, self.lease)):
                     try:
-                        yield Sleep(dawdle)
+                        yield Await(self.alarm, dawdle)
                     except Cancelled:
                         yield from give_back(session, held)
                         raise

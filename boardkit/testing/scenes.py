@@ -44,11 +44,20 @@ class Sleepers(Scene):
                 length = 0
             self.try_task(machine, number and random.uniform(0, 25), length)
         for _ in range(2):
-            requeue = partial(self.requeue_if_safe, is_safe=lambda _: not self.executions)
+            requeue = partial(self.requeue_if_safe, is_safe=self._has_not_run)
             self.begin(admin, requeue, random.uniform(1, 15))
         self.finish()
         yield from self.double_runs()
         yield from self.accusations()
+
+    def _has_not_run(self, _: Agent) -> bool:
+        # The sleeper may wake while the requeue is on its way, and the next claim come at once.
+        if self.random.random() < 0.5:
+            self.timeline.after(self.random.uniform(0, 3) * self.trip, self.alarm.fire)
+            self.try_task(
+                Machine(self.world, f"prompt-{self.world.injected['requeues']}"), 6 * self.trip
+            )
+        return not self.executions
 
 
 class Cancellations(Scene):

@@ -187,7 +187,8 @@ def test_nothing_is_lost_while_a_busy_board_moves_three_times(
 ):
     phases, keys = tmp_path / "phases", [Identity.generate(name) for name in ("ada", "bo")]
     keys[0].save(tmp_path / "admin.key")
-    with FaultProxy(board_url) as ours, FaultProxy(gitea.url) as forge:
+    # This seed drops the second reply, so it strikes however few appends a place gets.
+    with FaultProxy(board_url, seed=7) as ours, FaultProxy(gitea.url, seed=7) as forge:
         monkeypatch.setenv("BOARDKIT_TOKENS", f"{forge.url}={gitea.token}")
         admins = [machine(board_file, key, **OPTIONS) for key in keys]
         url = admins[0].init()
