@@ -120,6 +120,36 @@ test("a timer binds workers, and changes no verdict", async () => {
   assert.deepEqual([findings, tasks[0].state], [[], "done"]);
 });
 
+test("a fail parks a task that is queued again, by its not_before alone", async () => {
+  const not_before = "2099-01-01T00:00:00.000Z";
+  for (const [fields, expected] of [
+    [{ not_before }, "parked"],
+    [{ not_before, wakes_on: [task] }, "parked"],
+    [{ not_before, final: true }, "failed"],
+    [{ not_before: "2000-01-01T00:00:00.000Z" }, "ready"],
+    [{ not_before: "2099-01-01T00:00:00Z" }, "ready"],
+    [{ wakes_on: ["other"] }, "ready"],
+  ]) {
+    const board = withTask({ safety: "idempotent" });
+    const { id } = board.add(bo, "claim", { task, attempt: 1, lease: 60 });
+    board.add(bo, "fail", { task, claim: id, ...fields });
+    const { statuses } = await board.verdict();
+    assert.equal(statuses[0].reason, expected, JSON.stringify(fields));
+  }
+});
+
+test("a fail that parks its task is still news", async () => {
+  const board = withTask({ safety: "idempotent" });
+  board.add(ada, "task", { task: "waiter" });
+  const { id } = board.add(bo, "claim", { task, attempt: 1, lease: 60 });
+  const waiting = board.add(bo, "claim", { task: "waiter", attempt: 1, lease: 60 });
+  board.add(bo, "release", { task: "waiter", claim: waiting.id, wakes_on: [task] });
+  board.add(bo, "fail", { task, claim: id, not_before: "2099-01-01T00:00:00.000Z" });
+  const { statuses } = await board.verdict();
+  const reasons = Object.fromEntries(statuses.map(({ label, reason }) => [label, reason]));
+  assert.deepEqual(reasons, { [task]: "parked", waiter: "ready" });
+});
+
 test("a move skips to its marker, whatever the marker's signature, and says so", async () => {
   const board = new Board();
   const marker = move(board);

@@ -163,6 +163,8 @@ class _Statuses(_Later):
                 {"elsewhere": self.some_claims()},
             ]
             fields = {"error": f"error {self.wall.size}", "final": self.chance(0.3)}
+            # Only `not_before` counts on a `fail`.
+            fields |= self.some_of(not_before=self.some_end(), wakes_on=self.some_labels())
             self.under_claim(claim, label, "fail", fields | self.pick([{}, {}, *doubts]))
 
     def some_claims(self):

@@ -180,8 +180,11 @@ export class Task {
     this.lastEffect = entry;
     if (frame.kind === "renew" || frame.kind === "steal") return;
     this.#holders.push({ index, key: frame.kind === "claim" ? frame.key : null });
-    this.parking = frame.kind === "release" ? parkingBy(entry) : null;
-    if (frame.kind !== "claim" && !this.parking) this.newsIndex = index;
+    const released = frame.kind === "release";
+    const retried = frame.kind === "fail" && this.state === "queued";
+    this.parking = released || retried ? parkingBy(entry) : null;
+    // A `fail` is news even if it parks.
+    if (frame.kind !== "claim" && !(released && this.parking)) this.newsIndex = index;
     if (frame.kind !== "resolve" || body.outcome !== "requeue") return;
     if (agrees && frame.seenSize > (this.lateDone ?? Infinity)) this.lateDone = null;
     if (!this.movable && itemsIn(body.despite, isUuid).length) this.ranAgainInDoubt = true;
@@ -299,8 +302,9 @@ function timeIn(field) {
   return typeof field === "string" && field.length === 24 ? realTime(field) : null;
 }
 
-/** @param {TaskEntry} release */
+/** @param {TaskEntry} entry A `release`, or a `fail`, on which `wakes_on` means nothing. */
 function parkingBy({ frame, body }) {
-  const [until, labels] = [timeIn(body.not_before), itemsIn(body.wakes_on, isLabel)];
+  const until = timeIn(body.not_before);
+  const labels = frame.kind === "release" ? itemsIn(body.wakes_on, isLabel) : [];
   return until === null && !labels.length ? null : { until, labels, seenSize: frame.seenSize };
 }

@@ -205,7 +205,8 @@ export function taskView(board, task) {
     (entry) => ["renew", "release"].includes(entry.kind) && entry.body.checkpoint != null,
   );
   const runs = history.filter(({ kind }) => kind === "done");
-  const parking = last?.kind === "release" ? last.body : {};
+  const released = last?.kind === "release";
+  const parking = released || (last?.kind === "fail" && state === "queued") ? last.body : {};
   const about = facts({
     State: `${state}, attempt ${task.attempt}`,
     "Step of": parent && taskLink(parent.label),
@@ -218,7 +219,7 @@ export function taskView(board, task) {
     "Not before": typeof body.not_before === "string" && isolated(body.not_before),
     Approvers: approvers(board, task),
     "Parked until": typeof parking.not_before === "string" && isolated(parking.not_before),
-    "Wakes on": otherTasks(board, parking.wakes_on),
+    "Wakes on": released && otherTasks(board, parking.wakes_on),
   });
   const remedies = (task.remedies ?? []).flatMap(([when, command]) => [
     element("p", "meta", when),
