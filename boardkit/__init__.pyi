@@ -33,6 +33,7 @@ from .errors import ResultLost as ResultLost
 from .errors import StorageError as StorageError
 from .errors import TaskFailed as TaskFailed
 from .errors import TimedOut as TimedOut
+from .errors import TryAgain as TryAgain
 from .errors import WrongBoard as WrongBoard
 from .format.merkle import Head as Head
 from .state.entries import Entry as Entry
@@ -45,5 +46,6 @@ from .sync.write.posts import Post as Post
 from .version import __version__ as __version__
 from .views.report import Report as Report
 from .work.manage import NewTask as NewTask
+from .work.retry import Retry as Retry
 from .work.worker.steal_policy import Situation as Situation
 from .work.worker.steal_policy import steal_from_slowest as steal_from_slowest

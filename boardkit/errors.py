@@ -16,6 +16,7 @@ BoardkitError
 ├── PossiblyCommitted     out of time; the entry may be on the board
 ├── LeaseLost
 ├── FinalFailure          raised by a handler: do not retry
+├── TryAgain              raised by a handler: it did nothing, so run it again later
 ├── TaskFailed            the task that was waited for failed, was cancelled or was denied
 │   └── ResultLost
 ├── InDoubt               nobody knows whether the task has run
@@ -96,6 +97,19 @@ class LeaseLost(BoardkitError):
 
 class FinalFailure(BoardkitError):
     """Raise this from a handler to fail its task for good, with no further attempt."""
+
+
+class TryAgain(BoardkitError):
+    """Raise this to say that the work did nothing. It runs again `after` so many seconds."""
+
+    #: Whether it has come out of a child task, whose siblings may have done something.
+    is_from_a_child = False
+
+    def __init__(self, after: float) -> None:
+        if not (isinstance(after, int | float) and 0 <= after < float("inf")):
+            raise InvalidInput("TryAgain takes a number of seconds, from 0 up")
+        super().__init__(f"try again after {after:g} s")
+        self.after, self.args = after, (after,)
 
 
 class TaskFailed(BoardkitError):

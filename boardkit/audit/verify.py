@@ -18,6 +18,7 @@ from boardkit.format.frames import Frame
 from boardkit.format.times import parse_time
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding, ignore
+from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import read_afresh, wait_for_change
 from boardkit.sync.read.follower import Follower
@@ -66,14 +67,14 @@ def verify(
     """
     policy = with_flags(policy or Policy(), board=board, allow_noise=allow_noise, strict=strict)
     options = BoardOptions(kind, token, reverse, settle=settle)
-    clock = clock_at(now)
+    clock = clock_at(now, source if isinstance(source, Board) else None)
     return Auditor(source, policy, options, timeout, clock, progress, on_entry, guards).verdict()
 
 
-def clock_at(now: datetime | str | None) -> Callable[[], int]:
+def clock_at(now: datetime | str | None, board: Board | None = None) -> Callable[[], int]:
     """This machine's clock in milliseconds, or one that stands still at `now`."""
     if now is None:
-        return SystemHost().now_ms
+        return SystemHost(board).now_ms
     now_ms = parse_time(now)
     return lambda: now_ms
 

@@ -22,6 +22,7 @@ from boardkit.sync.write import open
 from boardkit.work import claim
 from boardkit.work.finish import give_back
 from boardkit.work.lease import LeaseState, check_lease
+from boardkit.work.retry import Retry
 from boardkit.work.worker import choice
 
 
@@ -59,6 +60,7 @@ class AsyncClient(BaseClient):
     cancel_tasks = awaited(Client.cancel_tasks)
     result = awaited(Client.result)
     resolve = awaited(Client.resolve)
+    cancel = awaited(Client.cancel)
     retry = awaited(Client.retry)
     approve = awaited(Client.approve)
     deny = awaited(Client.deny)
@@ -100,8 +102,9 @@ class AsyncClient(BaseClient):
         approvers: Iterable[KeyLike] = (),
         lease: int = DEFAULT_LEASE_SECONDS,
         timeout: float | None = None,
+        retry: Retry | None = None,
     ) -> Any:
-        options = Options(safety, keys(approvers), lease, timeout)
+        options = Options(safety, keys(approvers), lease, timeout, retry)
         return await run_async(
             self._driver, once(self._connection, label, fn, input, options, True)
         )

@@ -5,11 +5,13 @@ that is blocked, or an executor that is full, never holds back a renewal or a re
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
+from boardkit.client.branches import owners
 from boardkit.client.driver import SIGNAL_CHECK_SECONDS, Driver, Resume, Run
 from boardkit.sync.effects import Flow
 
@@ -19,19 +21,24 @@ _calls: set[asyncio.Task[None]] = set()
 
 
 async def await_flow(
-    driver: Driver, flow: Flow[T], undo: Callable[[T], Flow[None]] | None = None
+    driver: Driver,
+    flow: Flow[T],
+    undo: Callable[[T], Flow[None]] | None = None,
+    on_cancel: Callable[[], object] | None = None,
 ) -> T:
     """Cancelling this interrupts the flow, or the function that it awaits, and waits for its end.
 
-    If it ends with a result all the same, the caller never gets that, and `undo` does.
+    If it ends with a result all the same, the caller never gets that, and `undo` does. With
+    `on_cancel`, that is called instead, and nothing is interrupted.
     """
     loop, context, has_ended = asyncio.get_running_loop(), copy_context(), asyncio.Event()
+    context.run(owners.set, ())  # What we run on the loop is no branch of the caller's.
     cancelled: asyncio.CancelledError | None = None
     own_call: asyncio.Task[None] | None = None
 
     def take(asker: Run[Any], function: Callable[[], Any], resume: Resume) -> None:
         nonlocal own_call
-        if asker is not run:
+        if asker is not run or on_cancel:
             _start_call(function, resume)
         elif cancelled:
             resume(None, cancelled)
@@ -44,23 +51,26 @@ async def await_flow(
         except RuntimeError as closed:
             resume(None, closed)
 
-    def on_end() -> None:
-        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
-            loop.call_soon_threadsafe(has_ended.set)
-
-    run = Run(driver, flow, driver.pool.submit, on_loop, on_end)
+    run = Run(driver, flow, driver.pool.submit, on_loop, partial(_tell, loop, has_ended))
     while not has_ended.is_set():
         try:
             await has_ended.wait()
         except asyncio.CancelledError as cancellation:
             cancelled = cancellation
-            if not (own_call and own_call.cancel()):
+            if on_cancel:
+                on_cancel()
+            elif not (own_call and own_call.cancel()):
                 run.interrupt(cancellation)
     if cancelled and undo and run.error is None:
         await await_flow(driver, undo(run.outcome()))
     if cancelled:
         raise cancelled
     return run.outcome()
+
+
+def _tell(loop: asyncio.AbstractEventLoop, event: asyncio.Event) -> None:
+    with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+        loop.call_soon_threadsafe(event.set)
 
 
 def _start_call(function: Callable[[], Any], resume: Resume) -> asyncio.Task[None]:
@@ -99,34 +109,3 @@ def heeding_signals() -> Iterator[None]:
         yield
     finally:
         timer.cancel()
-
-
-@contextmanager
-def containing_exits(is_ours: Callable[[], object]) -> Iterator[None]:
-    """asyncio stops the whole loop if any task exits. In those of ours, make that an exception."""
-    loop = asyncio.get_running_loop()
-    earlier: Any = loop.get_task_factory()
-
-    async def contained(work: Coroutine[Any, Any, Any]) -> Any:
-        try:
-            return await work
-        except (SystemExit, KeyboardInterrupt) as exiting:
-            raise RuntimeError(f"a child task raised {exiting!r}") from exiting
-
-    def make_task(_: object, work: Any, **options: Any) -> Any:
-        given = contained(work) if is_ours() and asyncio.iscoroutine(work) else work
-        task = (
-            earlier(loop, given, **options)
-            if earlier
-            else asyncio.Task(given, loop=loop, **options)
-        )
-        if given is not work:
-            task.add_done_callback(lambda _: work.close())  # It may never have been started.
-        return task
-
-    loop.set_task_factory(make_task)
-    try:
-        yield
-    finally:
-        if loop.get_task_factory() is make_task:
-            loop.set_task_factory(earlier)

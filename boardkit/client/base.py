@@ -22,6 +22,7 @@ from boardkit.sync.read import losses
 from boardkit.sync.read.losses import Forgotten
 from boardkit.sync.retries import check_timeout
 from boardkit.work.agent import Agent
+from boardkit.work.retry import Retry
 
 F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_LEASE_SECONDS = 60
@@ -99,6 +100,7 @@ class BaseClient:
         lease: int = DEFAULT_LEASE_SECONDS,
         timeout: float | None = None,
         as_tool: bool = False,
+        retry: Retry | None = None,
     ) -> Callable[[F], F]:
         """Decorate a plain or async function, so that each call of it goes through `once`.
 
@@ -111,7 +113,7 @@ class BaseClient:
             raise InvalidInput(
                 "once_per takes a label's template", 'Write @once_per("pay/{order}").'
             )
-        options = Options(safety, keys(approvers), lease, timeout, as_tool)
+        options = Options(safety, keys(approvers), lease, timeout, retry, as_tool)
         return partial(once_per, self._connection, template, labels(ignore), options)
 
     def forget(self) -> Forgotten:

@@ -43,7 +43,8 @@ from boardkit.sync.write.posts import Post, append, post
 from boardkit.work import approvals, claim, finish, holding, leftovers, manage
 from boardkit.work.lease import check_lease
 from boardkit.work.manage import NewTask, time_after
-from boardkit.work.resolve import reassign, resolve, retry
+from boardkit.work.resolve import cancel, reassign, resolve, retry
+from boardkit.work.retry import Retry
 from boardkit.work.worker import choice
 
 T = TypeVar("T")
@@ -272,8 +273,13 @@ class Client(BaseClient):
         result: Any = None,
     ) -> Flow[Receipt]:
         """Settle a task by hand: "requeue", "done" or "cancel". A live lease needs `force`."""
-        value = None if result is None else storable(result, "the result", comparable=False)
+        value = None if result is None else storable(result, "the result")
         return resolve(self._session, task, outcome, who(to), reason, force, value)
+
+    @blocking
+    def cancel(self, task: str, reason: str | None = None) -> Flow[Receipt]:
+        """Call a task off, even if it is running. Its steps hear of it, and no more start."""
+        return cancel(self._session, task, reason)
 
     @blocking
     def retry(self, task: str, force: bool = False) -> Flow[list[Receipt]]:
@@ -303,13 +309,15 @@ class Client(BaseClient):
         approvers: Iterable[KeyLike] = (),
         lease: int = DEFAULT_LEASE_SECONDS,
         timeout: float | None = None,
+        retry: Retry | None = None,
     ) -> T:
         """One caller runs `fn()`. Every other caller, now or later, gets the same value.
 
-        If `fn` raises, its caller gets that exception, and the others `TaskFailed`. Another
+        If `fn` raises, its caller gets that exception, and the others a `TaskFailed` of the
+        same kind. Another
         `input` is an `IdConflict`, and a holder that has vanished is `InDoubt`.
         """
-        options = Options(safety, keys(approvers), lease, timeout)
+        options = Options(safety, keys(approvers), lease, timeout, retry)
         value: T = self._driver.run(once(self._connection, label, fn, input, options, False))
         return value
 

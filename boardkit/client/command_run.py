@@ -1,35 +1,33 @@
 """The SDK's side of `boardkit run`, `work` and `task claim`."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from boardkit.client.base import BaseClient, connection_of
 from boardkit.client.driver import Run
 from boardkit.client.handlers import perform
 from boardkit.client.lease import Lease
-from boardkit.errors import BoardMissing, IdConflict, LeaseLost
-from boardkit.format.inert import quoted
+from boardkit.errors import LeaseLost
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY
 from boardkit.state.why import Standing, standing_of
-from boardkit.sync.effects import Flow, HandlerRaised, Sleep
+from boardkit.sync.effects import Flow, HandlerRaised
 from boardkit.sync.retries import Deadline
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
-from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, describe_error, give_back
+from boardkit.work.call import TaskCall
+from boardkit.work.failures import describe_error
+from boardkit.work.finish import end, give_back
+from boardkit.work.handler import is_doubtful
 from boardkit.work.lease import LeaseState, check_lease
 from boardkit.work.manage import NewTask, draft_task
-from boardkit.work.once import Once, for_up_to, run_once
+from boardkit.work.once import for_up_to, run_once
 from boardkit.work.worker.schedules import Schedule
 
-logger = logging.getLogger("boardkit")
-
 T = TypeVar("T")
-# How long a slot waits for a board that is down.
-_SLOT_PATIENCE_SECONDS = 300
 
 
 class Stopped(BaseException):
@@ -69,7 +67,10 @@ class CommandRun:
         draft_task(None, wanted)
         self._run(ready_to_write(session, session.deadline()))
         while label := self._run(schedule.next_task(session)):
-            if outcome := self._run(self._try_slot(replace(wanted, task=label))):
+            attempt = partial(self._try, replace(wanted, task=label))
+            if outcome := self._run(
+                schedule.take(session, label, attempt, lambda: self._is_stopped)
+            ):
                 yield outcome
 
     def stop(self) -> None:
@@ -94,13 +95,13 @@ class CommandRun:
         session = self._connection.session
         patiently = for_up_to(Deadline(session.host, self._wait))
 
-        def wait(session: Agent, task: Task) -> Flow[bool]:
+        def wait(session: Agent, task: Task, tried_ms: int) -> Flow[bool]:
             self._is_handling = False
-            return not self._is_stopped and (yield from patiently(session, task))
+            return not self._is_stopped and (yield from patiently(session, task, tried_ms))
 
-        once = Once(replace(wanted, needs=[RUN_ONLY]), self._lease, wait, is_command=True)
+        call = TaskCall(replace(wanted, needs=[RUN_ONLY]), self._lease, is_command=True)
         try:
-            ran = yield from run_once(session, once, self._perform)
+            ran = yield from run_once(session, call, wait, self._perform)
         finally:
             self._is_handling = False
         standing = standing_of(session.replica, wanted.task, session.host.now_ms())
@@ -109,24 +110,6 @@ class CommandRun:
             result = session.replica.history[task.changed_index].payload.result
         fields = result if isinstance(result, dict) else {}
         return Outcome(standing, ran.started, ran.error, fields)
-
-    def _try_slot(self, wanted: NewTask) -> Flow[Outcome | None]:
-        session, label = self._connection.session, quoted(wanted.task)
-        patience = Deadline(session.host, _SLOT_PATIENCE_SECONDS)
-        while not self._is_stopped:
-            try:
-                return (yield from self._try(wanted))
-            except BoardMissing:
-                raise
-            except (IdConflict, *OUTAGE) as trouble:
-                # A claim of unknown fate would leave its slot in doubt.
-                may_wait = patience.left or wanted.task in session.claims.open_claims
-                if isinstance(trouble, IdConflict) or not may_wait:
-                    logger.warning("the slot %s is given up: %s", label, trouble.message)
-                    break
-                logger.warning("%s; the slot %s is tried again", trouble.message, label)
-            yield Sleep(OUTAGE_PAUSE_SECONDS)
-        return None
 
     def _perform(self, held: LeaseState) -> Flow[Any]:
         if self._is_stopped:
@@ -144,7 +127,9 @@ def hand_back(lease: Lease) -> None:
 def report_stop(lease: Lease, why: LeaseLost, result: dict[str, Any]) -> None:
     """End the claim of a command that was stopped. A worker that recalled it releases it."""
     if not lease._held.recalled:
-        lease.fail(describe_error(why), result=result)
+        error, unsure = describe_error(why), is_doubtful(lease._held) or None
+        ending = end(lease._session, lease._held, "fail", result=result, error=error, unsure=unsure)
+        lease._driver.run(ending)
 
 
 def terms_of(lease: Lease) -> Task:

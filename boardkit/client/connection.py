@@ -135,7 +135,7 @@ class Connection:
         places = places_of(board, options)
         return Agent(
             places,
-            SystemHost(),
+            SystemHost(board),
             notebook,
             kept,
             ParallelChecker(),

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from uuid import uuid4
 
 from boardkit.client.threads import Job, Pool, Timers
+from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Await, Call, Effect, Flow, HandlerRaised, Request, Sleep, Spawn
 
 if TYPE_CHECKING:
@@ -196,8 +197,11 @@ class Run(Generic[T]):
 
 
 class SystemHost:
+    def __init__(self, board: Board | None = None) -> None:
+        self._board = board
+
     def now_ms(self) -> int:
-        return time.time_ns() // 1_000_000
+        return time.time_ns() // 1_000_000 + (self._board.advanced_ms if self._board else 0)
 
     def monotonic(self) -> float:
         if sys.platform == "linux":

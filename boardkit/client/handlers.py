@@ -1,18 +1,17 @@
 """Call a user's function under a lease, on a thread or on the user's event loop."""
 
 import inspect
-import math
 import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar, Token
 from functools import partial
 from typing import Any, Protocol
 
 from boardkit.client.driver import Driver
 from boardkit.errors import InvalidInput, LeaseLost
-from boardkit.sync.effects import Await, Call, Flow, HandlerRaised
+from boardkit.sync.effects import Call, Flow, HandlerRaised
 from boardkit.work.agent import Agent
 from boardkit.work.holding import until_lost, why_lost
 from boardkit.work.lease import LeaseState
@@ -25,6 +24,7 @@ class AnyLease(Protocol):
     @property
     def ended(self) -> bool: ...
     def check(self) -> None: ...
+    def _watching(self) -> AbstractContextManager[None]: ...
 
 
 #: The leases of the functions that are running here, outermost first.
@@ -40,7 +40,7 @@ def current_lease() -> Any:
     return leases[-1]
 
 
-def running_leases() -> tuple[AnyLease, ...]:
+def running_leases() -> tuple[Any, ...]:
     return _running.get()
 
 
@@ -101,8 +101,9 @@ def perform(
         cancel = partial(task.get_loop().call_soon_threadsafe, task.cancel)
         driver.spawn(_when_lost(session, held, cancel))
         try:
-            result = function(lease)
-            return await result if inspect.isawaitable(result) else result
+            with lease._watching():
+                result = function(lease)
+                return await result if inspect.isawaitable(result) else result
         except BaseException as error:
             _exit_if_forked(pid, error)
             if isinstance(error, asyncio.CancelledError):
@@ -122,10 +123,7 @@ def perform(
 
 
 def _when_lost(session: Agent, held: LeaseState, cancel: Callable[[], object]) -> Flow[None]:
-    """A `once` step that has begun is left to finish, as a `once` task would be."""
     yield from until_lost(session, held)
-    while held.lost and held.is_in_a_once_step:
-        yield Await(session.changed, math.inf)
     if held.lost and held.ending is None:
         with suppress(RuntimeError):  # The loop has closed.
             cancel()

@@ -1,20 +1,22 @@
 """The right to run one task once."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 from types import TracebackType
-from typing import Any, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar
 
 from boardkit.client.arguments import keys, who
 from boardkit.client.driver import Driver
-from boardkit.client.handlers import check_function, perform
+from boardkit.client.handlers import check_function, perform, running_leases
 from boardkit.client.methods import awaited, blocking, run_async
 from boardkit.errors import InvalidInput
-from boardkit.format.payloads import storable
+from boardkit.format.annotations import returned_by
 from boardkit.format.times import format_time
-from boardkit.format.writer import derived_uuid
+from boardkit.format.writer import derived_uuid, several
 from boardkit.state.outcomes import outcome_of
 from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
@@ -23,10 +25,17 @@ from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import past_a_lost_cache
 from boardkit.work import finish, holding, start, steps
 from boardkit.work.agent import Agent
-from boardkit.work.finish import causes_of
-from boardkit.work.lease import LeaseState
+from boardkit.work.call import TaskCall
+from boardkit.work.failures import causes_of, is_cancellation
+from boardkit.work.handler import leave
+from boardkit.work.lease import LeaseState, Work
 from boardkit.work.manage import NewTask, time_after
-from boardkit.work.once import Parked
+from boardkit.work.parking import Parked
+from boardkit.work.retry import Retry, check_retry
+from boardkit.work.scheduler import Ask, Scheduler
+
+if TYPE_CHECKING:
+    from boardkit.client.branches import Branches
 
 T = TypeVar("T")
 
@@ -37,7 +46,7 @@ class BaseLease:
     ) -> None:
         self._session, self._own_driver, self._held = session, driver, held
         self._time_limit = time_limit
-        self._pid = os.getpid()
+        self._pid, self._thread = os.getpid(), threading.get_ident()
         #: The task's label, and its input.
         self.task = held.task.label
         self.input = deepcopy(held.input)
@@ -95,32 +104,54 @@ class BaseLease:
             )
         return self._own_driver
 
+    @cached_property
+    def _scheduler(self) -> Scheduler:
+        return Scheduler(self._session, self._held)
+
+    @property
+    def _innermost(self) -> Self:
+        """Where a step's function uses its task's lease, what it asks for is part of that step."""
+        inner: Self = (running_leases() or [self])[-1]
+        return inner if self._held in inner._held.lineage() else self
+
+    def _watching(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def _ask(self, kind: Literal["step", "pause", "wait"], *, new: bool = False) -> Ask:
+        return Ask(kind, self._innermost._thread == threading.get_ident(), is_new=new)
+
     def _step(
         self,
+        ask: Ask,
         name: str,
         fn: Callable[[], Any],
         given: Any,
         safety: Safety,
         approvers: Iterable[KeyLike],
+        retry: Retry | None,
+        was: str | Iterable[str] | None,
     ) -> Flow[Any]:
-        from boardkit.format.values import from_json, returned_by
+        from boardkit.format.calls import stands_for, stored_input
 
-        session, kind = self._session, type(self)
         check_function(fn, "the step", may_be_async=isinstance(self, AsyncLease))
+        check_retry(retry, safety)
+        retry = None if safety == "once" else retry or Retry()
         wanted = NewTask(
-            name, storable(given, "the step's input"), safety, approvers=keys(approvers)
+            name,
+            None if given is None else stored_input(given, "the step's input"),
+            safety,
+            max_attempts=(retry or Retry()).attempts,
+            approvers=keys(approvers),
         )
-        work = partial(perform, kind, session, self._driver, lambda _: fn())
-        return from_json(
-            (yield from steps.step(session, self._held, wanted, work)), returned_by(fn)
-        )
+        work = Work(returns=returned_by(fn), retry=retry)
+        call = TaskCall(wanted, 0, work, lambda theirs: stands_for(theirs, given))
+        run = partial(perform, type(self), self._session, self._driver, lambda _: fn())
+        old_names = [] if was is None else several(was)
+        return steps.step(self._innermost._scheduler, ask, self.task, call, run, old_names)
 
     def _swallows(self, error: BaseException | None) -> bool:
-        return (
-            error is not None
-            and all(isinstance(each, Parked) for each in causes_of(error))
-            and self._held.steps.is_parked
-        )
+        causes = [] if error is None or not self._held.steps.is_parked else causes_of(error)
+        return bool(causes) and all(isinstance(each, Parked) for each in causes)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a lease cannot be copied or sent: its claim permits one start")
@@ -137,14 +168,15 @@ class Lease(BaseLease):
 
     def __enter__(self) -> Self:
         self._driver.run(start.start(self._session, self._held, self._time_limit))
+        self._thread = threading.get_ident()
         return self
 
     def __exit__(
         self, _: type[BaseException] | None, error: BaseException | None, __: TracebackType | None
     ) -> bool:
-        if os.getpid() == self._pid:
-            self._driver.run(finish.leave(self._session, self._held, error))
-        return self._swallows(error)
+        is_ours = os.getpid() == self._pid
+        tries_again = is_ours and self._driver.run(leave(self._session, self._held, error))
+        return tries_again or self._swallows(error)
 
     @blocking
     def checkpoint(self, state: Any) -> Flow[None]:
@@ -196,20 +228,29 @@ class Lease(BaseLease):
         input: Any = None,
         safety: Safety = "once",
         approvers: Iterable[KeyLike] = (),
+        retry: Retry | None = None,
+        was: str | Iterable[str] | None = None,
+        new: bool = False,
     ) -> T:
-        """`once`, under the label `TASK/NAME`. When the task runs again, this gives its result."""
-        value: T = self._driver.run(self._step(name, fn, input, safety, approvers))
+        """`once`, under the label `TASK/NAME`. When the task runs again, this gives its result.
+
+        After a change to the handler, `was` gives a renamed step's old name, and `new` says that
+        the step was added.
+        """
+        ask = self._ask("step", new=new)
+        flow = self._step(ask, name, fn, input, safety, approvers, retry, was)
+        value: T = self._driver.run(flow)
         return value
 
-    @blocking
-    def pause(self, name: str, seconds: float) -> Flow[None]:
+    def pause(self, name: str, seconds: float) -> None:
         """A wait that survives restarts. It counts from the first time that the task got here."""
-        return steps.pause(self._session, self._held, name, seconds)
+        run = self._innermost._scheduler
+        self._driver.run(steps.pause(run, self._ask("pause"), self.task, name, seconds))
 
-    @blocking
-    def wait_for(self, task: str, *, missing_ok: bool = False) -> Flow[Any]:
+    def wait_for(self, task: str, *, missing_ok: bool = False) -> Any:
         """Another task's result. With `missing_ok`, it also waits for that task to be added."""
-        return steps.wait_for(self._session, self._held, task, missing_ok)
+        run = self._innermost._scheduler
+        return self._driver.run(steps.wait_for(run, self._ask("wait"), task, missing_ok))
 
 
 class AsyncLease(BaseLease):
@@ -220,22 +261,27 @@ class AsyncLease(BaseLease):
         await run_async(
             self._driver, starting, lambda _: finish.give_back(self._session, self._held)
         )
+        self._block = ExitStack()
+        self._block.enter_context(self._branches.watching(alone=False))
         return self
 
     async def __aexit__(
         self, _: type[BaseException] | None, error: BaseException | None, __: TracebackType | None
     ) -> bool:
-        if os.getpid() == self._pid:
-            await run_async(self._driver, finish.leave(self._session, self._held, error))
-        return self._swallows(error)
+        if os.getpid() != self._pid:
+            return False
+        root = self._branches.root
+        self._block.close()
+        is_parked = self._swallows(error)
+        if root and self._branches.has_cancelled_root and not root.uncancel():
+            is_parked |= error is not None and is_cancellation(error)
+        return await run_async(self._driver, leave(self._session, self._held, error)) or is_parked
 
     checkpoint = awaited(Lease.checkpoint)
     sleep = awaited(Lease.sleep)
     done = awaited(Lease.done)
     fail = awaited(Lease.fail)
     release = awaited(Lease.release)
-    pause = awaited(Lease.pause)
-    wait_for = awaited(Lease.wait_for)
 
     async def step(
         self,
@@ -245,8 +291,55 @@ class AsyncLease(BaseLease):
         input: Any = None,
         safety: Safety = "once",
         approvers: Iterable[KeyLike] = (),
+        retry: Retry | None = None,
+        was: str | Iterable[str] | None = None,
+        new: bool = False,
     ) -> Any:
-        return await run_async(self._driver, self._step(name, fn, input, safety, approvers))
+        ask = self._ask("step", new=new)
+        flow = self._step(ask, name, fn, input, safety, approvers, retry, was)
+        return await self._innermost._served(ask, flow)
+
+    async def pause(self, name: str, seconds: float) -> None:
+        inner, ask = self._innermost, self._ask("pause")
+        await inner._served(ask, steps.pause(inner._scheduler, ask, self.task, name, seconds))
+
+    async def wait_for(self, task: str, *, missing_ok: bool = False) -> Any:
+        inner, ask = self._innermost, self._ask("wait")
+        return await inner._served(ask, steps.wait_for(inner._scheduler, ask, task, missing_ok))
+
+    @cached_property
+    def _branches(self) -> "Branches":
+        from boardkit.client.branches import Branches  # asyncio is slow to import.
+
+        return Branches(self._abandon)
+
+    @cached_property
+    def _scheduler(self) -> Scheduler:
+        return Scheduler(self._session, self._held, self._branches.rest)
+
+    def _watching(self) -> AbstractContextManager[None]:
+        return self._branches.watching(alone=True)
+
+    def _abandon(self, ask: Ask) -> None:
+        with self._driver.turn:
+            self._scheduler.abandon(ask)
+
+    async def _served(self, ask: Ask, flow: Flow[T]) -> T:
+        import asyncio
+
+        from boardkit.client.async_driver import await_flow
+
+        branches = self._branches
+        try:
+            with branches.asking(ask):
+                return await await_flow(self._driver, flow, on_cancel=partial(self._abandon, ask))
+        except Parked:
+            if branches.root is None:
+                raise
+            branches.stop()
+            if branches.root is asyncio.current_task():
+                raise
+        raise asyncio.CancelledError
 
 
 def effect_key(session: Agent, label: str) -> str:

@@ -2,16 +2,15 @@
 
 import inspect
 import math
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial, wraps
-from string import Formatter
+from functools import cache, partial, wraps
 from typing import Any, get_type_hints
 
 from boardkit.client.connection import Connection
 from boardkit.client.handlers import check_function, is_async, perform, running_leases
+from boardkit.client.labels import check_names, label_of
 from boardkit.client.lease import AsyncLease, Lease, effect_key
 from boardkit.client.methods import run_async
 from boardkit.errors import (
@@ -23,18 +22,20 @@ from boardkit.errors import (
     TaskFailed,
     TimedOut,
 )
+from boardkit.format.annotations import returned_by
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import SAFETIES
-from boardkit.format.payloads import storable
 from boardkit.state.tasks import Safety
 from boardkit.state.terms import RUN_ONLY
 from boardkit.sync.effects import Flow, HandlerRaised
 from boardkit.sync.retries import Deadline
 from boardkit.work.agent import Agent
-from boardkit.work.finish import describe_error
-from boardkit.work.lease import check_lease
+from boardkit.work.call import TaskCall
+from boardkit.work.failures import describe_error
+from boardkit.work.lease import Work, check_lease
 from boardkit.work.manage import NewTask
-from boardkit.work.once import Once, run_once, unless_in_doubt
+from boardkit.work.once import call_once, unless_in_doubt
+from boardkit.work.retry import MOST_ATTEMPTS, Retry, check_retry
 
 _DO_NOT_RETRY = "Do not call this tool again for this request; tell the user."
 
@@ -45,43 +46,46 @@ class Options:
     approvers: list[str]
     lease: int
     timeout: float | None
+    retry: Retry | None = None
     as_tool: bool = False
 
     def __post_init__(self) -> None:
         check_lease(self.lease)
         if self.safety not in SAFETIES:
             raise InvalidInput(f"the safety is one of {', '.join(SAFETIES)}")
+        check_retry(self.retry, self.safety)
         timeout = self.timeout
         if not (timeout is None or (isinstance(timeout, int | float) and timeout >= 0)):
             raise InvalidInput("the timeout is a number of seconds, from 0 up")
 
+    def call(self, label: str, given: Any, work: Work, matches: Callable[[Any], bool]) -> TaskCall:
+        # With no `retry`, each new caller of a movable function has another go.
+        attempts = (self.retry or Retry(3 if self.safety == "once" else MOST_ATTEMPTS)).attempts
+        wanted = NewTask(
+            label,
+            given,
+            self.safety,
+            needs=[RUN_ONLY],
+            max_attempts=attempts,
+            approvers=self.approvers,
+        )
+        return TaskCall(wanted, self.lease, work, matches)
 
-def call_once(
+
+def _run(
     connection: Connection,
-    label: str,
+    call: TaskCall,
     function: Callable[[], Any],
-    given: Any,
     options: Options,
-    *,
     awaits: bool,
-    returns: Any,
 ) -> Flow[Any]:
-    from boardkit.format.values import from_json
-
-    session, driver = connection.session, connection.driver
+    session, kind = connection.session, AsyncLease if awaits else Lease
+    _refuse_deadlock(session, call.label)
     patience = Deadline(session.host, math.inf if options.timeout is None else options.timeout)
     # A model cannot sit in a tool call until a person answers.
     approval = Deadline(session.host, options.timeout or 0) if options.as_tool else None
-    wanted = NewTask(label, given, options.safety, needs=[RUN_ONLY], approvers=options.approvers)
-    kind = AsyncLease if awaits else Lease
-    ran = yield from run_once(
-        session,
-        Once(wanted, options.lease, unless_in_doubt(patience, approval)),
-        partial(perform, kind, session, driver, lambda _: function()),
-    )
-    if ran.error is not None:
-        raise HandlerRaised(ran.error)
-    return from_json(ran.result, returns)
+    run = partial(perform, kind, session, connection.driver, lambda _: function())
+    return call_once(session, call, unless_in_doubt(patience, approval), run)
 
 
 def once(
@@ -92,35 +96,37 @@ def once(
     options: Options,
     awaits: bool,
 ) -> Flow[Any]:
-    from boardkit.format.values import returned_by
+    from boardkit.format.calls import stands_for, stored_input  # msgspec is slow to import.
 
     check_function(function, "the function", may_be_async=awaits)
-    _refuse_deadlock(connection.session, label)
-    given, returns = storable(given, "the input"), returned_by(function)
-    return call_once(connection, label, function, given, options, awaits=awaits, returns=returns)
+    work = Work(returns=returned_by(function), retry=options.retry)
+    call = options.call(
+        label, stored_input(given, "the input"), work, lambda theirs: stands_for(theirs, given)
+    )
+    return _run(connection, call, function, options, awaits)
 
 
 def once_per(
     connection: Connection, template: str, ignore: frozenset[str], options: Options, function: Any
 ) -> Any:
-    from boardkit.format.values import returned_by
+    from boardkit.format.calls import Arguments  # msgspec is slow to import.
 
     check_function(function, "the function", may_be_async=True)
     signature, awaits = inspect.signature(function), is_async(function)
-    _check_names(template, ignore, signature)
+    check_names(template, ignore, signature)
+    # Not before the first call, since the class may be defined further down.
+    returns = cache(partial(returned_by, function))
 
     def flow(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Flow[Any]:
         bound = signature.bind(*arguments, **keywords)
+        # An approver has to see all that the function will be given.
+        shown = set(signature.parameters if options.approvers else bound.arguments)
         bound.apply_defaults()
-        given = {
-            name: storable(value, f"the argument {quoted(name)}", "List it in `ignore`.")
-            for name, value in bound.arguments.items()
-            if name not in ignore
-        }
-        label = _LabelFormatter().fill(template, bound.arguments)
-        _refuse_deadlock(connection.session, label)
-        work, returns = partial(function, *arguments, **keywords), returned_by(function)
-        called = call_once(connection, label, work, given, options, awaits=awaits, returns=returns)
+        label = label_of(template, bound.arguments)
+        given = Arguments(bound, shown, ignore, label)
+        work = Work(returns=returns(), retry=options.retry, hidden=given.hidden)
+        call = options.call(label, given.input, work, given.match)
+        called = _run(connection, call, partial(function, *arguments, **keywords), options, awaits)
         return _for_a_model(connection.session, label, called) if options.as_tool else called
 
     @wraps(function)
@@ -132,8 +138,9 @@ def once_per(
         return await run_async(connection.driver, flow(arguments, keywords))
 
     wrapper = awaited if awaits else blocking
-    if options.as_tool and returned_by(function) not in (Any, str):
-        _admit_text(wrapper, signature, returned_by(function))
+    with suppress(InvalidInput):  # The first call will say so.
+        if options.as_tool and returns() not in (Any, str):
+            _admit_text(wrapper, signature, returns())
     return wrapper
 
 
@@ -141,35 +148,6 @@ def _refuse_deadlock(session: Agent, label: str) -> None:
     key = isinstance(label, str) and effect_key(session, label)
     if any(lease.idempotency_key == key and not lease.ended for lease in running_leases()):
         raise InvalidInput(f"task {quoted(label)} is running here, and would wait for itself")
-
-
-class _LabelFormatter(Formatter):
-    def fill(self, template: str, arguments: dict[str, Any]) -> str:
-        try:
-            return self.vformat(template, (), arguments)
-        except (AttributeError, LookupError, TypeError, ValueError) as fault:
-            raise InvalidInput(f"the label {quoted(template)} cannot be made: {fault}") from None
-
-    def convert_field(self, value: Any, conversion: str | None) -> Any:
-        """An object's address, or the order of a set, would give each process its own label."""
-        has_own_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
-        if not (has_own_text or isinstance(value, int | float | None)):
-            raise TypeError(f"a {type(value).__name__} has no lasting text, so use an id")
-        return super().convert_field(value, conversion)
-
-
-def _check_names(template: str, ignore: frozenset[str], signature: inspect.Signature) -> None:
-    try:
-        fields = [name for _, name, _, _ in Formatter().parse(template) if name is not None]
-    except (ValueError, TypeError) as fault:
-        raise InvalidInput(f"the label's template is not valid: {fault}") from None
-    named = {re.split(r"[.\[]", field)[0] for field in fields}
-    for name in sorted((named | ignore) - signature.parameters.keys()):
-        where = "`ignore`" if name in ignore else "the label's template"
-        raise InvalidInput(
-            f"{where} names {quoted(name)}, which is no parameter of the function",
-            f"It has {', '.join(signature.parameters) or 'none'}.",
-        )
 
 
 def _admit_text(wrapper: Any, signature: inspect.Signature, returns: Any) -> None:

@@ -10,7 +10,7 @@ from boardkit.client.arguments import labels
 from boardkit.client.async_client import AsyncClient
 from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, connection_of
 from boardkit.client.client import Client
-from boardkit.client.handlers import check_function, perform, running_leases
+from boardkit.client.handlers import check_function, perform
 from boardkit.client.lease import AsyncLease, BaseLease, Lease
 from boardkit.client.methods import run_async
 from boardkit.client.signals import stopping_on_signals
@@ -57,7 +57,7 @@ class BaseWorker(Generic[C, L]):
         grace: seconds from `stop` until movable tasks are told to stop, and handed back.
         steal: the stealing policy, or None for no stealing.
         cold_start: the seconds that a task loses by being moved, which a steal must win back.
-        schedules: cron lines in UTC, by name. The worker adds the task `NAME/SLOT` at each slot.
+        schedules: cron lines, by name. The worker adds the task `NAME/SLOT` at each slot.
         """
         is_async = self._lease_kind is AsyncLease
         if not isinstance(board, BaseClient) or hasattr(board, "__aenter__") != is_async:
@@ -135,11 +135,7 @@ class AsyncWorker(BaseWorker[AsyncClient, AsyncLease]):
 
     async def run(self, *, until_idle: bool = False) -> Counter[str]:
         """As `Worker.run`. Cancelling it is like `stop`: it first winds down."""
-        from boardkit.client.async_driver import containing_exits, heeding_signals
+        from boardkit.client.async_driver import heeding_signals
 
-        with (
-            stopping_on_signals(self._on_signal),
-            heeding_signals(),
-            containing_exits(running_leases),
-        ):
+        with stopping_on_signals(self._on_signal), heeding_signals():
             return await run_async(self._connection.driver, self._work(until_idle))

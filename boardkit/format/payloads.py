@@ -1,9 +1,11 @@
 """What users put in an entry, as against the fields that the rules read.
 
 Every input, result, error and post is read through `payload_of`, and every value that a user's
-function gives is written through `storable`.
+function gives is written through `storable`, `results.py` or `calls.py`.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from boardkit.errors import InvalidInput
@@ -16,7 +18,11 @@ class Payload(NamedTuple):
     result: Any = None
     #: Why a `done` has no result, though its work gave one.
     result_error: str | None = None
+    #: What must be mended in the result, as `results.py` says.
+    result_form: Body | None = None
     error: str | None = None
+    #: The error's class and its bases, nearest first.
+    error_types: list[Any] | None = None
     reason: str | None = None
     text: str | None = None
     data: Any = None
@@ -29,9 +35,9 @@ _FIELDS: dict[str, dict[str, type]] = {
     "task": {"input": object},
     "renew": {"checkpoint": object},
     "release": {"checkpoint": object},
-    "done": {"result": object, "result_error": str},
-    "fail": {"result": object, "error": str},
-    "resolve": {"result": object, "reason": str},
+    "done": {"result": object, "result_error": str, "result_form": dict},
+    "fail": {"result": object, "error": str, "error_types": list},
+    "resolve": {"result": object, "result_form": dict, "reason": str},
     "approval": {"reason": str},
 }
 
@@ -41,14 +47,24 @@ def payload_of(kind: str, body: Body) -> Payload:
     return Payload(**{n: body[n] for n in forms if n in body and isinstance(body[n], forms[n])})
 
 
-def storable(value: Any, what: str, advice: str = "", *, comparable: bool = True) -> Any:
+def storable(value: Any, what: str) -> Any:
     """The value as JSON that an entry can hold, or an error that names it as `what`."""
-    # A reader needs neither, and they are slow to import.
-    from boardkit.format.values import to_json
-    from boardkit.format.writer import draft
+    from boardkit.format.values import to_json  # msgspec is slow to import.
 
+    with refusing(what):
+        return as_read_back(to_json(value))
+
+
+def as_read_back(json: Any) -> Any:
+    from boardkit.format.writer import draft  # A reader needs no writer.
+
+    return draft("x-value", "", {"": json}).body.get("")
+
+
+@contextmanager
+def refusing(what: str, advice: str = "") -> Iterator[None]:
     try:
-        return draft("x-value", "", {"": to_json(value, comparable=comparable)}).body.get("")
+        yield
     except (TypeError, ValueError, RecursionError) as fault:
         why = fault.message.rpartition("its body ")[2] if isinstance(fault, InvalidInput) else fault
         raise InvalidInput(f"{what} cannot be stored: {why}", advice) from None

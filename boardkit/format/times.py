@@ -22,7 +22,12 @@ def format_time(ms: int) -> str:
 
 
 def parse_time(given: datetime | str) -> int:
-    """A time with no zone is taken as UTC, as the board's times are."""
+    """Text with no zone is taken as UTC, as the board's times are."""
+    if isinstance(given, datetime) and given.tzinfo is None and _is_local_time_off(given):
+        raise InvalidInput(
+            f"the time {given} has no zone, and this machine is not on UTC",
+            "Use `datetime.now(UTC)`, or `.astimezone()` for local time.",
+        )
     try:
         moment = given if isinstance(given, datetime) else datetime.fromisoformat(given.strip())
     except (ValueError, AttributeError):
@@ -30,6 +35,13 @@ def parse_time(given: datetime | str) -> int:
             f"{quoted(str(given))} is not a time", "Write it as 2026-12-25T07:45:12Z."
         ) from None
     return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
+def _is_local_time_off(moment: datetime) -> bool:
+    try:
+        return bool(moment.astimezone().utcoffset())
+    except (OverflowError, OSError, ValueError):  # Nobody means such a year to the hour.
+        return False
 
 
 def age(ms: int) -> str:

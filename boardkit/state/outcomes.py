@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from boardkit.errors import DOUBT_ADVICE, InDoubt, ResultLost, TaskFailed, TimedOut
 from boardkit.format.inert import quoted
@@ -21,30 +21,46 @@ _VERBS = {
 }
 
 
-def failure_of(state: State, task: Task) -> TaskFailed | InDoubt | None:
-    """Why the task will have no result unless somebody resolves it, or one that it comes after."""
+class Setback(NamedTuple):
+    """Why a task has no result: its condition or an earlier task's, and the entry behind it."""
+
+    condition: str
+    at: int
+
+
+def setback_of(state: State, task: Task) -> Setback | None:
     for each in () if state.has_result(task) else chain([task], state.unfinished_before(task)):
         condition = condition_of(state, each, NO_LEASE_ENDS)
-        if verb := _VERBS.get(condition):
-            last = state.history[each.changed_index]
-            if each.terms and condition == "denied":
-                last = state.history[each.terms.answer_index]
-                verb += f" by {state.who(last.key)}"
-            between = "" if each is task else f" waits for {quoted(each.label)}, which"
-            message = f"task {quoted(task.label)}{between} {verb}{said(last)}"
-            return (
-                InDoubt(message, DOUBT_ADVICE) if condition == "in-doubt" else TaskFailed(message)
-            )
+        if condition in _VERBS:
+            terms = each.terms if condition == "denied" else None
+            return Setback(condition, terms.answer_index if terms else each.changed_index)
     return None
 
 
+def error_for(state: State, label: str, setback: Setback) -> TaskFailed | InDoubt:
+    last, verb = state.history[setback.at], _VERBS.get(setback.condition, "failed")
+    if setback.condition == "denied":
+        verb += f" by {state.who(last.key)}"
+    between = "" if last.task == label else f" waits for {quoted(str(last.task))}, which"
+    message = f"task {quoted(label)}{between} {verb}{said(last)}"
+    return (
+        InDoubt(message, DOUBT_ADVICE) if setback.condition == "in-doubt" else TaskFailed(message)
+    )
+
+
+def failure_of(state: State, task: Task) -> TaskFailed | InDoubt | None:
+    """Why the task will have no result unless somebody resolves it, or one that it comes after."""
+    setback = setback_of(state, task)
+    return setback and error_for(state, task.label, setback)
+
+
 def has_outcome(state: State, task: Task) -> bool:
-    return state.has_result(task) or failure_of(state, task) is not None
+    return state.has_result(task) or setback_of(state, task) is not None
 
 
 def outcome_of(state: State, task: Task) -> Any:
     """The result of a task that `has_outcome`, or else the reason, raised."""
-    if failure := failure_of(state, task):
+    if (failure := failure_of(state, task)) is not None:
         raise failure
     closing = closing_entry(state, task)
     assert closing
@@ -68,8 +84,3 @@ def timed_out(state: State, label: str, seconds: float, now_ms: int) -> TimedOut
             advice = DOUBT_ADVICE if condition == "in-doubt" else ""
             return TimedOut(f"{message}, and {subject} is {text}", advice)
     return TimedOut(message)
-
-
-def has_sure_outcome(state: State, task: Task) -> bool:
-    """Whether it has an outcome other than doubt, which a step waits out."""
-    return has_outcome(state, task) and not isinstance(failure_of(state, task), InDoubt)

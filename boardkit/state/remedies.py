@@ -3,6 +3,8 @@
 import re
 import shlex
 from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from boardkit.format.inert import one_line, quoted
@@ -11,6 +13,8 @@ from boardkit.state.status import NO_LEASE_ENDS, condition_of
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY
 
+#: So begins the error of a task whose handler no longer reaches the steps that it did.
+CHANGED_CODE = "the handler has changed"
 _PLAIN_BYTE = re.compile(rb"[\w ./:=@+-]")
 
 
@@ -51,6 +55,21 @@ def _is_at_fault(state: State, step: Task) -> bool:
     error, own_error = (state.history[each.changed_index].payload.error for each in (task, step))
     is_blamed = error is not None and (quoted(step.label) in error or error == own_error)
     return is_blamed or state.tasks[str(task.last_step)].index < step.news_index
+
+
+def was_caught(state: State, step: Task) -> bool:
+    """Whether the step has failed, and its task's handler has gone on from there."""
+    if step.step_of is None or step.state not in ("failed", "cancelled"):
+        return False
+    task, at = state.tasks[step.step_of], step.changed_index
+    if condition_of(state, step, NO_LEASE_ENDS) not in ("failed", "cancelled"):
+        return False
+    later = takewhile(lambda each: each.index > at, state.newest_steps(task))
+    return (
+        task.state == "done"
+        or bool(task.parking and task.parking.wakes_on and task.parking.seen > at)
+        or any(each.attempt and state.history[each.index].seen > at for each in later)
+    )
 
 
 def _remedies(state: State, task: Task, condition: str, now_ms: int) -> Iterator[Remedy]:
@@ -98,6 +117,8 @@ def _again(state: State, task: Task, when: str) -> Iterator[Remedy]:
         if parent.state in ("done", "cancelled") or not _is_at_fault(state, task):
             return
         if parent.state != "failed":
+            if was_caught(state, task):
+                return
             break
         task = parent
     if task.label not in state.revivals:
@@ -113,8 +134,20 @@ def _retries(state: State, task: Task) -> Iterator[Remedy]:
         name = quoted(doubted.label)
         yield _if_it_ran(doubted)._replace(when=f"if {name} ran, first give its result as JSON")
         yield Remedy(f"if {name} did not run", "task retry", (task.label,), ("--force",))
+    elif caught := next((each for each in steps if was_caught(state, each)), None):
+        when = f"to try again, though the handler has gone on since {quoted(caught.label)} failed"
+        yield Remedy(when, "task retry", (task.label,), ("--force",))
+    elif any(map(partial(_has_changed, state), (task, *steps))):
+        yield Remedy("once the handler is corrected", "task retry", (task.label,))
+        yield Remedy(
+            "to start the new step all the same", "task retry", (task.label,), ("--force",)
+        )
     else:
         yield Remedy("", "task retry", (task.label,)) if steps else _resolve("", task, "requeue")
+
+
+def _has_changed(state: State, task: Task) -> bool:
+    return (state.history[task.changed_index].payload.error or "").startswith(CHANGED_CODE)
 
 
 def _if_it_ran(task: Task) -> Remedy:

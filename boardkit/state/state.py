@@ -92,7 +92,10 @@ class State(Reader):
 
     def steps(self, task: Task) -> list[Task]:
         """Its own steps, in order."""
-        return list(self._ledger.steps.of(task))[::-1]
+        return list(self.newest_steps(task))[::-1]
+
+    def newest_steps(self, task: Task) -> Iterator[Task]:
+        return self._ledger.steps.of(task)
 
     def family(self, task: Task) -> Iterator[Task]:
         """Its steps, each followed by its own."""

@@ -113,6 +113,11 @@ class Task:
         is_unknown = self.ending in (None, "unsure", "stood-down")
         return is_unknown and self.attempt > 0 and not self.movable
 
+    @property
+    def has_started(self) -> bool:
+        """Whether work has begun that no release or requeue has taken back."""
+        return self.attempt > 0 and self.state != "queued" and self.ending != "release"
+
     def is_parked(self, tasks: Mapping[str, "Task"], now_ms: int) -> bool:
         parking = self.parking
         if parking is None or (
@@ -222,6 +227,8 @@ def _finish(task: Task, _: Change) -> None:
 
 def _fail(task: Task, change: Change) -> None:
     task.state = "queued" if task.may_run_again and not change.body.get("final") else "failed"
+    if task.state == "queued":
+        task.parking = parking_of({"not_before": change.body.get("not_before")}, change.seen)
 
 
 def _release(task: Task, change: Change) -> None:

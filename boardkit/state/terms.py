@@ -33,7 +33,7 @@ class Terms:
 
 @dataclass(frozen=True, slots=True)
 class Parking:
-    """What a `release` waits for: that time, or news of those tasks from `seen` on."""
+    """What a `release` or a `fail` waits for: that time, or news of those tasks from `seen` on."""
 
     not_before_ms: int | None
     wakes_on: tuple[str, ...]

@@ -89,6 +89,8 @@ class Board(ABC):
     is_local = False
     #: Whether the board outlives this process, so that state about it belongs on disk.
     lasting = True
+    #: How far a test has moved the clock of this board's clients.
+    advanced_ms = 0
     #: False for a service's front door, where `allocate` gives the address of a new board.
     allocated = True
     #: What its replies have shown: that something is there, and how far our clock is ahead of its.

@@ -1,5 +1,6 @@
 """A board in memory, which misbehaves on request."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -78,6 +79,13 @@ class MemoryBoard(Board):
         """All that has been committed. To tamper with it, give an edited copy to a new board."""
         with self._lock:
             return b"".join(self._appends).decode()
+
+    def advance(self, seconds: float) -> None:
+        """Move the clock of its clients forward, so that pauses and backoffs pass at once."""
+        if not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
+            raise InvalidInput("the clock advances by a number of seconds, from 0 up")
+        with self._lock:
+            self.advanced_ms += math.ceil(seconds * 1000)
 
     def read(self, cursor: str | None, wait: float = 0) -> Flow[Page]:
         yield from ()

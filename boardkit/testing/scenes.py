@@ -15,11 +15,13 @@ from boardkit.testing.scene import TASK, Scene
 from boardkit.testing.timeline import quietly
 from boardkit.testing.twins import Twins
 from boardkit.work.agent import Agent
+from boardkit.work.call import TaskCall
 from boardkit.work.clocks import has_gone_silent
 from boardkit.work.lease import LeaseState
 from boardkit.work.manage import NewTask
-from boardkit.work.once import Parked
+from boardkit.work.parking import Parked
 from boardkit.work.resolve import resolve
+from boardkit.work.scheduler import Ask, Scheduler
 from boardkit.work.steps import step
 from boardkit.work.worker.loop import Settings, WorkerLoop
 
@@ -165,12 +167,11 @@ class KilledSteps(Scene):
             yield Sleep(0.1)
             return name
 
-        value = ""
+        value, run = "", Scheduler(machine.session, held)
         try:
             for name in "abc":
-                value += yield from step(
-                    machine.session, held, NewTask(name), partial(effect, name)
-                )
+                call = TaskCall(NewTask(name), 0)
+                value += yield from step(run, Ask("step"), TASK, call, partial(effect, name))
         except Parked as parked:
             raise HandlerRaised(parked) from None
         return value

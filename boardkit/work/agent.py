@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from boardkit.errors import BoardkitError
 from boardkit.format.writer import Draft
+from boardkit.state.entries import Entry
 from boardkit.sync.effects import Flow, Signal
 from boardkit.sync.write.commit import Commit
 from boardkit.sync.write.session import Session
@@ -74,6 +75,11 @@ class Agent(Session):
     def start_afresh(self) -> None:
         super().start_afresh()
         self.claims.watched.clear()
+
+    def _tell(self, entry: Entry) -> None:
+        super()._tell(entry)
+        if entry.kind in ("claim", "resolve") and (held := self.claims.won.get(entry.task or "")):
+            held.wake()  # Its steps must hear of a takeover or a cancel.
 
     def halt(self, reason: BoardkitError) -> Flow[None]:
         self.keeping.woken.fire()

@@ -6,7 +6,7 @@ from boardkit.errors import InvalidInput, NotPermitted, Refused
 from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
 from boardkit.format.writer import draft, without_absent
-from boardkit.state.why import known_task
+from boardkit.state.why import known_task, why_of
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.write.commit import commit
@@ -33,6 +33,9 @@ def answer(
         raise NotPermitted(
             f"key {session.key[:8]} is not an approver of {quoted(label)}", f"Ask {names}."
         )
+    if session.replica.is_needless(task):
+        why = why_of(session.replica, label, session.host.now_ms())
+        raise Refused(f"task {quoted(label)} is {why.text}, so nothing was signed")
     receipt = None
     if task.approved is None:
         body = without_absent(task=label, approved=approved, reason=reason)

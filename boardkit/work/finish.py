@@ -3,6 +3,7 @@
 from __future__ import annotations  # Inner functions would build theirs on every call.
 
 import logging
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,11 +12,9 @@ from typing import Any
 from boardkit.errors import (
     BoardkitError,
     BoardUnreachable,
-    FinalFailure,
     HistoryRewritten,
     IdConflict,
     InvalidInput,
-    LeaseLost,
     NotPermitted,
     PossiblyCommitted,
     Refused,
@@ -24,7 +23,8 @@ from boardkit.errors import (
 from boardkit.format.bodies import Body
 from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
-from boardkit.format.payloads import storable
+from boardkit.format.payloads import refusing
+from boardkit.format.times import format_time
 from boardkit.format.writer import Draft, NotSigned, draft, encoded, without_absent
 from boardkit.sync.effects import Await, Flow, Sleep, Spawn, call
 from boardkit.sync.outgoing import Outgoing, Receipt
@@ -38,6 +38,7 @@ from boardkit.sync.write.outbox import as_it_can_count, flush
 from boardkit.sync.write.saving import IN_THE_OUTBOX, possibly_committed
 from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
 from boardkit.work.agent import Agent
+from boardkit.work.failures import describe_error, without_secrets
 from boardkit.work.holding import adopt, check, latest_win, note_start, win_of
 from boardkit.work.lease import LeaseState, ending_id
 
@@ -46,7 +47,6 @@ logger = logging.getLogger("boardkit")
 #: What passes by itself, so a worker waits it out.
 OUTAGE = (BoardUnreachable, PossiblyCommitted, StorageError, NotSigned)
 OUTAGE_PAUSE_SECONDS = 1.0
-_ERROR_CHARS = 1000
 _BRIEF_SECONDS = 1.0
 # How long a caller who is being stopped waits for its claim to be handed back.
 _PARTING_SECONDS = 5.0
@@ -64,22 +64,40 @@ def _ending(held: LeaseState, kind: str, fields: Body) -> Draft:
 def _receipt(agent: Agent, held: LeaseState, kind: str, fields: Body) -> Draft:
     """The work has happened, so a result that cannot be stored must not stop its receipt."""
 
-    def with_result(result: Any) -> Draft:
-        receipt = _ending(held, kind, fields | {"result": result})
+    def with_result(result: Any, form: Body | None = None) -> Draft:
+        receipt = _ending(held, kind, fields | {"result": result, "result_form": form})
         encoded(receipt, agent.base64 or agent.notes.mangles)
         return receipt
 
+    returns = held.work.returns if kind == "done" else Any
     with suppress(Exception, SystemExit):  # The value's own methods may raise anything.
-        return with_result(fields.get("result"))
+        if returns is Any or (returns in (str, int) and type(fields.get("result")) is returns):
+            return with_result(fields.get("result"))
     _ending(held, kind, fields | {"result": None})  # Any other field is the caller's mistake.
     try:
-        return with_result(storable(fields["result"], "it", comparable=False))
+        from boardkit.format.results import stored  # msgspec is slow to import.
+
+        with refusing("it"):
+            return with_result(*stored(fields.get("result"), returns))
     except InvalidInput as unfit:
         why = re.sub("^.*?(?:cannot be stored|was not sent): ", "", unfit.message)
     except (Exception, SystemExit) as unfit:
-        why = describe_error(unfit)
+        why = describe_error(unfit, held.work.hidden)
     logger.warning("the result of %s cannot be stored: %s", quoted(held.task.label), why)
     return _ending(held, kind, fields | {"result": None, "result_error": why})
+
+
+def _as_a_failure(agent: Agent, held: LeaseState, fields: Body) -> Body:
+    """The backoff is in the `fail`, so that every worker keeps it."""
+    retry, task = held.work.retry, held.task
+    if isinstance(fields.get("error"), str):
+        fields["error"] = without_secrets(fields["error"])
+    if retry and task.may_run_again and not fields.get("final"):
+        if task.tries >= retry.attempts:
+            fields["final"] = True
+        elif seconds := retry.seconds_after(task.tries, agent.host.random()):
+            fields["not_before"] = format_time(agent.host.now_ms() + math.ceil(seconds * 1000))
+    return fields
 
 
 def _commit_ending(agent: Agent, ending: Draft, seen: Head) -> Flow[Receipt]:
@@ -115,12 +133,18 @@ def end(
     agent: Agent, held: LeaseState, kind: str, *, seen: Head | None = None, **fields: Any
 ) -> Flow[Receipt]:
     """End the claim with a `done`, `fail` or `release`. Repeating it returns the first receipt."""
+    if held.ending is None and held.steps.cut_by is not None:
+        if kind == "done":
+            raise held.steps.cut_by
+        if kind == "fail" and held.recalled and held.is_in_log(agent):
+            kind, fields = "release", {}
     if held.ending is None:
         if kind == "release":
             _check_release(agent, held)
             fields["to"] = fields.get("to") and key_of(agent, fields["to"])
             held.end_with(_ending(held, kind, fields))
         else:
+            fields = _as_a_failure(agent, held, fields) if kind == "fail" else fields
             held.end_with(_receipt(agent, held, kind, fields))
         with suppress(CacheLost):
             if held.ending and agent.replica.board and not missing_scope(agent, held.ending):
@@ -248,57 +272,9 @@ def in_background(
         yield Await(agent.changed, patience.left)
 
 
-def causes_of(error: BaseException) -> list[BaseException]:
-    """The error, or all that a `TaskGroup` has wrapped in it."""
-    if isinstance(error, BaseExceptionGroup):
-        return [cause for each in error.exceptions for cause in causes_of(each)]
-    return [error]
-
-
-def describe_error(error: BaseException) -> str:
-    def in_words(cause: BaseException) -> str:
-        with suppress(BaseException):  # Its own __str__ may raise anything.
-            if isinstance(cause, FinalFailure):
-                return str(cause.message)
-            return f"{type(cause).__name__}: {cause}".removesuffix(": ")
-        return type(cause).__name__
-
-    text = "; ".join(dict.fromkeys(map(in_words, causes_of(error))))
-    return text[:_ERROR_CHARS].encode(errors="backslashreplace").decode()
-
-
-def report_failure(agent: Agent, held: LeaseState, error: BaseException) -> Flow[Receipt]:
-    """End a started claim whose handler raised. Even on a lost lease, the execution is reported."""
-    causes = causes_of(error)
-    was_stopped = all(isinstance(each, LeaseLost) for each in causes)
-    if held.recalled and was_stopped and held.is_in_log(agent):
-        return (yield from end(agent, held, "release"))
-    final = any(isinstance(each, FinalFailure) for each in causes) or None
-    return (yield from end(agent, held, "fail", error=describe_error(error), final=final))
-
-
 def is_unsaved(agent: Agent, held: LeaseState) -> bool:
     """Whether its ending is neither in the log nor in the outbox."""
     return held.phase == "ending" and not agent.outbox().holds(ending_id(held.claim))
-
-
-def leave(agent: Agent, held: LeaseState, error: BaseException | None) -> Flow[None]:
-    """End a claim as its `with` block ends, unless the block did."""
-    try:
-        if held.ending is None and error is None:
-            yield from end(agent, held, "done")
-        elif held.ending is None and error is not None:
-            yield from report_failure(agent, held, error)
-        elif is_unsaved(agent, held):
-            # The ending was interrupted before it was saved.
-            yield from deliver_ending(agent, held)
-    except EndedOtherwise:
-        pass
-    except BoardkitError as trouble:
-        if error is None:
-            raise
-        # The block's own exception is the one that its caller needs.
-        logger.warning("the end of %s is not on the board: %s", quoted(held.task.label), trouble)
 
 
 def see_through(agent: Agent, held: LeaseState, give_up: Callable[[], bool]) -> Flow[None]:

@@ -1,6 +1,5 @@
 """What the holder of a lease does: check it, renew it, and save progress under it."""
 
-import math
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -42,7 +41,9 @@ def why_lost(agent: Agent, held: LeaseState) -> str | None:
         elif agent.host.monotonic() >= held.stop_at:
             held.lost = "it ran past its time limit"
         elif held.recalled:
-            held.lost = "its worker is stopping"
+            held.lost = held.recalled
+        elif task.movable and held.work.parent and (why := why_lost(agent, held.work.parent)):
+            held.lost = held.recalled = f"the lease on its task is lost, as {why}"
         if held.lost and held.has_started and _has_stalled(agent, held):
             held.lost += f", as {STALL_ADVICE}"
     return held.lost
@@ -56,21 +57,37 @@ def _has_stalled(agent: Agent, held: LeaseState) -> bool:
 
 def check(agent: Agent, held: LeaseState) -> None:
     reason = "it has been ended" if held.ending else why_lost(agent, held)
-    if reason:
+    if reason := reason or _why_called_off(agent, held):
         raise LeaseLost(f"the lease on {quoted(held.task.label)} is lost: {reason}")
 
 
-def until_lost(agent: Agent, held: LeaseState, seconds: float = math.inf) -> Flow[None]:
-    """Return as soon as the lease is lost or ended, or the time is up."""
-    patience = Deadline(agent.host, seconds)
-    while patience.left and not (why_lost(agent, held) or held.ending):
-        left = min(held.seconds_left(agent), held.stop_at - agent.host.monotonic())
-        yield Await(held.news, min(left, patience.left, LONGEST_PAUSE_SECONDS))
+def _why_called_off(agent: Agent, held: LeaseState) -> str | None:
+    """A `once` step hears of this if it asks. Nothing makes it stop."""
+    above = held.work.parent.lineage() if held.work.parent else ()
+    cancelled = (each.task for each in above if each.latest(agent).state == "cancelled")
+    return next((f"{quoted(each.label)} is cancelled" for each in cancelled), None)
+
+
+def seconds_until_lost(agent: Agent, held: LeaseState) -> float:
+    """With no news from the board."""
+    left = min(held.seconds_left(agent), held.stop_at - agent.host.monotonic())
+    if held.task.movable and held.work.parent:
+        left = min(left, seconds_until_lost(agent, held.work.parent))
+    return min(left, LONGEST_PAUSE_SECONDS)
+
+
+def until_lost(agent: Agent, held: LeaseState) -> Flow[None]:
+    """Return as soon as the lease is lost or ended."""
+    while not (why_lost(agent, held) or held.ending):
+        yield Await(held.news, seconds_until_lost(agent, held))
 
 
 def sleep(agent: Agent, held: LeaseState, seconds: float) -> Flow[None]:
-    yield from until_lost(agent, held, seconds)
+    patience = Deadline(agent.host, seconds)
     check(agent, held)
+    while patience.left:
+        yield Await(held.news, min(patience.left, seconds_until_lost(agent, held)))
+        check(agent, held)
 
 
 def renew(agent: Agent, held: LeaseState, checkpoint: Any = None) -> Flow[bool]:

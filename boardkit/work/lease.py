@@ -1,6 +1,7 @@
 """A claim that this process holds, and the table of its life."""
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -13,10 +14,10 @@ from boardkit.format.writer import Draft, derived_uuid
 from boardkit.limits import DURATION_SECONDS
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Task
-from boardkit.state.terms import Parking
 from boardkit.sync.effects import Lock, Signal
 from boardkit.sync.stores import CacheLost
 from boardkit.sync.write.session import Session
+from boardkit.work.retry import Retry
 
 # A peer whose clock is fast takes over after five silent minutes, so no lease is silent this long.
 _LONGEST_RENEWAL_SECONDS = 100.0
@@ -51,16 +52,32 @@ def check_lease(seconds: int, time_limit: float | None = None) -> None:
 
 
 @dataclass(slots=True)
-class StepsOfRun:
-    """The steps of one run of a handler. `steps.py` keeps this."""
+class Work:
+    """What is known of the function that runs under a lease."""
 
-    names: set[str] = field(default_factory=set)
-    #: How many have not returned, and what those of them that wait are waiting for.
-    under_way: int = 0
-    waits: list[Parking] = field(default_factory=list)
-    is_parked: bool = False
-    #: The leases of those that are running here.
+    #: For a step: the lease of the task that waits for it.
+    parent: "LeaseState | None" = None
+    #: Its return annotation.
+    returns: Any = Any
+    retry: Retry | None = None
+    #: Values that must not reach the board in an error's text.
+    hidden: Sequence[Any] = ()
+
+
+@dataclass(slots=True)
+class StepsOfRun:
+    """The steps of one run of a handler. `scheduler.py` keeps this."""
+
+    #: The labels that this run has come to, and found to be what it asks for.
+    reached: set[str] = field(default_factory=set)
+    #: How many have been told to go on, and the leases of those that are running here.
+    going: int = 0
     running: "list[LeaseState]" = field(default_factory=list)
+    is_parked: bool = False
+    #: The handler has returned or raised.
+    is_over: bool = False
+    #: What a step raised in place of its outcome. Nothing that the handler does next counts.
+    cut_by: BaseException | None = None
 
 
 @dataclass(eq=False)
@@ -85,10 +102,11 @@ class LeaseState:
     ended_from: Phase | None = None
     sending: Lock = field(default_factory=Lock)
     stop_at: float = math.inf
-    #: The worker is shutting down, and wants the task handed back.
-    recalled: bool = False
+    #: Why the task is to be handed back, as when its worker is shutting down.
+    recalled: str | None = None
     #: Why it is lost. Once a handler has been told so, it stays lost.
     lost: str | None = None
+    work: Work = field(default_factory=Work)
     steps: StepsOfRun = field(default_factory=StepsOfRun)
 
     @classmethod
@@ -124,17 +142,23 @@ class LeaseState:
     def renewal_seconds(self) -> float:
         return renewal_seconds(self.task.lease)
 
-    @property
-    def is_in_a_once_step(self) -> bool:
-        return any(not step.task.movable or step.is_in_a_once_step for step in self.steps.running)
+    def lineage(self) -> "Iterator[LeaseState]":
+        """This lease, and those of the tasks that wait for it as their step."""
+        held: LeaseState | None = self
+        while held:
+            yield held
+            held = held.work.parent
 
-    def recall(self) -> None:
-        """Its worker is stopping, so tell whatever can be handed back to stop."""
+    def wake(self) -> None:
+        self.news.fire()
+        for step in self.steps.running:
+            step.wake()
+
+    def recall(self, why: str = "its worker is stopping") -> None:
+        """Tell whatever can be handed back to stop."""
         if self.task.movable and not self.recalled:
-            self.recalled = True
-            self.news.fire()
-            for step in self.steps.running:
-                step.recall()
+            self.recalled = why
+            self.wake()
 
     def seconds_left(self, session: Session) -> float:
         """Until somebody else may take the task over, which is never for a `once` task."""

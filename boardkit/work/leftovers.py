@@ -53,7 +53,8 @@ def cancel(session: Session, who: str, reason: str | None) -> Flow[list[str]]:
 
 
 def _unfinished(session: Session) -> list[Task]:
-    return [task for task in session.replica.unfinished() if task.state != "failed"]
+    state = session.replica
+    return [t for t in state.unfinished() if t.state != "failed" and not state.is_needless(t)]
 
 
 def _meaning(session: Session, who: str) -> Callable[[str | None], bool]:

@@ -1,53 +1,32 @@
-"""Run one task once, however many callers try: for `once`, for a step and for `boardkit run`."""
+"""Run one task once, however many callers try: for `once` and for `boardkit run`."""
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from boardkit.errors import DOUBT_ADVICE, IdConflict, InDoubt, LeaseLost
-from boardkit.format.bodies import is_equal
+from boardkit.errors import DOUBT_ADVICE, InDoubt, LeaseLost, ResultLost
 from boardkit.format.inert import quoted
-from boardkit.format.payloads import payload_of
-from boardkit.state.outcomes import has_outcome, has_sure_outcome, outcome_of, timed_out
+from boardkit.state.outcomes import Setback, has_outcome, setback_of, timed_out
+from boardkit.state.recorded import error_of, value_of
 from boardkit.state.tasks import Task
-from boardkit.state.terms import RUN_ONLY
 from boardkit.state.why import known_task, why_of
-from boardkit.sync.effects import Flow
-from boardkit.sync.read.catch_up import past_a_lost_cache, was_read_within
+from boardkit.sync.effects import Flow, HandlerRaised
+from boardkit.sync.read.catch_up import past_a_lost_cache
 from boardkit.sync.read.outcomes import is_known_done, wait_through_outages
 from boardkit.sync.retries import Deadline
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
-from boardkit.work.claim import takeover_in, try_claim, watch_if_expired
+from boardkit.work.call import TaskCall, add, claim_and_start, compare
+from boardkit.work.claim import takeover_in, watch_if_expired
 from boardkit.work.clocks import has_gone_silent
-from boardkit.work.finish import give_back
 from boardkit.work.handler import Perform, execute
-from boardkit.work.holding import check, note_contest
+from boardkit.work.holding import note_contest
 from boardkit.work.lease import LeaseState
-from boardkit.work.manage import NewTask, add_read_tasks, draft_task
-from boardkit.work.start import start
+from boardkit.work.manage import draft_task
 
-#: Waits a while for a task that cannot be claimed now. Returns False to give up.
-Wait = Callable[[Agent, Task], Flow[bool]]
-
-
-class Parked(BaseException):
-    """The task has been released until it is due. This only ends its handler: let it pass."""
-
-
-@dataclass(frozen=True, slots=True)
-class Once:
-    wanted: NewTask
-    lease: int
-    wait: Wait
-    time_limit: float | None = None
-    #: A command runs whatever task has its label, and at most one time. A function insists on
-    #: its own settings, and runs again if the task's safety lets it.
-    is_command: bool = False
-    #: For a step: the lease of its task.
-    parent: LeaseState | None = None
+#: Waits a while for a task that could not be claimed at that time. Returns False to give up.
+Wait = Callable[[Agent, Task, int], Flow[bool]]
 
 
 @dataclass(slots=True)
@@ -57,142 +36,106 @@ class Ran:
     started: bool = False
     error: BaseException | None = None
     has_failed: bool = False
-    #: For a function or a step: the task's result, whoever ran it.
-    result: Any = None
 
 
-def run_once(agent: Agent, once: Once, perform: Perform) -> Flow[Ran]:
-    """Returns once the task has an outcome, our own run has failed, or `wait` has given up.
-
-    For a function or a step, an outcome that is no result is raised.
-    """
-    label, ran = once.wanted.task, Ran()
-    is_over = has_sure_outcome if once.parent else has_outcome
+def run_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flow[Ran]:
+    """Returns once the task has an outcome, our own run has failed, or `wait` has given up."""
+    label, ran = call.label, Ran()
 
     def attempt() -> Flow[None]:
-        yield from _add(agent, once)
-        while not (ran.has_failed or is_over(agent.replica, known_task(agent.replica, label))):
-            if once.parent:
-                check(agent, once.parent)
-            may_claim = not (ran.started and once.is_command)
-            if may_claim and (once.is_command or once.parent):
-                yield from watch_if_expired(agent, known_task(agent.replica, label))
-            before = _progress(agent, label)
-            if may_claim and (held := (yield from _claim_and_start(agent, once))):
+        # It reads first, so it never opens a board. A task that is done needs no new read.
+        if not is_known_done(agent, label):
+            draft_task(None, call.wanted)  # A bad label or input is refused at once.
+            yield from ready_to_write(agent, agent.deadline())
+            yield from add(agent, call)
+        while not ran.has_failed:
+            task = known_task(agent.replica, label)
+            may_claim, is_over = (
+                not (ran.started and call.is_command),
+                has_outcome(agent.replica, task),
+            )
+            if not (ran.started and is_over):
+                compare(agent, call, task)
+            if is_over:
+                break
+            if may_claim and call.is_command:
+                yield from watch_if_expired(agent, task)
+            change, tried_ms = known_task(agent.replica, label).changed_index, agent.host.now_ms()
+            if may_claim and (held := (yield from claim_and_start(agent, call))):
                 ran.started = True
-                ran.error = yield from _execute(agent, once, held, perform)
-                ran.has_failed = _has_failed(once, held, ran.error)
-            elif _progress(agent, label) == before:
-                task = known_task(agent.replica, label)
-                if not (is_over(agent.replica, task) or (yield from once.wait(agent, task))):
-                    break
-        if once.is_command and not ran.started:
+                error = yield from execute(
+                    agent, held, perform, error_comes_first=not call.is_command
+                )
+                ran.has_failed = _has_failed(call, held, error)
+                ran.error = error if ran.has_failed or call.is_command else None
+            elif (task := known_task(agent.replica, label)).changed_index == change and not (
+                yield from wait(agent, task, tried_ms)
+            ):
+                break
+        if call.is_command and not ran.started:
             yield from note_contest(agent, label)
-        elif ran.error is None and not once.is_command:
-            ran.result = outcome_of(agent.replica, known_task(agent.replica, label))
 
     yield from past_a_lost_cache(agent, attempt)
     return ran
 
 
-def _progress(agent: Agent, label: str) -> tuple[int, bool]:
-    """If this changes while we try to claim, the task may be free, and no news will say so."""
-    task = known_task(agent.replica, label)
-    return task.changed_index, agent.replica.is_due(task, agent.host.now_ms())
+def call_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flow[Any]:
+    """The function's value, whoever ran it. Only the caller that did can get the original."""
+    originals: list[Any] = []
 
+    def remembering(held: LeaseState) -> Flow[Any]:
+        originals[:] = [(yield from perform(held))]
+        return originals[0]
 
-def _execute(
-    agent: Agent, once: Once, held: LeaseState, perform: Perform
-) -> Flow[BaseException | None]:
-    steps = once.parent.steps.running if once.parent else []
-    steps.append(held)
-    try:
-        error = yield from execute(agent, held, perform, error_comes_first=not once.is_command)
-    finally:
-        steps.remove(held)
-    return None if held.steps.is_parked else error
-
-
-def _has_failed(once: Once, held: LeaseState, error: BaseException | None) -> bool:
-    if error is None:
-        return held.ending is not None and held.ending.kind == "fail"
-    # A command that was stopped, since another took over, waits for that one.
-    return not (once.is_command and isinstance(error, LeaseLost))
-
-
-def _claim_and_start(agent: Agent, once: Once) -> Flow[LeaseState | None]:
-    held = None
-    with suppress(InDoubt):  # The task's outcome says so now, to every caller alike.
-        held = yield from try_claim(agent, once.wanted.task, once.lease)
-    if held is None:
-        return None
-    try:
-        yield from start(agent, held, once.time_limit)
-    except InDoubt:
-        return None
-    except LeaseLost:
-        if held.ending and not held.is_done_late(agent):  # It was ours, and has been handed back.
-            raise
-        return None
-    if once.parent:
-        held.stop_at = once.parent.stop_at
+    def outcome() -> Flow[Any]:
+        yield from ()
+        state, task = agent.replica, known_task(agent.replica, call.label)
+        if not state.has_result(task):
+            setback = setback_of(state, task) or Setback("failed", task.changed_index)
+            raise error_of(state, call.label, setback)
         try:
-            check(agent, once.parent)
-        except LeaseLost:
-            yield from give_back(agent, held)
-            raise
-    return held
-
-
-def _add(agent: Agent, once: Once) -> Flow[None]:
-    """It reads first, so it never opens a board. A task that is done needs no new read."""
-    wanted = once.wanted
-    checked = draft_task(None, wanted)  # A bad label or input is refused at once.
-    # A step often comes right after a write of its task's, which has read the board.
-    is_fresh = once.parent and was_read_within(agent, agent.writing.round_trip_seconds)
-    if not (is_fresh or is_known_done(agent, wanted.task)):
-        yield from ready_to_write(agent, agent.deadline())
-    if wanted.task not in agent.replica.tasks:
-        try:
-            yield from add_read_tasks(agent, [wanted], [checked])
-            return  # It is there just as asked.
-        except IdConflict:
-            if wanted.task not in agent.replica.tasks:
+            return value_of(state, task, call.work.returns)
+        except ResultLost:
+            if not originals:
                 raise
-    task = known_task(agent.replica, wanted.task)
-    ours, theirs = draft_task(agent, wanted).body, agent.replica.history[task.index]
-    differences = {
-        "input": not is_equal(payload_of("task", ours).input, theirs.payload.input)
-        and not (once.is_command and wanted.input is None),
-        "safety": task.safety != wanted.safety and not once.is_command,
-        "approvers": set(task.approvers) != set(ours.get("approvers", ()))
-        and not (once.is_command and not wanted.approvers),
-        "purpose": once.parent is not None and RUN_ONLY not in task.needs,
-    }
-    for name in filter(differences.get, differences):
-        raise IdConflict(
-            f"task {quoted(task.label)} exists with another {name.removesuffix('s')}"
-            f" (entry {task.index})",
-            "Use a new label for different work.",
-        )
+            return originals[0]
+
+    ran = yield from run_once(agent, call, wait, remembering)
+    if ran.error is not None:
+        raise HandlerRaised(ran.error)
+    return (yield from past_a_lost_cache(agent, outcome))
 
 
-def seconds_until_due(agent: Agent, task: Task) -> float:
-    """Until something about the task changes with no news from the board."""
-    now_ms = agent.host.now_ms()
+def _has_failed(call: TaskCall, held: LeaseState, error: BaseException | None) -> bool:
+    ending = held.ending
+    if ending is None or ending.kind != "fail":
+        return error is not None and not (call.is_command and isinstance(error, LeaseLost))
+    if call.work.retry and held.task.may_run_again and isinstance(error, Exception | None):
+        return bool(ending.body.get("final"))
+    # A command that was stopped, since another took over, waits for that one.
+    return not (call.is_command and isinstance(error, LeaseLost))
+
+
+def seconds_until_due(agent: Agent, task: Task, since_ms: int) -> float:
+    """Until the task changes with no news from the board, from what it was at `since_ms`.
+
+    A second look at the clock would lose a timer that has run out since the first.
+    """
     if task.state == "running" and task.may_run_again:
         return max(0.001, takeover_in(agent, task))
     timers = [each.not_before_ms or 0 for each in (task.terms, task.parking) if each]
     times = [task.until_ms] if task.state == "running" else timers
-    return min(((ms - now_ms) / 1000 for ms in times if ms > now_ms), default=math.inf)
+    due_ms = min((ms for ms in times if ms > since_ms), default=math.inf)
+    return max(1, due_ms - agent.host.now_ms()) / 1000
 
 
 def for_up_to(patience: Deadline) -> Wait:
     """As `boardkit run --wait` does."""
 
-    def wait(agent: Agent, task: Task) -> Flow[bool]:
+    def wait(agent: Agent, task: Task, tried_ms: int) -> Flow[bool]:
         if patience.left:
-            yield from wait_through_outages(agent, seconds_until_due(agent, task), patience)
+            seconds = seconds_until_due(agent, task, tried_ms)
+            yield from wait_through_outages(agent, seconds, patience)
             return True
         return False
 
@@ -202,7 +145,7 @@ def for_up_to(patience: Deadline) -> Wait:
 def unless_in_doubt(patience: Deadline, approval: Deadline | None = None) -> Wait:
     """As `once` does. It raises `InDoubt` or `TimedOut`. An `approval` may have less patience."""
 
-    def wait(agent: Agent, task: Task) -> Flow[bool]:
+    def wait(agent: Agent, task: Task, tried_ms: int) -> Flow[bool]:
         label = task.label
         if task.is_in_doubt(agent.host.now_ms()):
             if (yield from has_gone_silent(agent, label, patience.left)):
@@ -211,7 +154,7 @@ def unless_in_doubt(patience: Deadline, approval: Deadline | None = None) -> Wai
             if has_outcome(agent.replica, task := known_task(agent.replica, label)):
                 return True
         limit = approval if approval and task.lacks_approval else patience
-        if not (yield from for_up_to(limit)(agent, task)):
+        if not (yield from for_up_to(limit)(agent, task, tried_ms)):
             raise timed_out(agent.replica, label, limit.seconds, agent.host.now_ms())
         return True
 

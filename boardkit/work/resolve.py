@@ -1,6 +1,7 @@
 """Resolve a task by hand."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 from boardkit.errors import InvalidInput, Refused
@@ -8,7 +9,7 @@ from boardkit.format.bodies import Body
 from boardkit.format.inert import quoted
 from boardkit.format.writer import Draft, draft, without_absent
 from boardkit.limits import CLOCK_LEAD_SECONDS
-from boardkit.state.remedies import steps_at_fault
+from boardkit.state.remedies import steps_at_fault, was_caught
 from boardkit.state.tasks import Task
 from boardkit.state.terms import claims_in
 from boardkit.state.why import known_task, why_of
@@ -17,12 +18,16 @@ from boardkit.sync.outgoing import Receipt
 from boardkit.sync.write.commit import commit, or_refusal
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.signing import missing_scope, took_effect, would_take_effect
+from boardkit.sync.write.signing import missing_scope, receipt_for, took_effect, would_take_effect
 from boardkit.work.agent import Agent
 from boardkit.work.clearance import lost_starts
 from boardkit.work.clocks import has_gone_silent
 
 logger = logging.getLogger("boardkit")
+
+
+class _MovedOn(Refused):
+    pass
 
 
 def resolve(
@@ -53,10 +58,23 @@ def resolve(
     return (yield from _write(agent, {label: lost}, fields, force))[0]
 
 
+def cancel(agent: Agent, label: str, reason: str | None) -> Flow[Receipt]:
+    """A cancel is void if a claim lands just before it, so it is tried again."""
+    while True:
+        yield from ready_to_write(agent, agent.deadline())
+        if (task := known_task(agent.replica, label)).state == "cancelled":
+            return receipt_for(agent, agent.replica.history[task.changed_index])
+        with suppress(_MovedOn):
+            return (yield from resolve(agent, label, "cancel", None, reason, force=True))
+
+
 def retry(agent: Agent, label: str, force: bool) -> Flow[list[Receipt]]:
     """Requeue a task that has failed, after the steps that would fail it again."""
     yield from ready_to_write(agent, agent.deadline())
-    task, fields = known_task(agent.replica, label), {"outcome": "requeue"}
+    task, fields = (
+        known_task(agent.replica, label),
+        without_absent(outcome="requeue", diverges=force or None),
+    )
     steps = steps_at_fault(agent.replica, task)
     has_ended = task.state in ("failed", "cancelled")
     if task.state == "done" or not (has_ended or steps):
@@ -92,21 +110,33 @@ def _write(
     replica, drafts = agent.replica, []
     for label, starts in lost.items():
         task = known_task(replica, label)
+        if is_caught := was_caught(replica, task):
+            _refuse_another_way(task, force)
         if fields["outcome"] == "requeue" and not force:
             _refuse_a_second_run(agent, task)
         last = replica.history[task.changed_index]
         story = quoted((last.payload.error or "").removeprefix("not started: "), 300)
         starts = dict.fromkeys(claims_in(last.body, "elsewhere"), story) | starts
         despite = _despite(label, starts, fields["outcome"], force) if starts else {}
-        drafts.append(_draft_resolve(agent, label, fields | despite))
+        diverges = without_absent(diverges=(is_caught and fields["outcome"] != "cancel") or None)
+        drafts.append(_draft_resolve(agent, label, fields | despite | diverges))
     written = yield from commit(agent, drafts, durable=True)
     for label, receipt in zip(lost, written, strict=True):
         if not took_effect(agent, receipt):
-            raise Refused(
+            raise _MovedOn(
                 f"task {quoted(label)} moved on before the resolve landed",
                 "Look at it again with `boardkit task show`.",
             )
     return written
+
+
+def _refuse_another_way(step: Task, force: bool) -> None:
+    if not force:
+        raise Refused(
+            f"the handler of {quoted(str(step.step_of))} has gone on since {quoted(step.label)}"
+            " failed, so with another outcome it could take both ways",
+            "If you are sure that that is safe, use --force.",
+        )
 
 
 def _refuse_a_second_run(agent: Agent, task: Task) -> None:

@@ -1,77 +1,45 @@
-"""The steps, pauses and waits of a task that runs again from the top, each a task of its own."""
+"""The steps, pauses and waits of a handler. Each step is a task of its own."""
 
-import logging
-import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
-from boardkit.errors import BoardMissing, InvalidInput, LeaseLost
+from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
-from boardkit.format.merkle import Head
-from boardkit.format.times import format_time
 from boardkit.limits import LABEL_CHARS
-from boardkit.state.outcomes import has_sure_outcome, outcome_of
-from boardkit.state.tasks import Task
-from boardkit.state.terms import RUN_ONLY, Parking
-from boardkit.state.why import known_task
-from boardkit.sync.effects import Await, Flow, HandlerRaised, Sleep
-from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache
-from boardkit.sync.read.outcomes import wait_through_outages
-from boardkit.sync.retries import Deadline
+from boardkit.state.outcomes import Setback, error_for, outcome_of, setback_of
+from boardkit.state.recorded import error_of, value_of
+from boardkit.state.terms import RUN_ONLY
+from boardkit.state.why import known_task, no_such_task
+from boardkit.sync.effects import Flow, HandlerRaised, Sleep
+from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache, was_read_within
+from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
+from boardkit.work.call import TaskCall, add, claim_and_start, compare
 from boardkit.work.claim import withdraw
-from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, end, in_background
-from boardkit.work.handler import Perform
-from boardkit.work.holding import check
+from boardkit.work.failures import is_cancellation, log_failure
+from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, give_back, in_background, see_through
+from boardkit.work.handler import Perform, execute
+from boardkit.work.holding import check, why_lost
 from boardkit.work.lease import LeaseState
-from boardkit.work.manage import NewTask
-from boardkit.work.once import Once, Parked, run_once, seconds_until_due
+from boardkit.work.manage import NewTask, draft_task
+from boardkit.work.retry import MOST_ATTEMPTS
+from boardkit.work.scheduler import Ask, Scheduler
 
-logger = logging.getLogger("boardkit")
-
-T = TypeVar("T")
-_MOST_AWAITED = 100
+_MISSING = Setback("missing", 0)
 
 
-def step(agent: Agent, held: LeaseState, wanted: NewTask, perform: Perform) -> Flow[Any]:
-    """`wanted.task` is the step's name. Returns its result, whoever ran it and whenever."""
-    name, label = wanted.task, f"{held.task.label}/{wanted.task}"
-    if not (isinstance(name, str) and name):
-        raise InvalidInput("a step's name is a string that is not empty")
-    if len(label) > LABEL_CHARS:
-        raise InvalidInput(
-            f"the step {quoted(name)} would have a label of {len(label)} characters, with its"
-            f" task's, and the limit is {LABEL_CHARS}",
-            "Shorten the step's name, or the task's label.",
-        )
-    if name in held.steps.names:
-        raise InvalidInput(
-            f"the step name {quoted(name)} is used twice in one run of {quoted(held.task.label)}",
-            'Give each step a name of its own, as in f"mail-{n}".',
-        )
-    held.steps.names.add(name)
-    attempts = max(wanted.max_attempts, held.task.max_attempts if wanted.safety != "once" else 0)
-    once = Once(
-        replace(wanted, task=label, needs=[RUN_ONLY], max_attempts=attempts),
-        held.task.lease,
-        lambda agent, task: _wait(agent, held, task),
-        parent=held,
-    )
-    try:
-        ran = yield from _under_way(agent, held, lambda: run_once(agent, once, perform))
-    except LeaseLost:
-        if label in agent.claims.open_claims:
-            yield from in_background(agent, _withdraw_claim(agent, label), 0)
-        raise
-    if ran.error is not None:
-        raise HandlerRaised(ran.error)
-    return ran.result
+def step(
+    run: Scheduler, ask: Ask, of: str, call: TaskCall, perform: Perform, was: Sequence[str] = ()
+) -> Flow[Any]:
+    """A step of the task `of`, named as the call's task. Returns its result, whoever ran it."""
+    run.check()
+    labels = [_take_name(run, of, name) for name in (call.label, *was)]
+    return (yield from _Step(run, ask, labels, call, perform).outcome())
 
 
-def pause(agent: Agent, held: LeaseState, name: str, seconds: float) -> Flow[None]:
+def pause(run: Scheduler, ask: Ask, of: str, name: str, seconds: float) -> Flow[None]:
     """A step that does nothing, and is not due before its time."""
 
     def nothing(_: LeaseState) -> Flow[None]:
@@ -79,51 +47,169 @@ def pause(agent: Agent, held: LeaseState, name: str, seconds: float) -> Flow[Non
 
     if seconds is None:
         raise InvalidInput("a pause is a number of seconds, from 0 up")
-    wanted = NewTask(name, safety="idempotent", max_attempts=1000, delay=seconds)
-    yield from step(agent, held, wanted, nothing)
+    wanted = NewTask(name, safety="idempotent", max_attempts=MOST_ATTEMPTS, delay=seconds)
+    yield from step(run, ask, of, TaskCall(wanted, 0), nothing)
 
 
-def wait_for(agent: Agent, held: LeaseState, label: str, missing_ok: bool) -> Flow[Any]:
-    if label == held.task.label:
+def wait_for(run: Scheduler, ask: Ask, label: str, missing_ok: bool) -> Flow[Any]:
+    agent = run.agent
+    if any(label == each.task.label for each in run.held.lineage()):
         raise InvalidInput(f"task {quoted(label)} cannot wait for itself")
+    run.waits[label] = run.waits.get(label, 0) + 1
+    ask.label, name = label, f"{run.waits[label]} {label}"
 
-    def wait() -> Flow[Task]:
-        task = agent.replica.tasks.get(label)
-        if not (task and task.state == "done"):
+    def look() -> Flow[None]:
+        yield from catch_up(agent, agent.deadline())
+        ask.is_fresh = True
+        if not (missing_ok or label in agent.replica.tasks):
+            ask.setback = _MISSING
+
+    def wait() -> Flow[Any]:
+        ask.setback = recorded = run.earlier.setback_of(name)
+        yield from run.serve(ask, look)
+        setback = ask.setback or setback_of(agent.replica, agent.replica.tasks[label])
+        if setback is None:
+            return outcome_of(agent.replica, agent.replica.tasks[label])
+        if recorded is None:
+            run.earlier.note(name, setback)
+        raise (
+            no_such_task(label) if setback == _MISSING else error_for(agent.replica, label, setback)
+        )
+
+    return (yield from past_a_lost_cache(agent, wait))
+
+
+def _take_name(run: Scheduler, of: str, name: str) -> str:
+    if not (isinstance(name, str) and name):
+        raise InvalidInput("a step's name is a string that is not empty")
+    if len(label := f"{of}/{name}") > LABEL_CHARS:
+        raise InvalidInput(
+            f"the step {quoted(name)} would have a label of {len(label)} characters, with its"
+            f" task's, and the limit is {LABEL_CHARS}",
+            "Shorten the step's name, or the task's label.",
+        )
+    if label in run.names:
+        raise InvalidInput(
+            f"the step name {quoted(name)} is used twice in one run of {quoted(of)}",
+            'Give each step a name of its own, as in f"mail-{n}".',
+        )
+    run.names.add(label)
+    return label
+
+
+class _Step:
+    def __init__(
+        self, run: Scheduler, ask: Ask, labels: list[str], call: TaskCall, perform: Perform
+    ) -> None:
+        self._run, self._agent, self._parent = run, run.agent, run.held
+        self._ask, self._labels, self._call, self._perform = ask, labels, call, perform
+        self._has_tried_to_add = False
+        #: What its function last raised here, and under which claim.
+        self._error: tuple[str, BaseException] | None = None
+
+    def outcome(self) -> Flow[Any]:
+        try:
+            return (yield from past_a_lost_cache(self._agent, self._outcome))
+        except GeneratorExit:
+            raise
+        except BaseException:
+            if self._ask.label in self._agent.claims.open_claims:
+                yield from in_background(self._agent, _withdraw(self._agent, self._ask.label), 0)
+            raise
+
+    def _outcome(self) -> Flow[Any]:
+        agent, ask = self._agent, self._ask
+        self._find()
+        yield from self._run.serve(ask, self._go)
+        state, task = agent.replica, known_task(agent.replica, ask.label)
+        if ask.label not in self._parent.steps.reached:
+            self._compare()
+        if (setback := ask.setback or setback_of(state, task)) is None:
+            return value_of(state, task, self._call.work.returns)
+        # Only a handler that never replays may branch on more than the board holds.
+        if self._error and self._error[0] == task.claim and not self._parent.task.movable:
+            raise HandlerRaised(self._error[1])
+        raise error_of(state, ask.label, setback)
+
+    def _find(self) -> None:
+        """Under its own name or an old one. One that has started goes before any that has not."""
+        ask, call, parent = self._ask, self._call, self._parent
+        found = [step for label in self._labels if (step := self._agent.replica.tasks.get(label))]
+        task = max(found, key=lambda each: each.has_started, default=None)
+        ask.label = task.label if task else self._labels[0]
+        ask.is_once = (task or call.wanted).safety == "once"
+        wanted = replace(call.wanted, task=ask.label, needs=[RUN_ONLY])
+        work = replace(call.work, parent=parent)
+        self._call = replace(call, wanted=wanted, lease=parent.task.lease, work=work)
+        if task is None:
+            draft_task(None, wanted)  # A bad input or setting is refused at once.
+        else:
+            self._compare()
+            parent.steps.reached.update(self._labels)
+
+    def _compare(self) -> None:
+        compare(self._agent, self._call, known_task(self._agent.replica, self._ask.label))
+        self._parent.steps.reached.add(self._ask.label)
+
+    def _go(self) -> Flow[None]:
+        if self._ask.label not in self._agent.replica.tasks:
+            return self._add()
+        return self._try()
+
+    def _add(self) -> Flow[None]:
+        agent, earlier = self._agent, self._run.earlier
+        # A step often comes right after a write of its task's, which has read the board.
+        is_fresh = was_read_within(agent, agent.writing.round_trip_seconds)
+        is_fresh, self._has_tried_to_add = is_fresh and not self._has_tried_to_add, True
+        is_own = self._ask.label.startswith(f"{self._parent.task.label}/")
+        marks = earlier.marks() if is_own else {}
+        if not is_fresh:
+            yield from ready_to_write(agent, agent.deadline())
+            check(agent, self._parent)
+        yield from add(agent, self._call, marks)
+        earlier.added(marks)
+
+    def _try(self) -> Flow[None]:
+        agent, ask, parent = self._agent, self._ask, self._parent
+        self._compare()
+        held = yield from claim_and_start(agent, self._call)
+        if held is None:
             yield from catch_up(agent, agent.deadline())
-        if not missing_ok:
-            known_task(agent.replica, label)
-        while not (
-            (task := agent.replica.tasks.get(label)) and has_sure_outcome(agent.replica, task)
-        ):
-            yield from _wait(agent, held, task or label)
-        return task
+            return
+        held.stop_at = parent.stop_at
+        try:
+            self._run.check()
+            check(agent, parent)
+        except BaseException:
+            yield from give_back(agent, held)
+            raise
+        if ask.is_abandoned:
+            return (yield from give_back(agent, held))
+        ask.running = held
+        parent.steps.running.append(held)
+        try:
+            with suppress(*OUTAGE):
+                error = yield from execute(agent, held, self._perform, error_comes_first=True)
+                self._heed(held, error)
+            yield from see_through(
+                agent, held, lambda: bool(why_lost(agent, parent) or agent.halted)
+            )
+        finally:
+            ask.running = None
+            parent.steps.running.remove(held)
+        return None
 
-    return outcome_of(agent.replica, (yield from _under_way(agent, held, wait)))
+    def _heed(self, held: LeaseState, error: BaseException | None) -> None:
+        if error is None or is_cancellation(error) or held.recalled:
+            return
+        if not isinstance(error, Exception):  # Such as an exit, which ends the handler too.
+            self._parent.steps.cut_by = error if self._parent.task.movable else None
+            raise HandlerRaised(error)
+        self._error = held.claim, error
+        log_failure(held.task.label, error)
 
 
-def _under_way(agent: Agent, held: LeaseState, attempt: Callable[[], Flow[T]]) -> Flow[T]:
-    """Count a step or a wait as under way. It outlasts an outage for as long as the lease does."""
-    held.steps.under_way += 1
-    try:
-        while True:
-            _check_not_parked(agent, held)
-            try:
-                return (yield from past_a_lost_cache(agent, attempt))
-            except LeaseLost:
-                _check_not_parked(agent, held)
-                raise
-            except OUTAGE as trouble:
-                if isinstance(trouble, BoardMissing):
-                    raise
-                logger.warning("%s; task %s keeps trying", trouble.message, quoted(held.task.label))
-            yield Sleep(OUTAGE_PAUSE_SECONDS)
-    finally:
-        held.steps.under_way -= 1
-        agent.changed.fire()
-
-
-def _withdraw_claim(agent: Agent, label: str) -> Flow[None]:
+def _withdraw(agent: Agent, label: str) -> Flow[None]:
     """An outage hid the fate of a step's claim. If it won, the step must not be left in doubt."""
     open_claims = agent.claims.open_claims
     while not agent.halted and (pending := open_claims.pop(label, None)):
@@ -132,70 +218,3 @@ def _withdraw_claim(agent: Agent, label: str) -> Flow[None]:
         except OUTAGE:
             open_claims[label] = pending
             yield Sleep(OUTAGE_PAUSE_SECONDS)
-
-
-def _check_not_parked(agent: Agent, held: LeaseState) -> None:
-    if held.steps.is_parked:
-        raise Parked
-    check(agent, held)
-
-
-def _wait(agent: Agent, held: LeaseState, awaited: Task | str) -> Flow[bool]:
-    """A `once` task waits in place. A movable one is parked, and this raises `Parked`."""
-    _check_not_parked(agent, held)
-    seconds = math.inf if isinstance(awaited, str) else seconds_until_due(agent, awaited)
-    if not held.task.movable:
-        left = min(seconds, held.stop_at - agent.host.monotonic())
-        yield from wait_through_outages(agent, left, Deadline(agent.host, math.inf))
-        return True
-    held.steps.waits.append(terms := _terms(agent, held, awaited))
-    try:
-        if held.steps.under_way > len(held.steps.waits):
-            # Another step of this run is at work, and would be cut off.
-            yield Await(agent.changed, min(seconds, 1.0))
-            return True
-        yield from _park(agent, held)
-    finally:
-        held.steps.waits.remove(terms)
-    raise Parked
-
-
-def _terms(agent: Agent, held: LeaseState, awaited: Task | str) -> Parking:
-    """What may end the wait, as the log stands."""
-    size, now_ms = agent.replica.tree.size, agent.host.now_ms()
-    if isinstance(awaited, str):
-        return Parking(None, (awaited,), size)
-    labels = [
-        awaited.label,
-        *(each.label for each in islice(agent.replica.unfinished_before(awaited), _MOST_AWAITED)),
-    ]
-    due_ms: int | None = None
-    if awaited.state == "running" and not awaited.is_in_doubt(now_ms):
-        # A lease that runs out is no news. If its holder's clock is slow, it has run out already.
-        due_ms = awaited.until_ms if awaited.until_ms > now_ms else now_ms + awaited.lease * 1000
-    elif awaited.state == "queued" and awaited.label.startswith(f"{held.task.label}/"):
-        # Nobody else will run our own step, so we wake whenever it would.
-        seconds = seconds_until_due(agent, awaited)
-        if agent.replica.is_due(awaited, now_ms):
-            seconds = 0
-        due_ms = None if seconds == math.inf else now_ms + math.ceil(seconds * 1000)
-        labels += awaited.parking.wakes_on if awaited.parking else ()
-    return Parking(due_ms, tuple(labels), size)
-
-
-def _park(agent: Agent, held: LeaseState) -> Flow[None]:
-    waits = held.steps.waits
-    due_ms = min((each.not_before_ms for each in waits if each.not_before_ms), default=None)
-    labels = list(dict.fromkeys(label for each in waits for label in each.wakes_on))
-    # The head at which the first of them found that it must wait, so that no news is missed.
-    size = min(each.seen for each in waits)
-    held.steps.is_parked = True
-    with suppress(*OUTAGE):  # The outbox has it.
-        yield from end(
-            agent,
-            held,
-            "release",
-            seen=Head(size, agent.replica.tree.root(size).hex()),
-            not_before=due_ms and format_time(due_ms),
-            wakes_on=labels,
-        )

@@ -31,13 +31,6 @@ from support.verdicts import entries, findings
 from support.workers import run_script
 
 
-@pytest.fixture
-def board(board_file, connect):
-    board = connect(board_file)
-    board.init()
-    return board
-
-
 @pytest.fixture(params=["Client", "AsyncClient"])
 def once(request, board):
     def awaited(*arguments, **options):
@@ -127,9 +120,13 @@ def test_other_terms_under_one_label_are_a_conflict(once, board):
         with pytest.raises(IdConflict, match="another input"):
             once("t", never, **other)
     once("u", int)
-    for other in ({"safety": "idempotent"}, {"approvers": [board.identity]}):
-        with pytest.raises(IdConflict, match=next(iter(other))[:-1]):
-            once("u", never, **other)
+    for other in ({"safety": "idempotent"}, {"approvers": ["nobody"]}):
+        assert once("u", never, **other) == 0
+    board.add_task("v", safety="idempotent")
+    with pytest.raises(IdConflict, match="another safety"):
+        once("v", never)
+    with pytest.raises(IdConflict, match="another approver"):
+        once("v", never, safety="idempotent", approvers=[board.identity])
 
 
 def test_a_holder_that_was_killed_leaves_doubt_until_somebody_resolves_it(once, board):
@@ -218,9 +215,9 @@ def test_there_is_no_current_lease_outside(board):
 
 
 def test_a_result_that_cannot_be_stored_is_lost_but_the_work_is_done(once, board):
-    for function in (object, never):
-        with pytest.raises(ResultLost, match="Do not run it again"):
-            once("t", function)
+    assert type(once("t", object)) is object
+    with pytest.raises(ResultLost, match="Do not run it again"):
+        once("t", never)
     assert board.task("t").state == "done"
 
 
@@ -322,13 +319,12 @@ def test_the_first_caller_gets_what_a_later_one_would(once):
     assert once("t", never) == {"pair": [1, 2], "3": "YWJj"}
 
 
-def test_a_value_that_does_not_fit_its_annotation_is_still_returned(once, caplog):
+def test_a_value_that_does_not_fit_its_annotation_is_still_returned(once):
     class Send:
         def __call__(self) -> "date":
             return "tomorrow"
 
-    assert once("t", Send()) == "tomorrow"
-    assert "plain JSON" in caplog.text
+    assert once("t", Send()) == once("t", Send()) == "tomorrow"
 
 
 def test_once_per_takes_the_label_and_the_input_from_the_arguments(board):
@@ -347,7 +343,8 @@ def test_once_per_takes_the_label_and_the_input_from_the_arguments(board):
     with pytest.raises(IdConflict):
         guarded(None, "a", 6)
     assert len(set(keys)) == len(keys) == 2
-    assert board.task("refund/a").input == {"order": "a", "cents": 5, "note": ""}
+    stored = board.task("refund/a").input
+    assert (list(stored.pop("(digests)")), stored) == (["cents", "note"], {"order": "a"})
     assert board.task("refund/b").result == 7
 
 

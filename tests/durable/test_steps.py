@@ -11,6 +11,7 @@ from boardkit import (
     AsyncWorker,
     IdConflict,
     Identity,
+    InDoubt,
     LeaseLost,
     NewTask,
     NotPermitted,
@@ -69,23 +70,13 @@ def test_a_failed_once_step_is_not_tried_again_until_it_is_requeued(board, work)
     async def fulfil(lease):
         return await got(lease.step("charge", lambda: tries.append(1) or 1 / (len(tries) - 1)))
 
-    assert (work(board, fulfil, backoff=0), tries) == ({"fail": 3}, [1])
+    assert (work(board, fulfil, backoff=0), tries) == ({"fail": 1}, [1])
     with pytest.raises(TaskFailed, match="order/charge"):
         board.result("order")
     board.resolve("order/charge", "requeue")
     board.resolve("order", "requeue")
     work(board, fulfil)
     assert board.result("order") == 1
-
-
-def test_an_idempotent_step_has_as_many_attempts_as_its_task(board_file, connect, work):
-    board = connect(board_file)
-    board.add_task("t", safety="idempotent", max_attempts=5)
-
-    async def handle(lease):
-        return await got(lease.step("get", lambda: 1 // (lease.attempt // 5), safety="idempotent"))
-
-    assert work(board, handle, backoff=0) == {"fail": 4, "done": 1}
 
 
 @pytest.mark.parametrize(
@@ -397,7 +388,7 @@ def test_a_tasks_time_limit_holds_for_its_steps(board, work):
         await got(lease.step("charge", lambda: current_lease().sleep(600)))
 
     work(board, fulfil, time_limit=0.5, backoff=0)
-    with pytest.raises(TaskFailed, match="time limit"):
+    with pytest.raises(InDoubt, match="time limit"):
         board.result("order/charge")
 
 

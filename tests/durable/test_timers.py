@@ -1,21 +1,18 @@
 """Delays, approvals of whole tasks, patterns and schedules."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import count, islice
 
 import pytest
 
-from boardkit import IdConflict, InvalidInput, Refused, TaskFailed, Worker, verify
+from boardkit import Client, IdConflict, InvalidInput, Refused, TaskFailed, Worker, verify
+from boardkit.client.driver import SystemHost
+from boardkit.work.worker.schedules import Schedule
 from support.cli import eventually
 from support.verdicts import entries
 from support.workers import got
-
-
-@pytest.fixture
-def board(board_file, connect):
-    board = connect(board_file)
-    board.init()
-    return board
 
 
 async def now(lease):
@@ -114,3 +111,98 @@ def test_slots_that_nobody_was_there_for_are_skipped_and_said_so(board, backgrou
     background(Worker(board, lambda lease: None, schedules={"audit": "0 0 1 1 *"}))
     eventually(lambda: "3 slots were missed" in caplog.text)
     assert len(board.tasks()) == 1
+
+
+@pytest.mark.parametrize("tenths", range(1, 20))
+def test_a_timer_that_runs_out_between_two_looks_at_the_clock_is_not_lost(
+    shop, monkeypatch, tenths
+):
+    clock = count(int(time.time() * 1000), 100)
+    monkeypatch.setattr(SystemHost, "now_ms", lambda _: next(clock))
+    with shop.claim("order") as lease:
+        lease.pause("a-moment", tenths / 10)
+    shop.add_task("soon", delay=tenths / 10)
+    Worker(shop, lambda _: None).run(until_idle=True)
+    assert [shop.task(each).state for each in ("order", "soon")] == ["done", "done"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "slots"),
+    [
+        ("@daily", ["2026-03-28T00:00", "2026-03-29T00:00"]),
+        ("@HOURLY", ["2026-03-27T13:00", "2026-03-27T14:00"]),
+        ("0 9 * * sat-sun", ["2026-03-28T09:00", "2026-03-29T09:00", "2026-04-04T09:00"]),
+        # Summer time begins between these two.
+        ("CRON_TZ=Europe/Paris 0 9 * * *", ["2026-03-28T08:00", "2026-03-29T07:00"]),
+        ("CRON_TZ=Asia/Tokyo @monthly", ["2026-03-31T15:00"]),
+    ],
+)
+def test_a_cron_line_is_read_as_a_crontab_reads_it(cron, slots):
+    found = Schedule("s", cron)._slots(datetime(2026, 3, 27, 12, 30, tzinfo=UTC))
+    assert [f"{each:%Y-%m-%dT%H:%M}" for each in islice(found, len(slots))] == slots
+
+
+@pytest.mark.parametrize(
+    ("cron", "words"),
+    [
+        ("0 0 3 * * *", "6 fields"),
+        ("CRON_TZ=Mars/Base @daily", "no time zone"),
+        ("@reboot", "five"),
+    ],
+)
+def test_a_refused_cron_line_is_told_why(board, cron, words):
+    with pytest.raises(InvalidInput, match=words):
+        Worker(board, print, schedules={"s": cron})
+
+
+def test_a_slot_is_skipped_while_the_one_before_it_runs_elsewhere(memory, caplog):
+    def slots():
+        return [each.label for each in other.tasks()]
+
+    with Client(memory) as board, Client(memory) as other, ThreadPoolExecutor() as pool:
+        board.init()
+        worker = Worker(board, {"nothing": print}, schedules={"backup": "* * * * *"})
+        pool.submit(worker.run)
+        try:
+            eventually(lambda: memory.advance(61) or slots())
+            while lease := other.claim_next(lease=3600):
+                running = lease
+            eventually(lambda: memory.advance(61) or "is still running" in caplog.text)
+            assert running.task in slots()[-2:]
+            for label in slots():
+                other.cancel(label)
+            before = slots()
+            eventually(lambda: memory.advance(61) or slots() != before)
+        finally:
+            worker.stop()
+
+
+def test_a_clock_that_was_ahead_for_a_moment_silences_no_schedule(shop, memory):
+    schedule, session = Schedule("backup", "* * * * *"), shop._connection.session
+
+    def next_after(jump_ms):
+        memory.advanced_ms += jump_ms
+        looks = iter([False])
+        flow = schedule.next_task(session, lambda: next(looks, True))
+        try:
+            next(flow)
+        except StopIteration as stop:
+            return stop.value
+
+    assert next_after(0) is None
+    ahead = next_after(3_600_000)
+    next_after(-3_600_000)
+    assert next_after(60_000) < ahead
+
+
+def test_a_time_with_no_zone_is_refused_away_from_utc(board, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "Asia/Tokyo")
+        time.tzset()
+        try:
+            with pytest.raises(InvalidInput, match="zone"):
+                board.add_task("t", not_before=datetime.fromisoformat("2030-01-01T09:00"))
+        finally:
+            patch.undo()
+            time.tzset()
+    assert board.tasks() == []

@@ -36,7 +36,7 @@ def test_a_claim_and_a_steal_race_and_the_first_on_the_board_wins(first):
     # One is frozen with its frame signed and on the way, until the other's has landed.
     late = {"claim": thief, "steal": owner}[first]
     simulation.run(until=lambda: all(each.session.replica.tasks for each in (owner, thief)))
-    backlog = Backlog(thief.session, frozenset(), 1)
+    backlog = Backlog(thief.session, frozenset())
     thief.attempt(lambda session: steal.steal(session, backlog, ["t"]))
     simulation.run(0.001)
     late.pause(4)

@@ -167,7 +167,8 @@ def test_a_step_of_a_cancelled_task_is_not_needed(board):
     Worker(board, handler).run(until_idle=True)
     board.resolve("order", "cancel")
     assert (board.standing("order/pay").status, board.status().stuck) == ("not needed", [])
-    board.approve("order/pay")
+    with pytest.raises(Refused, match="is not needed"):
+        board.approve("order/pay")
     assert board.claim("order/pay") is None
     with pytest.raises(TaskFailed, match="is not needed"):
         board.result("order/pay")

@@ -14,7 +14,7 @@ _LISTED = 10
 
 
 def every_task(case: Case) -> Selection:
-    return case.state.tasks.values()
+    return (task for task in case.state.tasks.values() if not _is_needless(case, task))
 
 
 def done_tasks(case: Case) -> Selection:
@@ -65,10 +65,21 @@ def matching_glob(glob: str, case: Case) -> list[Task]:
 
 
 def _was_thrown_out(case: Case, task: Task) -> bool:
-    """A stranger's task that we cancelled does not hold a glob back."""
+    """A stranger's task that we cancelled does not hold a glob back, nor does a needless step."""
+    if _is_needless(case, task):
+        return True
     if task.state != "cancelled" or case.authority.knows_maker(task):
         return False
     return not case.authority.objection(case.state.history[task.changed_index])
+
+
+def _is_needless(case: Case, step: Task) -> bool:
+    """Only a key that counts can make it so, by ending its task."""
+    if not case.state.is_needless(step):
+        return False
+    while step.state == "queued":
+        step = case.state.tasks[str(step.step_of)]
+    return not case.authority.objection(case.state.history[step.changed_index])
 
 
 def listed(items: Sequence[str], separator: str = ", ") -> str:

@@ -142,6 +142,7 @@ def wait_for_change(follower: Follower, seconds: float) -> Flow[None]:
         yield from _wait_on_the_board(follower, seconds)
     finally:
         reading.is_waiting = False
+        follower.clock_settings()
         reading.waited.fire()
 
 

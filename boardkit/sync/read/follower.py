@@ -28,6 +28,7 @@ from boardkit.sync.stores import Bookmark, Cache, CacheLost, DamagedNotes, Noteb
 
 _SAVE_EVERY_SECONDS = 5.0
 _SAVE_EVERY_FRAMES = 50_000
+_JUMP_SECONDS = 0.5
 
 
 @dataclass(slots=True)
@@ -90,6 +91,7 @@ class Follower:
         self.replica = self._resumed() or self.new_replica(self.cache.blank())
         self._saved = (self.replica.tree.size, self.host.monotonic())
         self._unsaved = False
+        self._clock_settings, self._clock_offset = 0, self._offset()
 
     def _resumed(self) -> Replica | None:
         """The cached replica, unless it disagrees with the notes."""
@@ -123,6 +125,16 @@ class Follower:
 
     def deadline(self) -> Deadline:
         return Deadline(self.host, self.timeout)
+
+    def clock_settings(self) -> int:
+        """How often the clock has been seen to jump. That wakes whatever waits for a time."""
+        if abs((offset := self._offset()) - self._clock_offset) > _JUMP_SECONDS:
+            self._clock_settings, self._clock_offset = self._clock_settings + 1, offset
+            self.changed.fire()
+        return self._clock_settings
+
+    def _offset(self) -> float:
+        return self.host.now_ms() / 1000 - self.host.monotonic()
 
     def new_replica(self, store: Store, bookmark: Bookmark | None = None) -> Replica:
         return Replica(self.board_id, store, self.checker, bookmark, on_entry=self._tell)

@@ -19,7 +19,6 @@ from boardkit.work.once import seconds_until_due
 _HISTORY_ENTRIES = 2000
 _RECENT_CLAIMS = 200
 _RECENT_TASKS = 32
-_LONGEST_BACKOFF_SECONDS = 60.0
 # A worker that runs until it is idle stays for a timer that is this near.
 _IN_SIGHT_SECONDS = 15.0
 
@@ -46,12 +45,11 @@ class Backlog:
         self,
         agent: Agent,
         can: frozenset[str],
-        backoff_seconds: float,
         patterns: Sequence[str] = ("*",),
     ) -> None:
         self._agent = agent
         self._can, self._patterns = can | {KNOWS_TERMS}, patterns
-        self._backoff_seconds = backoff_seconds
+        self._clock_settings = agent.clock_settings()
         #: Queued tasks with nothing to wait for, by assignee. None is the shared pool.
         self.lines: dict[str | None, Line] = {}
         #: Running tasks, with their holders.
@@ -96,11 +94,15 @@ class Backlog:
                     for waiter in self._waiting.pop(task.label, ()):
                         self._place(replica.tasks[waiter])
         self._size = replica.tree.size
+        if self._clock_settings != (settings := self._agent.clock_settings()):
+            self._clock_settings = settings
+            for label in list(self._resting):
+                self._place(replica.tasks[label])
         now = self._agent.host.monotonic()
         while self._timers and self._timers[0][0] <= now:
             due, label = heapq.heappop(self._timers)
             if self._resting.get(label, (None,))[0] == due:
-                self._place(replica.tasks[label], has_rested=self._resting[label][1] == math.inf)
+                self._place(replica.tasks[label])
 
     def can_run(self, task: Task) -> bool:
         opening = self._agent.replica.opening
@@ -208,9 +210,9 @@ class Backlog:
         """A claim was not even tried, so a clock must have been set since the task was placed."""
         self._place(self._agent.replica.tasks[label])
 
-    def _place(self, task: Task, has_rested: bool = False) -> None:
+    def _place(self, task: Task) -> None:
         self._remove(task)
-        agent = self._agent
+        agent, now_ms = self._agent, self._agent.host.now_ms()
         if task.state == "running":
             holder = self.running[task.label] = str(task.holder)
             times = (task.until_ms - task.lease * 1000, agent.host.monotonic())
@@ -225,18 +227,18 @@ class Backlog:
             return
         elif (earlier := task.waits_for(agent.replica.tasks)) is not None:
             self._waiting.setdefault(earlier, {})[task.label] = None
-        elif not agent.replica.is_due(task, agent.host.now_ms()) or self._is_moot(task):
-            self._wait_until_due(task)
-        elif not has_rested and (rest := self._rest_seconds(task)) > 0:
-            self._rest(task, rest, sight=math.inf)
+        elif not agent.replica.is_due(task, now_ms) or self._is_moot(task):
+            self._wait_until_due(task, now_ms)
         else:
             self._enqueue(task)
 
-    def _wait_until_due(self, task: Task) -> None:
+    def _wait_until_due(self, task: Task, now_ms: int) -> None:
         for label in task.parking.wakes_on if task.parking else ():
             self._waiting.setdefault(label, {})[task.label] = None
-        if (seconds := seconds_until_due(self._agent, task)) < math.inf:
-            self._rest(task, seconds, sight=_IN_SIGHT_SECONDS)
+        if (seconds := seconds_until_due(self._agent, task, now_ms)) < math.inf:
+            self._rest(
+                task, seconds, math.inf if task.changed_kind == "fail" else _IN_SIGHT_SECONDS
+            )
 
     def _is_moot(self, task: Task) -> bool:
         """Its timer was for a lease that might run out, but that task has parked itself since.
@@ -287,13 +289,3 @@ class Backlog:
             self.paces.setdefault(assignee, Pace()).heard_at = self._agent.host.monotonic()
         self.lines.setdefault(assignee, {}).setdefault(task.priority, {})[task.label] = None
         self._places[task.label] = (assignee, task.priority)
-
-    def _rest_seconds(self, task: Task) -> float:
-        last = self._agent.replica.history.get(task.changed_index) if task.tries else None
-        if last is None or last.kind != "fail":
-            return 0
-        backoff = min(
-            self._backoff_seconds * 2 ** min(task.tries - 1, 20), _LONGEST_BACKOFF_SECONDS
-        )
-        elapsed = (self._agent.host.now_ms() - last.at_ms) / 1000
-        return float(backoff - max(elapsed, 0))

@@ -10,7 +10,8 @@ from boardkit.sync.retries import Deadline
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
 from boardkit.work.claim import try_claim
-from boardkit.work.lease import LeaseState
+from boardkit.work.lease import LeaseState, Work
+from boardkit.work.retry import backing_off
 from boardkit.work.worker.backlog import Backlog
 
 logger = logging.getLogger("boardkit")
@@ -61,7 +62,7 @@ def claim_next(
     yield from ready_to_write(agent, agent.deadline())
     patience = Deadline(agent.host, wait)
     if can not in backlogs:
-        backlogs[can] = Backlog(agent, can, DEFAULT_BACKOFF_SECONDS)
+        backlogs[can] = Backlog(agent, can)
     backlog = backlogs[can]
     while True:
         backlog.update()
@@ -71,6 +72,7 @@ def claim_next(
             label = label or choose(agent, backlog, choices)
             try:
                 if held := (yield from try_claim(agent, label, seconds)):
+                    held.work = Work(retry=backing_off(DEFAULT_BACKOFF_SECONDS))
                     return held
             except InDoubt as doubt:
                 logger.warning("%s", doubt)

@@ -5,18 +5,18 @@ import math
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from boardkit.errors import (
     BoardkitError,
     BoardMissing,
-    FinalFailure,
     IdConflict,
     InDoubt,
     InvalidInput,
     LeaseLost,
+    TryAgain,
 )
-from boardkit.format.inert import quoted
 from boardkit.sync.effects import Await, Flow, HandlerRaised, Signal, Sleep, Spawn
 from boardkit.sync.read.catch_up import (
     LONGEST_WAIT_SECONDS,
@@ -30,16 +30,17 @@ from boardkit.sync.stores import CacheLost
 from boardkit.sync.write.open import ready_to_write, resume
 from boardkit.work.agent import Agent
 from boardkit.work.claim import claim_along_with, try_claim
+from boardkit.work.failures import log_failure
 from boardkit.work.finish import (
     OUTAGE,
     OUTAGE_PAUSE_SECONDS,
-    describe_error,
     give_back,
     see_through,
 )
 from boardkit.work.handler import Perform, execute
-from boardkit.work.lease import LeaseState, check_lease, ending_id
+from boardkit.work.lease import LeaseState, Work, check_lease, ending_id
 from boardkit.work.manage import NewTask, add_tasks
+from boardkit.work.retry import backing_off
 from boardkit.work.start import start
 from boardkit.work.worker import steal
 from boardkit.work.worker.backlog import LONGEST_NAP_SECONDS, Backlog
@@ -86,6 +87,7 @@ class WorkerLoop:
 
     def __init__(self, agent: Agent, perform: Perform, settings: Settings) -> None:
         self._agent, self._perform, self._settings = agent, perform, settings
+        self._retry = backing_off(settings.backoff)
         #: How many claims ended in each way: done, fail, release.
         self.tally: Counter[str] = Counter()
         #: The tasks in hand. The lease is None until the claim has won.
@@ -130,7 +132,7 @@ class WorkerLoop:
 
         def look() -> Flow[Backlog]:
             yield from ()
-            return Backlog(agent, settings.can, settings.backoff, settings.patterns)
+            return Backlog(agent, settings.can, settings.patterns)
 
         backlog = self._backlog = yield from past_a_lost_cache(agent, look)
         try:
@@ -232,15 +234,16 @@ class WorkerLoop:
 
     def _add_slots(self, schedule: Schedule) -> Flow[None]:
         agent, is_over = self._agent, lambda: self._over or self._stopping
-        while label := (yield from schedule.next_task(agent, is_over)):
-            try:
+
+        def add(label: str) -> Flow[None]:
+            with suppress(IdConflict):  # `boardkit run --every` has this slot.
                 yield from add_tasks(agent, [NewTask(label)])
-            except IdConflict:
-                pass  # `boardkit run --every` has this slot.
-            except OUTAGE as trouble:
-                logger.warning("the slot %s may be skipped: %s", quoted(label), trouble.message)
-            except Exception as error:
-                self._abort(error)
+
+        try:
+            while label := (yield from schedule.next_task(agent, is_over)):
+                yield from schedule.take(agent, label, partial(add, label), is_over)
+        except Exception as error:
+            self._abort(error)
 
     def _watch(self) -> Flow[None]:
         agent = self._agent
@@ -323,16 +326,17 @@ class WorkerLoop:
         except (InDoubt, LeaseLost) as lost:
             logger.warning("%s", lost)
         else:
+            held.work = Work(retry=self._retry)
             yield from execute(agent, held, self._perform_and_log)
 
     def _perform_and_log(self, held: LeaseState) -> Flow[Any]:
         try:
             result = yield from self._perform(held)
         except HandlerRaised as raised:
-            if held.ending is None:
-                _log_failure(held, raised.error)
+            if held.ending is None and not isinstance(raised.error, TryAgain):
+                log_failure(held.task.label, raised.error)
             raise
-        if held.ending is None:
+        if held.ending is None and not (held.steps.going or held.steps.cut_by):
             with suppress(BoardkitError):  # Nothing may come between the work and its receipt.
                 self._line_up_next(held)
         return result
@@ -371,12 +375,3 @@ class WorkerLoop:
         self._error = self._error or error
         if not self._stopping:
             self.stop()
-
-
-def _log_failure(held: LeaseState, error: BaseException) -> None:
-    is_expected = isinstance(error, LeaseLost | FinalFailure)
-    trace = None if is_expected else (type(error), error, error.__traceback__)
-    with suppress(Exception, SystemExit):  # Printing it runs its own code.
-        logger.warning(
-            "task %s: %s", quoted(held.task.label), describe_error(error), exc_info=trace
-        )

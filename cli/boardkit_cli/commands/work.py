@@ -54,7 +54,7 @@ def run(
     task_input: Annotated[str | None, json_option("--input", "What the command is given.")] = None,
     every: Annotated[
         str | None,
-        typer.Option(metavar="CRON", help="Stay up, and run TASK/SLOT at each slot, in UTC."),
+        typer.Option(metavar="CRON", help="Stay up, and run TASK/SLOT at each slot."),
     ] = None,
     lease: _Lease = 60,
     wait: Annotated[

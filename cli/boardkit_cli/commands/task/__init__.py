@@ -9,5 +9,5 @@ task.command()(actions.add)
 task.command("list")(views.list_tasks)
 task.command()(views.show)
 task.command()(views.result)
-for name in ("claim", "renew", "done", "fail", "release", "resolve", "retry", "reassign"):
+for name in ("claim", "renew", "done", "fail", "release", "resolve", "cancel", "retry", "reassign"):
     task.command()(getattr(actions, name))

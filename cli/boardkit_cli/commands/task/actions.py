@@ -279,10 +279,26 @@ def resolve(
 
 
 @writes
+def cancel(
+    board: "Client",
+    task: TaskArgument,
+    reason: Annotated[str | None, typer.Option(help="Why; auditors see this.")] = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Call a task off, even if it is running. No more of its steps start."""
+    say_receipt(board.cancel(task, reason), output, f"cancelled {quoted(task)}")
+
+
+@writes
 def retry(
     board: "Client",
     task: TaskArgument,
-    force: Annotated[bool, typer.Option("--force", help="Even if it may have run.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Even if it may have run, or its handler would go another way."
+        ),
+    ] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Try a failed or cancelled task again, with the step that failed it."""

@@ -1,0 +1,102 @@
+"""One call of a function or command as a task: add it, compare it, and try to run it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from boardkit.errors import IdConflict, InDoubt, LeaseLost
+from boardkit.format.bodies import Body, is_equal
+from boardkit.format.inert import quoted
+from boardkit.format.writer import derived_uuid, draft
+from boardkit.state.outcomes import has_outcome
+from boardkit.state.tasks import Task
+from boardkit.state.terms import RUN_ONLY
+from boardkit.sync.effects import Flow
+from boardkit.sync.write.commit import commit
+from boardkit.sync.write.grants import key_of
+from boardkit.work.agent import Agent
+from boardkit.work.claim import try_claim
+from boardkit.work.lease import LeaseState, Work
+from boardkit.work.manage import NewTask, draft_task
+from boardkit.work.start import start
+
+
+@dataclass(frozen=True, slots=True)
+class TaskCall:
+    wanted: NewTask
+    lease: int
+    work: Work = field(default_factory=Work)
+    #: Whether a task's input is that of this call, though it is not stored alike.
+    matches: Callable[[Any], bool] = lambda _: False
+    #: A command runs whatever task has its label, and at most one time. A function insists on
+    #: its own settings, and runs again if the task's safety lets it.
+    is_command: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.wanted.task
+
+
+def add(agent: Agent, call: TaskCall, marks: Body | None = None) -> Flow[None]:
+    """On a board that has been read."""
+    if call.label not in agent.replica.tasks:
+        entry = draft_task(agent, call.wanted)
+        if marks:
+            entry = draft("task", "", entry.body | marks)
+            entry = replace(entry, id=derived_uuid("task", entry.digest.hex()))
+        yield from commit(agent, [entry], durable=True)
+
+
+def compare(agent: Agent, call: TaskCall, task: Task) -> None:
+    """Raise `IdConflict` unless the task is this call. Once finished, only its input counts."""
+    wanted, theirs = call.wanted, agent.replica.history[task.index].payload.input
+    is_open = call.is_command and wanted.input is None
+    if not (is_open or is_equal(wanted.input, theirs) or call.matches(theirs)):
+        raise _conflict(task, "another input", "Use a new label for different work.")
+    if call.work.parent and RUN_ONLY not in task.needs:
+        raise _conflict(task, "another purpose", "Give the step another name.")
+    if not has_outcome(agent.replica, task):
+        _compare_terms(agent, call, task)
+    if holder := agent.claims.won.get(task.step_of or ""):
+        holder.steps.reached.add(task.label)
+
+
+def _compare_terms(agent: Agent, call: TaskCall, task: Task) -> None:
+    if task.movable and call.wanted.safety == "once" and not call.is_command:
+        advice = "It could run twice. Let it finish under its own safety, or cancel it."
+        raise _conflict(task, "another safety", advice)
+    named = {key_of(agent, each) for each in call.wanted.approvers}
+    if not named or task.state == "running":
+        return
+    if task.terms and task.approved:
+        counted = {agent.replica.history[task.terms.answer_index].key}
+    else:
+        # A step can wait until its approvers are put right.
+        counted = named if call.work.parent and task.approvers else set(task.approvers)
+    if named.isdisjoint(counted):
+        advice = "It runs only on an approval by a key that this call names."
+        raise _conflict(task, "another approver", advice)
+
+
+def _conflict(task: Task, difference: str, advice: str) -> IdConflict:
+    message = f"task {quoted(task.label)} exists with {difference} (entry {task.index})"
+    return IdConflict(message, advice)
+
+
+def claim_and_start(agent: Agent, call: TaskCall) -> Flow[LeaseState | None]:
+    held = None
+    with suppress(InDoubt):  # The task's outcome says so now, to every caller alike.
+        held = yield from try_claim(agent, call.label, call.lease)
+    if held is None:
+        return None
+    try:
+        yield from start(agent, held)
+    except InDoubt:
+        return None
+    except LeaseLost:
+        if held.ending and not held.is_done_late(agent):  # It was ours, and has been handed back.
+            raise
+        return None
+    held.work = call.work
+    return held

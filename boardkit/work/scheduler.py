@@ -1,0 +1,383 @@
+"""Decides, for one run of a handler, which of its steps and waits goes on, and when it parks.
+
+Each time that the handler has come to rest, the first of these rules that fits applies:
+
+1. Of the outcomes that it waits for, it takes the first in the log.
+2. New steps start. Those that had to wait go on one at a time, the earliest first.
+3. If all that it waits for is far off, its task is parked.
+
+So a replay is told the same things, in the same order, as the run before it.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+from boardkit.errors import (
+    BoardkitError,
+    BoardMissing,
+    IdConflict,
+    InvalidInput,
+    LeaseLost,
+)
+from boardkit.format.inert import quoted
+from boardkit.state.outcomes import Setback, setback_of
+from boardkit.state.tasks import Task
+from boardkit.state.why import closing_entry
+from boardkit.sync.effects import Await, Flow, Signal, Sleep, Spawn
+from boardkit.sync.read.catch_up import LONGEST_WAIT_SECONDS, past_a_lost_cache, wait_for_change
+from boardkit.sync.retries import Deadline
+from boardkit.work.agent import Agent
+from boardkit.work.claim import takeover_in
+from boardkit.work.earlier_runs import EarlierRuns
+from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS
+from boardkit.work.holding import check, seconds_until_lost, why_lost
+from boardkit.work.lease import LeaseState
+from boardkit.work.once import seconds_until_due
+from boardkit.work.parking import Parked, park
+
+logger = logging.getLogger("boardkit")
+
+T = TypeVar("T")
+# A backoff that is shorter than this is not worth a replay.
+_SHORT_SECONDS = 3.0
+_IDLE_CHECK_SECONDS = 0.25
+# How long a branch that is busy with something of its own has to reach an earlier run's step.
+_REACHING_SECONDS = 60.0
+
+
+class Dropped(BaseException):
+    """Nobody waits for the outcome any more."""
+
+
+@dataclass(eq=False)
+class Ask:
+    """A step, a pause or a wait for another task, from its call until it returns."""
+
+    kind: Literal["step", "pause", "wait"]
+    #: Whether it comes from the handler's own thread.
+    is_main: bool = True
+    label: str = ""
+    is_once: bool = False
+    #: The handler says that it is a new step, and no old one under a new name.
+    is_new: bool = False
+    #: For a wait: whether the board has been read for it.
+    is_fresh: bool = False
+    #: Its outcome, where the task's present state does not give that.
+    setback: Setback | None = None
+    turn: Literal["go", "take"] | None = None
+    #: Whether it has gone on after a wait, and so holds up the other waits.
+    has_waited: bool = False
+    #: Whether the scheduler has it, and its caller has nothing to do.
+    is_pending: bool = False
+    is_abandoned: bool = False
+    running: LeaseState | None = None
+    woken: Signal = field(default_factory=Signal)
+
+
+class Scheduler:
+    """It has no flow of its own. One of the asks that wait *conducts* for them all."""
+
+    def __init__(
+        self, agent: Agent, held: LeaseState, rest: Callable[[], Flow[bool]] | None = None
+    ) -> None:
+        """`rest` returns once an async handler has come to rest, and says whether it is idle."""
+        self.agent, self.held, self._rest = agent, held, rest
+        self.earlier = EarlierRuns(agent, held)
+        #: The names of this run's steps, and how often it has waited for each other task.
+        self.names: set[str] = set()
+        self.waits: dict[str, int] = {}
+        self._asks: dict[Ask, None] = {}
+        self._is_conducted = self._is_following = False
+        #: None while the handler may be on the move.
+        self._is_idle: bool | None = None
+        self._stirs = 0
+        #: Each decision goes by one look at the clock.
+        self._now_ms = 0
+        self._reaching: Deadline | None = None
+
+    def serve(self, ask: Ask, go: Callable[[], Flow[None]]) -> Flow[None]:
+        """Call `go` whenever it is the ask's turn, and return when its outcome is to be taken."""
+        steps = self.held.steps
+        self._asks[ask], ask.is_pending = None, True
+        self._stir()
+        try:
+            while (yield from self._outlasting(lambda: self._turn(ask))) != "take":
+                steps.going += 1
+                try:
+                    yield from self._outlasting(go) if ask.turn else ()
+                finally:
+                    steps.going -= 1
+        except BoardkitError as trouble:
+            # Only an outcome or the caller's own mistake would be the same on a replay.
+            if self.held.task.movable and not isinstance(trouble, InvalidInput | IdConflict):
+                steps.cut_by = trouble if steps.cut_by is None else steps.cut_by
+            raise
+        finally:
+            del self._asks[ask]
+            ask.is_pending = False
+            self._stir()
+            self._pass_on()
+
+    def abandon(self, ask: Ask) -> None:
+        """Its caller has been cancelled."""
+        ask.is_abandoned = True
+        if ask.running:
+            ask.running.recall("its caller was cancelled")
+        ask.woken.fire()
+        self._stir()
+
+    def check(self) -> None:
+        steps = self.held.steps
+        if steps.is_parked:
+            raise Parked
+        if steps.cut_by is not None:
+            raise steps.cut_by
+        if self.agent.halted:
+            raise copy(self.agent.halted)
+        if steps.is_over or self.held.ending:
+            raise LeaseLost(
+                f"the lease on {quoted(self.held.task.label)} is lost: it has been ended"
+            )
+
+    def _outlasting(self, attempt: Callable[[], Flow[T]]) -> Flow[T | None]:
+        """A step outlasts an outage for as long as the lease does."""
+        try:
+            return (yield from past_a_lost_cache(self.agent, attempt))
+        except OUTAGE as trouble:
+            if isinstance(trouble, BoardMissing):
+                raise
+            label = quoted(self.held.task.label)
+            logger.warning("%s; task %s keeps trying", trouble.message, label)
+        yield Sleep(OUTAGE_PAUSE_SECONDS)
+        check(self.agent, self.held)
+        return None
+
+    def _stir(self) -> None:
+        self._is_idle, self._stirs = None, self._stirs + 1
+        self.held.news.fire()
+
+    def _pass_on(self) -> None:
+        waiting = (each for each in self._asks if each.turn is None)
+        if not self._is_conducted and (heir := next(waiting, None)):
+            heir.woken.fire()
+
+    def _turn(self, ask: Ask) -> Flow[str]:
+        ask.turn, ask.is_pending = None, True
+        self.held.news.fire()
+        try:
+            while ask.turn is None:
+                self.check()
+                if self._is_dropped(ask):
+                    raise Dropped
+                if self._is_conducted:
+                    yield Await(ask.woken, math.inf)
+                    continue
+                self._is_conducted = True
+                try:
+                    yield from self._conduct()
+                finally:
+                    self._is_conducted = False
+            return ask.turn
+        finally:
+            self._pass_on()
+
+    def _is_dropped(self, ask: Ask) -> bool:
+        """A `once` step that has started is waited for all the same, on a replay too."""
+        if not ask.is_abandoned or ask.turn is not None:
+            return False
+        step = self.agent.replica.tasks.get(ask.label) if ask.kind == "step" else None
+        stays = step and step.has_started and self.held.task.movable and not step.movable
+        return not stays or ask.label in self.agent.claims.open_claims
+
+    def _give(self, ask: Ask, turn: Literal["go", "take"]) -> None:
+        ask.turn = turn
+        ask.woken.fire()
+        if turn == "take":
+            ask.is_pending = False
+            self._stir()
+
+    def _conduct(self) -> Flow[None]:
+        """Make one decision, or wait for a reason to make one."""
+        if self._is_idle is None:
+            stirs = self._stirs
+            is_idle = (
+                (yield from self._rest()) if self._rest else any(a.is_main for a in self._asks)
+            )
+            self._is_idle = is_idle if stirs == self._stirs else None
+            return
+        if any(map(self._is_dropped, self._asks)):
+            return (yield from self._wait(_IDLE_CHECK_SECONDS))  # Its caller is about to go on.
+        outcomes = {ask: at for ask in self._asks if (at := self._outcome_at(ask)) is not None}
+        if outcomes:
+            first = min(outcomes, key=outcomes.__getitem__)
+            if first.turn is None:
+                return self._give(first, "take")
+            return (yield from self._wait(math.inf))  # It is on its way back.
+        check(self.agent, self.held)
+        self._now_ms = self.agent.host.now_ms()
+        ready = self._in_turn(
+            self._unless_changed([each for each in self._asks if self._can_go(each)])
+        )
+        for ask in ready:
+            self._give(ask, "go")
+        if not ready and not any(each.setback for each in self._asks):
+            yield from self._wait_or_park()
+        return None
+
+    # Rule 1.
+
+    def _outcome_at(self, ask: Ask) -> int | None:
+        """The index of the entry that gives its outcome. A doubt is none: it is waited out."""
+        state = self.agent.replica
+        task = state.tasks.get(ask.label)
+        if ask.setback or task is None:
+            return ask.setback and ask.setback.at
+        if state.has_result(task) and (closing := closing_entry(state, task)):
+            return closing.index
+        setback = None if task.state == "running" else setback_of(state, task)
+        unsure = ("in-doubt",) if ask.kind == "wait" else ("in-doubt", "not-needed")
+        return setback.at if setback and setback.condition not in unsure else None
+
+    # Rule 2.
+
+    def _can_go(self, ask: Ask) -> bool:
+        agent, step = self.agent, self.agent.replica.tasks.get(ask.label)
+        if ask.turn is not None or ask.kind == "wait":
+            return ask.turn is None and not ask.is_fresh
+        if step is None or ask.label in agent.claims.open_claims:
+            return True
+        if step.state == "running":
+            return step.may_run_again and takeover_in(agent, step) <= 0
+        is_free = step.state == "queued" and step.assignee in (None, agent.key)
+        return is_free and agent.replica.is_due(step, self._now_ms)
+
+    def _unless_changed(self, ready: list[Ask]) -> list[Ask]:
+        """No new `once` step starts until this run has reached those of the earlier ones."""
+        state, suspects = self.agent.replica, list[Ask]()
+        for ask in (each for each in ready if each.kind == "step"):
+            step = state.tasks.get(ask.label)
+            if step and step.changed_kind == "fail":
+                # Version 0.1.0 raised a step's first error, and its handler may have gone on.
+                is_old = state.history[step.changed_index].payload.error_types is None
+                skipped = self.earlier.skipped_step() if is_old else None
+                if skipped and skipped.index > step.changed_index:
+                    ask.setback = Setback("failed", step.changed_index)
+                    return []
+            elif ask.is_once and not ask.is_new:
+                suspects += (
+                    [ask] if step is None or step.changed_kind in ("task", "release") else []
+                )
+        skipped = self.earlier.skipped_step() if suspects else None
+        if skipped is None:
+            self._reaching = None
+            return ready
+        ready = [each for each in ready if each not in suspects]
+        self._reaching = self._reaching or Deadline(self.agent.host, _REACHING_SECONDS)
+        may_reach = ready or any(each.turn or each.is_new for each in self._asks)
+        if not may_reach and (self._is_idle or not self._reaching.left):
+            self.held.steps.cut_by = self.earlier.refusal(suspects[0].label, skipped)
+            raise self.held.steps.cut_by
+        return ready
+
+    def _in_turn(self, ready: list[Ask]) -> list[Ask]:
+        """Of those that had to wait, only one goes on. So a race between them has one winner."""
+        steps = {
+            each: self.agent.replica.tasks.get(each.label)
+            for each in self._asks
+            if each.kind != "wait"
+        }
+        waits = {ask: step for ask, step in steps.items() if step and _has_waited(ask, step)}
+        due = [each for each in ready if each in waits and waits[each].state == "queued"]
+        ready = [each for each in ready if each not in waits or waits[each].state != "queued"]
+        if not due:
+            return ready
+        going = {*ready, *(each for each in steps if each.turn)}
+        at_work = going | {ask for ask, step in steps.items() if step and step.state != "queued"}
+        first = min(due, key=lambda each: self._due_since(waits[each]))
+        for ask in at_work & steps.keys():
+            step = steps[ask]
+            if ask in waits or step is None or (first.kind == "pause" and not step.movable):
+                return ready
+        first.has_waited = True
+        return [*ready, first]
+
+    def _due_since(self, step: Task) -> int:
+        state, terms, parking = self.agent.replica, step.terms, step.parking
+        times = [0]
+        if terms:
+            times += [
+                terms.not_before_ms or 0,
+                state.history[terms.answer_index].at_ms * bool(terms.approved),
+            ]
+        if parking:
+            awaited = filter(None, map(state.tasks.get, parking.wakes_on))
+            news = [
+                state.history[e.news_index].at_ms for e in awaited if e.news_index >= parking.seen
+            ]
+            times.append(min(filter(None, [parking.not_before_ms, *news]), default=0))
+        return max(times)
+
+    # Rule 3.
+
+    def _wait_or_park(self) -> Flow[None]:
+        agent, tasks = self.agent, self.agent.replica.tasks
+        waiting = [each for each in self._asks if each.turn is None]
+        steps = [
+            step for each in waiting if each.kind != "wait" and (step := tasks.get(each.label))
+        ]
+        seconds = min(
+            (seconds_until_due(agent, each, self._now_ms) for each in steps), default=math.inf
+        )
+        may_park = self.held.task.movable and len(waiting) == len(self._asks)
+        if may_park and self._is_idle and not any(map(self._is_near, steps)):
+            labels = (
+                [a.label for a in waiting if (a.kind == "wait") == is_other]
+                for is_other in (False, True)
+            )
+            return park(agent, self.held, self._now_ms, *labels)
+        is_watched = (may_park or self._reaching) and not self._is_idle
+        return self._wait(min(seconds, _IDLE_CHECK_SECONDS if is_watched else math.inf))
+
+    def _is_near(self, step: Task) -> bool:
+        """Whether it is in a short backoff, or is being watched for a takeover."""
+        if step.state == "running":
+            return step.may_run_again and step.until_ms <= self._now_ms
+        is_resting = step.parking and not step.parking.wakes_on
+        seconds = seconds_until_due(self.agent, step, self._now_ms)
+        return bool(is_resting) and seconds <= _SHORT_SECONDS
+
+    def _wait(self, seconds: float) -> Flow[None]:
+        if not self._is_following:
+            self._is_following = True
+            yield Spawn(self._follow())
+        else:
+            left = (
+                math.inf
+                if why_lost(self.agent, self.held)
+                else seconds_until_lost(self.agent, self.held)
+            )
+            yield Await(self.held.news, min(seconds, left))
+            self._is_idle = None
+
+    def _follow(self) -> Flow[None]:
+        try:
+            while any(each.turn is None for each in self._asks) and not self.agent.halted:
+                with suppress(BoardkitError):
+                    yield from wait_for_change(self.agent, LONGEST_WAIT_SECONDS)
+                    self.held.news.fire()
+                    continue
+                yield Sleep(OUTAGE_PAUSE_SECONDS)
+        finally:
+            self._is_following = False
+            self.held.news.fire()
+
+
+def _has_waited(ask: Ask, step: Task) -> bool:
+    """For a time, an approval, or a wait of its own. A backoff does not count."""
+    is_woken = ask.has_waited and ask.turn is not None
+    return is_woken or step.terms is not None or bool(step.parking and step.parking.wakes_on)

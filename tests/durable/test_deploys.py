@@ -1,0 +1,326 @@
+"""A handler that is changed, stopped or cancelled in the middle of an order."""
+
+import asyncio
+import shlex
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from boardkit import (
+    AsyncClient,
+    AsyncWorker,
+    Client,
+    IdConflict,
+    Identity,
+    LeaseLost,
+    NewTask,
+    Policy,
+    Refused,
+    TaskFailed,
+    Worker,
+    current_lease,
+    verify,
+)
+from boardkit.testing import MemoryBoard
+from support.cli import boardkit, eventually
+from support.workers import got
+
+
+def run(shop, handler):
+    return Worker(shop, {"order": handler}, backoff=0).run(until_idle=True)
+
+
+def order_of(effects, *steps):
+    def handle(lease):
+        for name, options in steps:
+            lease.step(name, lambda name=name: effects.append(name), **options)
+        lease.wait_for("settled", missing_ok=True)
+
+    return handle
+
+
+@pytest.mark.parametrize(
+    ("changed", "after"),
+    [
+        ([("refund", {"was": "pay"})], []),
+        ([("refund", {"was": ["repay", "pay"]}), ("mail", {})], ["mail"]),
+        ([("check", {"new": True}), ("pay", {})], ["check"]),
+        ([("look", {"safety": "idempotent"}), ("pay", {"safety": "idempotent"})], ["look"]),
+        ([("pay", {"approvers": ["nobody"]})], []),
+        ([], []),
+    ],
+)
+def test_a_deploy_that_says_what_it_changed_pays_once(shop, changed, after):
+    effects = []
+    run(shop, order_of(effects, ("pay", {})))
+    shop.once("settled", int)
+    assert (run(shop, order_of(effects, *changed)), effects) == ({"done": 1}, ["pay", *after])
+
+
+@pytest.mark.parametrize(
+    ("remedy", "cured", "after"), [(0, {"was": "pay"}, []), (1, {}, ["refund"])]
+)
+def test_any_other_starts_nothing_and_each_remedy_works(board_file, connect, remedy, cured, after):
+    board, effects = connect(board_file, Identity.default()), []
+    board.add_task("order", safety="idempotent")
+    run(board, order_of(effects, ("pay", {})))
+    board.once("settled", int)
+
+    def renamed(lease):
+        try:
+            lease.step("refund", lambda: effects.append("refund"))
+        except Exception:
+            lease.step("voucher", lambda: effects.append("voucher"), new=True)
+
+    assert (run(board, renamed), effects) == ({"fail": 1}, ["pay"])
+    with pytest.raises(TaskFailed):
+        board.result("order")
+    standing = board.standing("order")
+    for words in ("'refund'", "was='pay'", "new=True", "sort", "task retry --force"):
+        assert words in standing.error
+    boardkit(*shlex.split(standing.why.remedies[remedy].command(board.url))[1:])
+    assert (run(board, order_of(effects, ("refund", cured))), effects) == (
+        {"done": 1},
+        ["pay", *after],
+    )
+
+
+def test_a_step_whose_input_has_changed_lets_no_fallback_pay(shop):
+    effects = []
+    run(shop, order_of(effects, ("card", {"input": 1})))
+    shop.once("settled", int)
+
+    def handle(lease):
+        try:
+            lease.step("card", print, input=2)
+        except IdConflict:
+            lease.step("voucher", lambda: effects.append("voucher"))
+
+    assert (run(shop, handle), effects) == ({"fail": 1}, ["card"])
+
+
+def test_what_a_step_does_inside_is_not_missed_on_a_replay(shop, memory):
+    def pay(lease):
+        lease.pause("inside", 0)
+        return lease.step("card", lambda: 1) + shop.once("order/fee", lambda: 2)
+
+    def handle(lease):
+        total = lease.step("pay", lambda: pay(lease)) + shop.once("order/tip", lambda: 4)
+        lease.pause("a-day", 86400)
+        return lease.step("mail", lambda: total)
+
+    run(shop, handle)
+    memory.advance(86401)
+    assert (run(shop, handle), shop.result("order")) == ({"done": 1}, 7)
+
+
+def test_a_step_runs_only_on_an_approval_by_a_key_that_it_names(shop, memory):
+    effects, ada, bo = [], Identity.generate("ada"), Identity.generate("bo")
+    run(shop, order_of(effects, ("pay", {"approvers": [ada]})))
+    with Client(memory, ada) as hers:
+        hers.approve("order/pay")
+    run(shop, order_of(effects, ("pay", {"approvers": [bo]})))
+    assert ("another approver" in shop.standing("order").error, effects) == (True, [])
+    shop.retry("order")
+    run(shop, order_of(effects, ("pay", {"approvers": [ada, bo]})))
+    assert effects == ["pay"]
+
+
+def test_a_handler_that_swallows_a_stop_is_handed_back_all_the_same(shop):
+    def pay():
+        worker.stop()
+        current_lease().sleep(60)
+
+    def handle(lease):
+        try:
+            lease.step("pay", pay, safety="idempotent")
+        except Exception:
+            return "declined"
+
+    worker = Worker(shop, handle, grace=0)
+    assert worker.run() == {"release": 1}
+    assert [(each.state, each.tries) for each in shop.tasks()] == [("queued", 0)] * 2
+
+
+@pytest.mark.parametrize(("safety", "status"), [("idempotent", "not needed"), ("once", "in doubt")])
+def test_a_running_step_hears_of_a_cancel(board, work, safety, status):
+    board.add_task("order", safety="idempotent")
+
+    def pay():
+        threading.Thread(target=board.cancel, args=["order", "withdrawn"]).start()
+        return current_lease().sleep(600)
+
+    async def handle(lease):
+        try:
+            await got(lease.step("pay", pay, safety=safety))
+        except LeaseLost:
+            await got(lease.step("voucher", pytest.fail))
+
+    work(board, handle)
+    assert [each.status for each in board.standings()] == ["cancelled", status]
+
+
+def test_a_cancelled_order_asks_for_no_approval_and_holds_up_no_gate(board_file, connect):
+    board = connect(board_file, Identity.default())
+    board.init(members=True)
+    board.add_task("order", safety="idempotent")
+    run(board, order_of([], ("look", {}), ("pay", {"approvers": [board.identity]})))
+    assert "cancelled 'order'" in boardkit("task", "cancel", board.url, "order").stdout
+    assert board.cancel("order").index == board.read(kind="resolve")[0].index
+    assert (board.status().stuck, board.unfinished(board.identity)) == ([], [])
+    assert "is not needed" in boardkit("approve", board.url, "order/pay", exits=1).stderr
+    assert verify(board.url, policy=Policy(require_complete=True, require_done=["order/*"])).ok
+    assert not verify(board.url, policy=Policy(require_done=["order/pay"])).ok
+    with pytest.raises(Refused, match="is done"):
+        board.cancel("order/look")
+
+
+def run_async(memory, handler):
+    async def main():
+        async with AsyncClient(memory) as board:
+            return await AsyncWorker(board, {"order": handler}).run(until_idle=True)
+
+    return asyncio.run(main())
+
+
+async def first_of(*waits):
+    done, pending = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    for each in pending:
+        each.cancel()
+    return done.pop().result()
+
+
+@pytest.mark.parametrize(("approved_on_day", "result"), [(1, "paid"), (3, None), (None, None)])
+def test_an_approval_with_a_deadline_has_one_winner(shop, memory, approved_on_day, result):
+    paid = []
+
+    async def handle(lease):
+        pay = lease.step("pay", lambda: paid.append(1) or "paid", approvers=[shop.identity])
+        outcome = await first_of(
+            *map(asyncio.ensure_future, (pay, lease.pause("limit", 2 * 86400)))
+        )
+        await lease.pause("after", 86400)
+        return outcome
+
+    assert run_async(memory, handle) == {"release": 1}
+    for day in range(1, 5):  # No worker is up, so both waits are over when one comes.
+        memory.advance(86400)
+        if day == approved_on_day:
+            shop.approve("order/pay")
+    run_async(memory, handle)
+    memory.advance(86401)
+    run_async(memory, handle)
+    assert (shop.result("order", timeout=0), len(paid)) == (result, bool(result))
+
+
+async def in_a_task_group(wait):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(wait)
+
+
+async def as_completed(wait):
+    for each in asyncio.as_completed([wait]):
+        await each
+
+
+JOINS = {
+    "task": asyncio.ensure_future,
+    "gather": lambda wait: asyncio.gather(asyncio.gather(wait), return_exceptions=True),
+    "wait": lambda wait: asyncio.wait([asyncio.ensure_future(wait)]),
+    "wait_for": lambda wait: asyncio.wait_for(wait, 600),
+    "shield": asyncio.shield,
+    "TaskGroup": in_a_task_group,
+    "as_completed": as_completed,
+}
+
+
+@pytest.mark.parametrize("join", JOINS)
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_block_that_awaits_only_its_own_branches_parks_and_ends_quietly(shop, memory, join, loop):
+    async def main():
+        async with AsyncClient(memory) as board, await board.claim("order") as lease:
+            await JOINS[join](lease.pause("a-day", 86400))
+            pytest.fail("it went on")
+        await asyncio.sleep(0)
+        return asyncio.current_task().cancelling(), asyncio.get_running_loop().get_task_factory()
+
+    assert pytest.importorskip(loop).run(main()) == (0, None)
+    assert shop.standing("order").why.code == "parked"
+
+
+def test_a_branch_with_something_of_its_own_keeps_the_task_from_parking(shop, memory):
+    effects = []
+
+    async def handle(lease):
+        free = asyncio.Event()
+
+        async def own():
+            await free.wait()
+            await asyncio.sleep(0.7)
+            await lease.step("late", lambda: effects.append("late"))
+
+        async def other():
+            await lease.step("early", lambda: effects.append("early"))
+            free.set()
+
+        await asyncio.gather(own(), other(), lease.pause("a-day", 86400))
+
+    assert (run_async(memory, handle), effects) == ({"release": 1}, ["early", "late"])
+
+
+def test_steps_on_threads_run_side_by_side(shop):
+    both = threading.Barrier(2, timeout=20)
+
+    def handle(lease):
+        with ThreadPoolExecutor(2) as pool:
+            waits = pool.map(lambda name: lease.step(name, both.wait), "ab")
+            return sorted(waits), lease.pause("a-moment", 0)
+
+    assert (run(shop, handle), shop.result("order")) == ({"done": 1}, [[0, 1], None])
+
+
+def test_a_task_at_the_end_of_a_long_chain_hears_of_a_failure_at_its_start(shop):
+    shop.add_tasks(NewTask(f"p/{n}", after=[f"p/{n - 1}"] * (n > 0)) for n in range(1100))
+    assert run(shop, lambda lease: lease.wait_for("p/1099")) == {"release": 1}
+    shop.claim("p/0").fail("broken")
+    assert run(shop, lambda lease: lease.wait_for("p/1099")) == {"fail": 1}
+
+
+def test_a_running_worker_hears_the_clock_advance(shop, memory):
+    worker = Worker(shop, lambda lease: lease.pause("a-week", 7 * 86400))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(worker.run)
+        try:
+            eventually(lambda: shop.standing("order").why.code == "parked")
+            memory.advance(7 * 86400 + 1)
+            shop.result("order", timeout=20)
+        finally:
+            worker.stop()
+
+
+def test_a_replay_asks_nothing_of_the_board_for_what_is_behind_it():
+    class Counting(MemoryBoard):
+        reads = 0
+
+        def read(self, cursor, wait=0):
+            self.reads += 1
+            return super().read(cursor, wait)
+
+    def handle(lease):
+        for number in range(40):
+            with pytest.raises(ZeroDivisionError):
+                lease.step(f"s{number}", lambda: 1 / 0)
+            lease.pause(f"p{number}", 100)
+
+    costs = []
+    with Client(memory := Counting()) as shop:
+        shop.add_task("order", safety="idempotent")
+        while lease := shop.claim("order"):
+            before = memory.reads, len(memory.text)
+            with lease:
+                handle(lease)
+            costs.append((memory.reads - before[0], len(memory.text) - before[1]))
+            memory.advance(101)
+    early, late = (min(costs[1:11]), min(costs[30:40]))
+    assert (late[0] <= early[0] + 2, late[1] <= early[1] * 1.05) == (True, True)
