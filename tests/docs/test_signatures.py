@@ -5,6 +5,7 @@ belongs to the class that its section's heading names, or else to the package.
 """
 
 import ast
+import builtins
 import inspect
 import re
 from operator import attrgetter
@@ -48,7 +49,11 @@ def differences(function, shown):
 
 
 def value(node):
-    return getattr(boardkit, node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
+    if isinstance(node, ast.Tuple):
+        return tuple(map(value, node.elts))
+    if isinstance(node, ast.Name):
+        return getattr(builtins if hasattr(builtins, node.id) else boardkit, node.id)
+    return ast.literal_eval(node)
 
 
 @pytest.mark.parametrize(("function", "shown"), list(shown_signatures()))
