@@ -102,9 +102,6 @@ class FinalFailure(BoardkitError):
 class TryAgain(BoardkitError):
     """Raise this to say that the work did nothing. It runs again `after` so many seconds."""
 
-    #: Whether it has come out of a child task, whose siblings may have done something.
-    is_from_a_child = False
-
     def __init__(self, after: float) -> None:
         if not (isinstance(after, int | float) and 0 <= after < float("inf")):
             raise InvalidInput("TryAgain takes a number of seconds, from 0 up")
@@ -126,6 +123,9 @@ class InDoubt(BoardkitError):
 
 class TimedOut(BoardkitError, TimeoutError):
     """What was waited for did not happen in time."""
+
+    #: Whether it is a `once` call that another caller is still running.
+    is_under_way = False
 
 
 class StorageError(BoardkitError):

@@ -9,8 +9,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
-from boardkit.errors import TryAgain
 from boardkit.sync.effects import Call, Flow
 from boardkit.work.scheduler import Ask
 
@@ -37,6 +37,8 @@ class Branches:
         self._asking: dict[asyncio.Task[Any], Ask] = {}
         #: Each of the others, with the turns for which it has been seen busy.
         self._loose: dict[asyncio.Task[Any], int] = {}
+        #: Those that gather only branches. One may gather thousands.
+        self._gatherings: WeakSet[Any] = WeakSet()
 
     @contextmanager
     def watching(self, *, alone: bool) -> Iterator[None]:
@@ -84,7 +86,7 @@ class Branches:
         """Wait until each branch has taken what it was given. Returns whether all are idle."""
         asks = list(self._asking.values())
         if len(asks) == 1 and asks[0].is_pending and not self._loose:
-            return True
+            return not self._has_a_timer()
         is_idle: bool = yield Call(self._rest)
         return is_idle
 
@@ -97,8 +99,14 @@ class Branches:
             is_moving |= not all(ask.is_pending for ask in self._asking.values())
             turns, calm = turns + 1, 0 if is_moving else calm + 1
             if calm == _CALM_TURNS:
-                return not any(self._loose.values())
+                return not (any(self._loose.values()) or self._has_a_timer())
             await asyncio.sleep(_NAP_SECONDS if is_moving and turns > _QUICK_TURNS else 0)
+
+    def _has_a_timer(self) -> bool:
+        """Such as that of `asyncio.timeout`, which would never fire once the task was parked."""
+        timers = list(getattr(self.root and self.root.get_loop(), "_scheduled", ()))
+        contexts = (each._context for each in timers if not each.cancelled())
+        return any(self in each.get(owners, ()) for each in contexts)
 
     def _awaits_branches(self, task: Any) -> bool:
         waiter = getattr(task, "_fut_waiter", None)
@@ -122,7 +130,9 @@ class Branches:
         if future.done() or future in self._loose or future in self._asking:
             return True
         if gathered := getattr(future, "_children", None):
-            return all(map(self._is_branch, gathered))
+            if future not in self._gatherings and all(map(self._is_branch, gathered)):
+                self._gatherings.add(future)
+            return future in self._gatherings
         callbacks = (each for each, _ in getattr(future, "_callbacks", None) or ())
         shields = (
             each for each in callbacks if getattr(each, "__qualname__", "").startswith("shield.")
@@ -170,11 +180,9 @@ class _Factory:
 
 
 async def _as_a_child(work: Coroutine[Any, Any, Any], contains_exits: bool) -> Any:
+    """Its frame in a traceback also shows that the error has come out of a child."""
     try:
         return await work
-    except TryAgain as plea:
-        plea.is_from_a_child = True
-        raise
     except (SystemExit, KeyboardInterrupt) as exiting:
         if contains_exits:  # asyncio stops the whole loop if any task exits.
             raise RuntimeError(f"a child task raised {exiting!r}") from exiting

@@ -12,6 +12,10 @@ from boardkit.format.inert import quoted
 _ADDRESS = re.compile(" at 0x[0-9a-f]{6}", re.IGNORECASE)
 
 
+class EmptyField(InvalidInput):
+    """The mistake is in this call, and not in the program."""
+
+
 def check_names(template: str, ignore: frozenset[str], signature: inspect.Signature) -> None:
     try:
         fields = [name for _, name, _, _ in Formatter().parse(template) if name is not None]
@@ -30,7 +34,8 @@ def label_of(template: str, arguments: dict[str, Any]) -> str:
     try:
         return _Labeller().vformat(template, (), arguments)
     except (AttributeError, LookupError, TypeError, ValueError) as fault:
-        raise InvalidInput(f"the label {quoted(template)} cannot be made: {fault}") from None
+        kind = EmptyField if isinstance(fault, EmptyField) else InvalidInput
+        raise kind(f"the label {quoted(template)} cannot be made: {fault}") from None
 
 
 class _Labeller(Formatter):
@@ -40,7 +45,7 @@ class _Labeller(Formatter):
 
     def convert_field(self, value: Any, conversion: str | None) -> Any:
         if value is None or (_has_lasting_text(value, None) and (value == b"" or not str(value))):
-            raise ValueError(
+            raise EmptyField(
                 f"{self._field} is {'None' if value is None else 'empty'}, so different calls would"
                 " share the label. Give each call an id"
             )

@@ -60,6 +60,7 @@ class BaseLease:
     @property
     def last_checkpoint(self) -> Any:
         """What this holder or an earlier one last saved, or None."""
+        self._held.steps.has_resumed = True
         return deepcopy(self._held.checkpoint)
 
     @property
@@ -131,20 +132,21 @@ class BaseLease:
         retry: Retry | None,
         was: str | Iterable[str] | None,
     ) -> Flow[Any]:
-        from boardkit.format.calls import stands_for, stored_input
+        from boardkit.format.calls import stands_for, step_input
 
         check_function(fn, "the step", may_be_async=isinstance(self, AsyncLease))
         check_retry(retry, safety)
         retry = None if safety == "once" else retry or Retry()
+        stored, refusal = (None, None) if given is None else step_input(given)
         wanted = NewTask(
             name,
-            None if given is None else stored_input(given, "the step's input"),
+            stored,
             safety,
             max_attempts=(retry or Retry()).attempts,
             approvers=keys(approvers),
         )
         work = Work(returns=returned_by(fn), retry=retry)
-        call = TaskCall(wanted, 0, work, lambda theirs: stands_for(theirs, given))
+        call = TaskCall(wanted, 0, work, lambda theirs: stands_for(theirs, given), refusal=refusal)
         run = partial(perform, type(self), self._session, self._driver, lambda _: fn())
         old_names = [] if was is None else several(was)
         return steps.step(self._innermost._scheduler, ask, self.task, call, run, old_names)
@@ -261,7 +263,7 @@ class AsyncLease(BaseLease):
         await run_async(
             self._driver, starting, lambda _: finish.give_back(self._session, self._held)
         )
-        self._block = ExitStack()
+        self._block, self._thread = ExitStack(), threading.get_ident()
         self._block.enter_context(self._branches.watching(alone=False))
         return self
 
@@ -318,6 +320,7 @@ class AsyncLease(BaseLease):
         return Scheduler(self._session, self._held, self._branches.rest)
 
     def _watching(self) -> AbstractContextManager[None]:
+        self._thread = threading.get_ident()
         return self._branches.watching(alone=True)
 
     def _abandon(self, ask: Ask) -> None:

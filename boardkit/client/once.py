@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 
 from boardkit.client.connection import Connection
 from boardkit.client.handlers import check_function, is_async, perform, running_leases
-from boardkit.client.labels import check_names, label_of
+from boardkit.client.labels import EmptyField, check_names, label_of
 from boardkit.client.lease import AsyncLease, Lease, effect_key
 from boardkit.client.methods import run_async
 from boardkit.errors import (
@@ -58,7 +58,9 @@ class Options:
         if not (timeout is None or (isinstance(timeout, int | float) and timeout >= 0)):
             raise InvalidInput("the timeout is a number of seconds, from 0 up")
 
-    def call(self, label: str, given: Any, work: Work, matches: Callable[[Any], bool]) -> TaskCall:
+    def call(
+        self, label: str, given: Any, work: Work, matches: Callable[[Any], bool], classes: set[type]
+    ) -> TaskCall:
         # With no `retry`, each new caller of a movable function has another go.
         attempts = (self.retry or Retry(3 if self.safety == "once" else MOST_ATTEMPTS)).attempts
         wanted = NewTask(
@@ -69,7 +71,7 @@ class Options:
             max_attempts=attempts,
             approvers=self.approvers,
         )
-        return TaskCall(wanted, self.lease, work, matches)
+        return TaskCall(wanted, self.lease, work, matches, classes)
 
 
 def _run(
@@ -81,6 +83,7 @@ def _run(
 ) -> Flow[Any]:
     session, kind = connection.session, AsyncLease if awaits else Lease
     _refuse_deadlock(session, call.label)
+    call.work.hidden = [call.work.hidden, *(each._held.hidden for each in running_leases()[-1:])]
     patience = Deadline(session.host, math.inf if options.timeout is None else options.timeout)
     # A model cannot sit in a tool call until a person answers.
     approval = Deadline(session.host, options.timeout or 0) if options.as_tool else None
@@ -96,13 +99,12 @@ def once(
     options: Options,
     awaits: bool,
 ) -> Flow[Any]:
-    from boardkit.format.calls import stands_for, stored_input  # msgspec is slow to import.
+    from boardkit.format.calls import data_classes_in, stands_for, stored_input
 
     check_function(function, "the function", may_be_async=awaits)
     work = Work(returns=returned_by(function), retry=options.retry)
-    call = options.call(
-        label, stored_input(given, "the input"), work, lambda theirs: stands_for(theirs, given)
-    )
+    stored, matches = stored_input(given, "the input"), partial(stands_for, value=given)
+    call = options.call(label, stored, work, matches, data_classes_in(given))
     return _run(connection, call, function, options, awaits)
 
 
@@ -119,13 +121,17 @@ def once_per(
 
     def flow(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Flow[Any]:
         bound = signature.bind(*arguments, **keywords)
-        # An approver has to see all that the function will be given.
-        shown = set(signature.parameters if options.approvers else bound.arguments)
         bound.apply_defaults()
-        label = label_of(template, bound.arguments)
-        given = Arguments(bound, shown, ignore, label)
+        try:
+            label = label_of(template, bound.arguments)
+        except EmptyField as fault:
+            if not options.as_tool:
+                raise
+            return _telling(f"Refused: {fault.message}. Nothing was done.")
+        # An approver has to see all that the function will be given.
+        given = Arguments(bound, bool(options.approvers), ignore, label)
         work = Work(returns=returns(), retry=options.retry, hidden=given.hidden)
-        call = options.call(label, given.input, work, given.match)
+        call = options.call(label, given.input, work, given.match, given.classes)
         called = _run(connection, call, partial(function, *arguments, **keywords), options, awaits)
         return _for_a_model(connection.session, label, called) if options.as_tool else called
 
@@ -160,6 +166,11 @@ def _admit_text(wrapper: Any, signature: inspect.Signature, returns: Any) -> Non
         ]
         wrapper.__annotations__ = hints
         wrapper.__signature__ = inspect.Signature(parameters, return_annotation=hints["return"])
+
+
+def _telling(text: str) -> Flow[str]:
+    yield from ()
+    return text
 
 
 def _for_a_model(session: Agent, label: str, called: Flow[Any]) -> Flow[Any]:

@@ -56,10 +56,13 @@ def stored(value: Any, wanted: Any) -> tuple[Any, Body | None]:
         form: Body = {"plain": is_plain, "by_name": by_name, "mends": []}
         try:
             builder = _Builder(wanted, form)
-            builder.compare(builder.begin(deepcopy(json)), value, [])
+            builder.compare(back := builder.begin(deepcopy(json)), value, [])
             if form["mends"]:
-                again = _Builder(wanted, form | {"mends": []}, may_mend=False)
-                again.compare(rebuilt(deepcopy(json), deepcopy(form), wanted), value, [])
+                back = rebuilt(deepcopy(json), deepcopy(form), wanted)
+                _Builder(wanted, form, may_mend=False).compare(back, value, [])
+            # Some classes are equal only to themselves.
+            if back != value and deepcopy(value) == value:
+                raise NotWhole(f"it, a {type(value).__name__}, would not come back equal")
             return json, {name: each for name, each in form.items() if each} or None
         except Exception as fault:  # The type's own code may raise anything.
             faults.append(fault)
@@ -68,7 +71,7 @@ def stored(value: Any, wanted: Any) -> tuple[Any, Body | None]:
 
 
 def rebuilt(json: Any, form: Body | None, wanted: Any) -> Any:
-    """Raises `NotWhole`. The form is board text, so it can name only classes that fit."""
+    """Raises `NotWhole`. The form is board text, so it can name only loaded classes of data."""
     if wanted is Any:
         return json
     try:
@@ -117,9 +120,8 @@ class _Builder:
             # Nothing else is stored twice, since a field that was left out may be a secret.
             if fields_of(back) is not None or (isinstance(value, int | float) and back == value):
                 mend["value"] = as_read_back(to_json(value, by_name=self._by_name))
-        zone = value.tzinfo if isinstance(value, datetime) else None
-        if isinstance(zone, ZoneInfo) and getattr(back, "tzinfo", None) != zone:
-            mend["zone"] = zone.key
+        if (zone := _zone_of(value)) and _zone_of(back) != zone:
+            mend["zone"] = zone
         if mend and self._may_mend:
             with suppress(Exception):
                 back = self._made(back, deepcopy(mend))
@@ -142,6 +144,8 @@ class _Builder:
             value[int(key)] = self.mended(value[int(key)], path[1:], mend)
         elif isinstance(value, tuple):
             return tuple.__new__(type(value), self.mended(list(value), path, mend))
+        elif key in (extra := getattr(value, "__pydantic_extra__", None) or {}):
+            self.mended(extra, path, mend)
         elif key in (fields_of(value) or ()):
             is_struct = isinstance(value, msgspec.Struct)
             put = msgspec.structs.force_setattr if is_struct else object.__setattr__
@@ -153,7 +157,10 @@ class _Builder:
             kin = family_of(type(node)) if fields_of(node) is not None else ()
             kind = {name_of(each): each for each in kin}.get(name) or self._classes[name]
             node = from_json(mend.get("value", node), kind, self._by_name)
-        return node.astimezone(ZoneInfo(mend["zone"])) if "zone" in mend else node
+        if "zone" not in mend:
+            return node
+        zone = ZoneInfo(mend["zone"])
+        return node.replace(tzinfo=zone) if isinstance(node, time) else node.astimezone(zone)
 
     @cached_property
     def _classes(self) -> dict[str, type]:
@@ -174,8 +181,13 @@ class _Builder:
 def _members(value: Any) -> object:
     """What must be equal, apart from its parts."""
     if isinstance(value, dict | set | frozenset):
-        return {(type(each), each) for each in value}
+        return {(type(each), each, _zone_of(each)) for each in value}
     if isinstance(value, datetime):  # In an hour that is repeated, it equals no other zone's time.
         return value.replace(tzinfo=None), value.utcoffset()
     parts = parts_of(value)
     return value if parts is None else list(parts)
+
+
+def _zone_of(value: Any) -> str | None:
+    zone = value.tzinfo if isinstance(value, datetime | time) else None
+    return zone.key if isinstance(zone, ZoneInfo) else None

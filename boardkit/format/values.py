@@ -20,7 +20,9 @@ AS_TEXT = (
 CONTAINERS = (Counter, OrderedDict, defaultdict, deque)
 
 
-def to_json(value: object, *, comparable: bool = False, by_name: bool = False) -> Any:
+def to_json(
+    value: object, *, comparable: bool = False, by_name: bool = False, masked: bool = False
+) -> Any:
     """Raises TypeError or ValueError. A `comparable` form is the same in every process."""
 
     def from_unknown(unknown: Any) -> Any:
@@ -35,7 +37,7 @@ def to_json(value: object, *, comparable: bool = False, by_name: bool = False) -
             unknown.model_dump(by_alias=True), str_keys=True, order="deterministic", enc_hook=str
         )
 
-    if secret := next(filter(is_secret, walk(value)), None):
+    if not masked and (secret := next(filter(is_secret, walk(value)), None)):
         raise TypeError(f"a {type(secret).__name__} would be stored as asterisks")
     return msgspec.to_builtins(
         value, str_keys=True, order="deterministic" if comparable else None, enc_hook=from_unknown
@@ -53,6 +55,8 @@ def from_json(stored: Any, wanted: Any, by_name: bool = False) -> Any:
             made, pair = kind(), (*items, Any, Any)[:2]
             made.update(from_json(stored, dict[pair], by_name))  # type: ignore[misc,valid-type]
             return made
+        if issubclass(kind, Fraction) and "e" in str(stored).lower():
+            raise ValueError("a power of ten could take for ever to work out")
         if issubclass(kind, AS_TEXT):
             return kind(msgspec.convert(stored, str))
         names = {"by_alias": False, "by_name": True} if by_name else {}

@@ -15,6 +15,7 @@ from boardkit.state.tasks import Task
 from boardkit.state.why import closing_entry
 
 MOST_ERROR_TYPES = 32
+_OLD_CODE = "Import its class, give the function its old annotation"
 
 
 class RecordedError(TaskFailed):
@@ -38,9 +39,11 @@ def value_of(state: State, task: Task, wanted: Any) -> Any:
     try:
         return rebuilt(json, deepcopy(closing.payload.result_form) if closing else None, wanted)
     except NotWhole as fault:
+        is_by_hand = closing is not None and closing.kind == "resolve"
+        cure = "Let its annotation admit what was given by hand" if is_by_hand else _OLD_CODE
         raise ResultLost(
             f"task {quoted(task.label)} is done, but its result is lost to this caller: {fault}",
-            "Do not run it again. Import its class, or give the function its old annotation.",
+            f"Do not run it again. {cure}, or catch ResultLost.",
         ) from None
 
 

@@ -142,6 +142,8 @@ def _retries(state: State, task: Task) -> Iterator[Remedy]:
         yield Remedy(
             "to start the new step all the same", "task retry", (task.label,), ("--force",)
         )
+    elif _needs_other_code(state, task):
+        yield Remedy("once the handler is corrected", "task retry", (task.label,))
     else:
         yield Remedy("", "task retry", (task.label,)) if steps else _resolve("", task, "requeue")
 
@@ -180,3 +182,8 @@ def _shell_word(word: str) -> str:
     data = (bytes([byte]) for byte in word.encode(errors="surrogatepass"))
     spelled = (each.decode() if _PLAIN_BYTE.match(each) else f"\\{each[0]:03o}" for each in data)
     return f"$'{''.join(spelled)}'"
+
+
+def _needs_other_code(state: State, task: Task) -> bool:
+    error = state.history[task.changed_index].payload.error or ""
+    return task.last_step is not None and error.startswith(("ResultLost: ", "IdConflict: "))

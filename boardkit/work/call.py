@@ -1,11 +1,12 @@
 """One call of a function or command as a task: add it, compare it, and try to run it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from boardkit.errors import IdConflict, InDoubt, LeaseLost
+from boardkit.errors import IdConflict, InDoubt, InvalidInput, LeaseLost
+from boardkit.format.annotations import family_of
 from boardkit.format.bodies import Body, is_equal
 from boardkit.format.inert import quoted
 from boardkit.format.writer import derived_uuid, draft
@@ -21,6 +22,8 @@ from boardkit.work.lease import LeaseState, Work
 from boardkit.work.manage import NewTask, draft_task
 from boardkit.work.start import start
 
+_SAME_INPUT = "Give the step that input again, since under a new name it would run again."
+
 
 @dataclass(frozen=True, slots=True)
 class TaskCall:
@@ -29,9 +32,13 @@ class TaskCall:
     work: Work = field(default_factory=Work)
     #: Whether a task's input is that of this call, though it is not stored alike.
     matches: Callable[[Any], bool] = lambda _: False
+    #: Those of the data in its input, whose JSON alone may be that of another class.
+    classes: Collection[type] = ()
     #: A command runs whatever task has its label, and at most one time. A function insists on
     #: its own settings, and runs again if the task's safety lets it.
     is_command: bool = False
+    #: Why it may not be added. Version 0.1.0 may have added it all the same.
+    refusal: InvalidInput | None = None
 
     @property
     def label(self) -> str:
@@ -42,6 +49,8 @@ def add(agent: Agent, call: TaskCall, marks: Body | None = None) -> Flow[None]:
     """On a board that has been read."""
     if call.label not in agent.replica.tasks:
         entry = draft_task(agent, call.wanted)
+        if call.classes:
+            marks = {"classes": sorted({each.__name__ for each in call.classes})}
         if marks:
             entry = draft("task", "", entry.body | marks)
             entry = replace(entry, id=derived_uuid("task", entry.digest.hex()))
@@ -50,10 +59,13 @@ def add(agent: Agent, call: TaskCall, marks: Body | None = None) -> Flow[None]:
 
 def compare(agent: Agent, call: TaskCall, task: Task) -> None:
     """Raise `IdConflict` unless the task is this call. Once finished, only its input counts."""
-    wanted, theirs = call.wanted, agent.replica.history[task.index].payload.input
+    wanted, made = call.wanted, agent.replica.history[task.index]
+    theirs = made.payload.input
     is_open = call.is_command and wanted.input is None
-    if not (is_open or is_equal(wanted.input, theirs) or call.matches(theirs)):
-        raise _conflict(task, "another input", "Use a new label for different work.")
+    is_same = is_open or is_equal(wanted.input, theirs) or call.matches(theirs)
+    if not is_same or (call.classes and _are_other_classes(call.classes, made.body.get("classes"))):
+        advice = _SAME_INPUT if call.work.parent else "Use a new label only for different work."
+        raise _conflict(task, "another input", f"`boardkit task show` prints that. {advice}")
     if call.work.parent and RUN_ONLY not in task.needs:
         raise _conflict(task, "another purpose", "Give the step another name.")
     if not has_outcome(agent.replica, task):
@@ -62,12 +74,25 @@ def compare(agent: Agent, call: TaskCall, task: Task) -> None:
         holder.steps.reached.add(task.label)
 
 
+def _are_other_classes(ours: Collection[type], theirs: Any) -> bool:
+    """A class that our package no longer has was renamed, and so is no other class."""
+    if not isinstance(theirs, list):
+        return False
+    names = {each.__name__ for each in ours}
+    packages = {each.__module__.partition(".")[0] for each in ours if each.__name__ not in theirs}
+    loaded = family_of(object) if packages else ()
+    others = {
+        each.__name__ for each in loaded if str(each.__module__).partition(".")[0] in packages
+    }
+    return any(each in theirs for each in others - names)
+
+
 def _compare_terms(agent: Agent, call: TaskCall, task: Task) -> None:
     if task.movable and call.wanted.safety == "once" and not call.is_command:
         advice = "It could run twice. Let it finish under its own safety, or cancel it."
         raise _conflict(task, "another safety", advice)
     named = {key_of(agent, each) for each in call.wanted.approvers}
-    if not named or task.state == "running":
+    if not named or (task.state == "running" and not task.may_run_again):
         return
     if task.terms and task.approved:
         counted = {agent.replica.history[task.terms.answer_index].key}

@@ -9,8 +9,12 @@ from boardkit.format.inert import quoted
 from boardkit.state.outcomes import Setback
 from boardkit.state.remedies import CHANGED_CODE
 from boardkit.state.tasks import Task
+from boardkit.sync.retries import Deadline
 from boardkit.work.agent import Agent
 from boardkit.work.lease import LeaseState
+
+#: How long a branch that is busy with something of its own has to reach an earlier run's step.
+REACHING_SECONDS = 60.0
 
 
 class EarlierRuns:
@@ -18,30 +22,38 @@ class EarlierRuns:
         self._agent, self._held = agent, held
         #: The waits of this run that ended with no result, since it last added a step.
         self._unrecorded: Body = {}
+        self._patience: Deadline | None = None
 
     def _steps(self) -> list[Task]:
         return self._agent.replica.steps(self._held.latest(self._agent))
 
-    @cached_property
-    def _unreached(self) -> list[str]:
-        return [each.label for each in self._steps() if not each.movable]
+    def _is_behind(self, step: Task) -> bool:
+        """Whether an earlier run added it, and this one has yet to reach it."""
+        held = self._held
+        is_unreached = step.index < held.task.won_index and step.label not in held.steps.reached
+        return is_unreached and not self._is_waived(step) and not self._is_inner(step)
+
+    def _is_waived(self, step: Task) -> bool:
+        if self._held.steps.has_resumed and step.changed_index < self._saved_at:
+            return True
+        return any(since <= step.index and step.won_index < at for since, at in self._waivers)
 
     @cached_property
-    def _waived_until(self) -> int:
-        """The latest entry in which somebody forced the handler to go another way."""
-        history, tasks = self._agent.replica.history, (self._held.task, *self._steps())
-        entries = (entry for task in tasks for entry in history.of_task(task.label))
-        return max((e.index for e in entries if e.effective and e.body.get("diverges")), default=0)
+    def _saved_at(self) -> int:
+        task = self._held.task
+        entries = (
+            each for each in self._agent.replica.history.of_task(task.label) if each.effective
+        )
+        saves = (each.index for each in entries if each.payload.checkpoint is not None)
+        return max((index for index in saves if index < task.won_index), default=0)
 
-    def skipped_step(self) -> Task | None:
-        """A `once` step that an earlier run started, and that this run has not reached."""
-        reached = self._held.steps.reached
-        self._unreached[:] = (label for label in self._unreached if label not in reached)
-        for step in map(self._agent.replica.tasks.__getitem__, self._unreached):
-            is_earlier = step.has_started and step.index < self._held.task.won_index
-            if is_earlier and step.won_index > self._waived_until and not self._is_inner(step):
-                return step
-        return None
+    @cached_property
+    def _waivers(self) -> list[tuple[int, int]]:
+        """From where, and in which entry, somebody forced the handler to go another way."""
+        tasks = (*(each.task for each in self._held.lineage()), *self._steps())
+        entries = (e for task in tasks for e in self._agent.replica.history.of_task(task.label))
+        forced = ((each.body.get("diverges"), each.index) for each in entries if each.effective)
+        return [(since, at) for since, at in forced if type(since) is int]
 
     def _is_inner(self, step: Task) -> bool:
         """Whether another step's function made it, so that no replay comes to it."""
@@ -53,25 +65,72 @@ class EarlierRuns:
             if each.attempt and each.label in self._held.steps.reached
         )
 
-    def refusal(self, label: str, skipped: Task) -> FinalFailure:
-        new, old = (
-            quoted(e.removeprefix(f"{self._held.task.label}/")) for e in (label, skipped.label)
-        )
-        return FinalFailure(
+    # Changed code.
+
+    @cached_property
+    def _unreached(self) -> list[str]:
+        return [each.label for each in self._steps()]
+
+    def skipped_step(self) -> Task | None:
+        """One that this run has not reached, and in or under which `once` work has started."""
+        state, reached = self._agent.replica, self._held.steps.reached
+        self._unreached[:] = (label for label in self._unreached if label not in reached)
+        for step in map(state.tasks.__getitem__, self._unreached):
+            family = (step, *state.family(step))
+            if any(e.has_started and not e.movable for e in family) and self._is_behind(step):
+                return step
+        return None
+
+    def refuse(self, label: str, skipped: Task) -> None:
+        """It ends the outermost task that replays, so no handler takes it for an outcome."""
+        held = self._held
+        while held.work.parent and held.task.movable:
+            held.recall(CHANGED_CODE)
+            held = held.work.parent
+        new = quoted(label.removeprefix(f"{held.task.label}/"))
+        old = quoted(skipped.label.removeprefix(f"{skipped.step_of}/"))
+        held.steps.cut_by = refusal = FinalFailure(
             f"{CHANGED_CODE}: it would start the new `once` step {new}, and has not reached {old},"
-            f" which an earlier run started. Nothing was started. If the step was renamed, give it"
+            f" which an earlier run started. Nothing was started. If it was renamed, give it"
             f" was={old}. If it was added, give it new=True. If the handler loops over a set, sort"
-            " that. To start it all the same, run `boardkit task retry --force`"
+            f" that. If {old} was removed, use `task retry --force`"
         )
+        held.steps.held_to.append((refusal, skipped.index))
+        held.wake()
+
+    def went_on_from(self, step: Task) -> bool:
+        """Version 0.1.0 raised a step's first error, which its handler may have caught."""
+        last = self._agent.replica.history[step.changed_index]
+        if last.kind != "fail" or last.payload.error_types is not None:
+            return False
+        return any(each.index > last.index and self._is_behind(each) for each in self._steps())
+
+    # The log's order.
+
+    @cached_property
+    def _finished(self) -> list[Task]:
+        ended = (each for each in self._steps() if each.state in ("done", "failed"))
+        return sorted(ended, key=lambda each: -each.changed_index)
+
+    def has_outcome_before(self, index: int) -> bool:
+        """One that a busy branch may yet ask for."""
+        while self._finished and not self._is_behind(self._finished[-1]):
+            self._finished.pop()
+            self._patience = None
+        if not self._finished or self._finished[-1].changed_index >= index:
+            return False
+        self._patience = self._patience or Deadline(self._agent.host, REACHING_SECONDS)
+        return bool(self._patience.left)
 
     # The task that a wait failed on may be tried again, and a replay must not see that.
 
     def note(self, wait: str, setback: Setback) -> None:
         self._unrecorded[wait] = list(setback)
 
-    def marks(self) -> Body:
+    def marks(self, by_handler: bool) -> Body:
         """For the entry of a new step."""
-        return {"by_handler": True} | ({"saw": dict(self._unrecorded)} if self._unrecorded else {})
+        marks = {"by_handler": by_handler, "saw": dict(self._unrecorded)}
+        return {name: each for name, each in marks.items() if each}
 
     def added(self, marks: Body) -> None:
         for wait in marks.get("saw", ()):
@@ -89,6 +148,6 @@ class EarlierRuns:
         seen: dict[str, Any] = {}
         for step in self._steps():
             saw = self._agent.replica.history[step.index].body.get("saw")
-            if isinstance(saw, dict) and step.index > self._waived_until:
+            if isinstance(saw, dict) and not any(a <= step.index < b for a, b in self._waivers):
                 seen |= saw
         return seen

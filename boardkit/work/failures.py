@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from traceback import walk_tb
@@ -10,7 +10,15 @@ from types import FrameType
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from boardkit.errors import FinalFailure, LeaseLost, TaskFailed, TryAgain
+from boardkit.errors import (
+    FinalFailure,
+    InDoubt,
+    LeaseLost,
+    PossiblyCommitted,
+    TaskFailed,
+    TimedOut,
+    TryAgain,
+)
 from boardkit.format.annotations import name_of
 from boardkit.format.inert import quoted
 from boardkit.state.recorded import MOST_ERROR_TYPES, RecordedError
@@ -23,7 +31,10 @@ _MARK = "_boardkit_hidden"
 _MOST_HIDDEN = 10_000
 # A shorter text is hidden only where it stands as a word.
 _DISTINCT_CHARS = 6
-_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,2000}(?=@)")
+_JOINERS = ("boardkit.client.branches", "asyncio.base_events", "concurrent.", "multiprocessing.")
+# Such a piece of a value is hidden too, as when a library has shortened it.
+_LONG_WORD = re.compile(r"[\w+/-]{12,}")
+_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)(?!\d{1,5}/)\S{1,2000}(?=@)")
 _QUERY = re.compile(r"(://[^\s?]{0,2000}\?|/[^\s?/]{0,200}\?(?=[^\s=]{1,200}=))[^\s'\"<>]+")
 
 
@@ -48,6 +59,18 @@ def is_cut_off(error: BaseException) -> bool:
     return isinstance(error, LeaseLost | KeyboardInterrupt) or is_cancellation(error)
 
 
+def leaves_doubt(error: BaseException) -> bool:
+    """Whether the work was cut off, or called other work whose outcome nobody knows."""
+    is_unknown = isinstance(error, InDoubt | PossiblyCommitted)
+    return is_unknown or is_cut_off(error) or (isinstance(error, TimedOut) and error.is_under_way)
+
+
+def is_from_a_child(error: BaseException) -> bool:
+    """Whether it has come out of another task or thread, whose siblings may have done something."""
+    frames = (frame for frame, _ in walk_tb(error.__traceback__))
+    return any(str(each.f_globals.get("__name__")).startswith(_JOINERS) for each in frames)
+
+
 def error_types(error: BaseException) -> list[str] | None:
     if isinstance(error, RecordedError):
         return error.recorded.error_types
@@ -65,7 +88,7 @@ def describe_error(error: BaseException, hidden: Iterable[Any] = ()) -> str:
             return f"{type(cause).__name__}: {cause}".removesuffix(": ")
         return type(cause).__name__
 
-    causes, texts = causes_of(error), set(islice(_texts_in(list(hidden), 8), _MOST_HIDDEN))
+    causes, texts = causes_of(error), texts_in(hidden)
     for each in causes:
         texts |= {text for cause in _chain(each) for text in vars(cause).get(_MARK, ())}
     for each in causes if texts else ():
@@ -79,7 +102,7 @@ class _Unshown(frozenset[str]):
         return _HIDDEN
 
 
-def without_secrets(text: str, hidden: Iterable[str] = ()) -> str:
+def without_secrets(text: str, hidden: Collection[str] = ()) -> str:
     """Nor the password and query of any URL."""
     forms = {
         form
@@ -96,6 +119,8 @@ def without_secrets(text: str, hidden: Iterable[str] = ()) -> str:
         for each in sorted(forms, key=len, reverse=True)
     )
     text = re.sub("|".join(patterns), _HIDDEN, text) if forms else text
+    whole = "\n".join(hidden)
+    text = _LONG_WORD.sub(lambda word: _HIDDEN if word[0] in whole else word[0], text)
     return _QUERY.sub(rf"\1{_HIDDEN}", _PASSWORD.sub(rf"\1{_HIDDEN}", text))
 
 
@@ -104,6 +129,10 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         if error is not None:
             yield from causes_of(error)
             error = error.__context__ if error.__cause__ is None else error.__cause__
+
+
+def texts_in(hidden: Iterable[Any]) -> set[str]:
+    return set(islice(_texts_in(list(hidden), 16), _MOST_HIDDEN))
 
 
 def _texts_in(value: Any, depth: int) -> Iterator[str]:
@@ -116,7 +145,10 @@ def _texts_in(value: Any, depth: int) -> Iterator[str]:
         value = value.get_secret_value() if is_secret(value) else value
         parts = value if isinstance(value, set | frozenset) else parts_of(value)
         if parts is None:
-            yield value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+            is_bytes = isinstance(value, bytes)
+            yield from (
+                (value.decode(errors="replace"), str(value)[2:-1]) if is_bytes else [str(value)]
+            )
             parts, depth = getattr(value, "__dict__", {}), min(depth, 2)
         for each in list(parts.values() if isinstance(parts, dict) else parts):
             yield from _texts_in(each, depth - 1)

@@ -38,7 +38,7 @@ from boardkit.sync.write.outbox import as_it_can_count, flush
 from boardkit.sync.write.saving import IN_THE_OUTBOX, possibly_committed
 from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
 from boardkit.work.agent import Agent
-from boardkit.work.failures import describe_error, without_secrets
+from boardkit.work.failures import describe_error, texts_in, without_secrets
 from boardkit.work.holding import adopt, check, latest_win, note_start, win_of
 from boardkit.work.lease import LeaseState, ending_id
 
@@ -82,7 +82,7 @@ def _receipt(agent: Agent, held: LeaseState, kind: str, fields: Body) -> Draft:
     except InvalidInput as unfit:
         why = re.sub("^.*?(?:cannot be stored|was not sent): ", "", unfit.message)
     except (Exception, SystemExit) as unfit:
-        why = describe_error(unfit, held.work.hidden)
+        why = describe_error(unfit, held.hidden)
     logger.warning("the result of %s cannot be stored: %s", quoted(held.task.label), why)
     return _ending(held, kind, fields | {"result": None, "result_error": why})
 
@@ -91,7 +91,7 @@ def _as_a_failure(agent: Agent, held: LeaseState, fields: Body) -> Body:
     """The backoff is in the `fail`, so that every worker keeps it."""
     retry, task = held.work.retry, held.task
     if isinstance(fields.get("error"), str):
-        fields["error"] = without_secrets(fields["error"])
+        fields["error"] = without_secrets(fields["error"], texts_in(held.hidden))
     if retry and task.may_run_again and not fields.get("final"):
         if task.tries >= retry.attempts:
             fields["final"] = True
@@ -129,15 +129,16 @@ def _commit_ending(agent: Agent, ending: Draft, seen: Head) -> Flow[Receipt]:
     return or_refusal([outcome])[0]
 
 
-def end(
-    agent: Agent, held: LeaseState, kind: str, *, seen: Head | None = None, **fields: Any
-) -> Flow[Receipt]:
+def end(agent: Agent, held: LeaseState, kind: str, **fields: Any) -> Flow[Receipt]:
     """End the claim with a `done`, `fail` or `release`. Repeating it returns the first receipt."""
     if held.ending is None and held.steps.cut_by is not None:
         if kind == "done":
             raise held.steps.cut_by
         if kind == "fail" and held.recalled and held.is_in_log(agent):
             kind, fields = "release", {}
+    if held.ending is None and kind == "fail" and _has_heeded_a_cancel(agent, held):
+        # As a receipt it would be a finding. This is void, and keeps the head of its claim.
+        held.end_with(_ending(held, kind := "release", {}))
     if held.ending is None:
         if kind == "release":
             _check_release(agent, held)
@@ -148,7 +149,7 @@ def end(
             held.end_with(_receipt(agent, held, kind, fields))
         with suppress(CacheLost):
             if held.ending and agent.replica.board and not missing_scope(agent, held.ending):
-                held.seen = seen or agent.replica.tree.head()
+                held.seen = agent.replica.tree.head()
     elif held.ending.kind != kind:
         raise EndedOtherwise(
             f"the claim on {quoted(held.task.label)} has ended with a {held.ending.kind} already"
@@ -160,6 +161,10 @@ def end(
     except BaseException:  # The caller is being stopped, which must not leave its task in doubt.
         yield from in_background(agent, deliver_ending(agent, held))
         raise
+
+
+def _has_heeded_a_cancel(agent: Agent, held: LeaseState) -> bool:
+    return bool(held.task.movable and held.lost) and held.latest(agent).state == "cancelled"
 
 
 def _check_release(agent: Agent, held: LeaseState) -> None:

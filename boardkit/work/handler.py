@@ -15,7 +15,13 @@ from boardkit.state.terms import RUN_ONLY
 from boardkit.sync.effects import Await, Flow, HandlerRaised
 from boardkit.sync.outgoing import Receipt
 from boardkit.work.agent import Agent
-from boardkit.work.failures import causes_of, describe_error, error_types, is_cut_off
+from boardkit.work.failures import (
+    causes_of,
+    describe_error,
+    error_types,
+    is_from_a_child,
+    leaves_doubt,
+)
 from boardkit.work.finish import (
     OUTAGE,
     EndedOtherwise,
@@ -88,8 +94,11 @@ def _as_it_counts(
     pleas = [each for each in causes if isinstance(each, TryAgain)]
     if not pleas or len(pleas) < len(causes):
         return error
-    if not held.task.movable and (error is not pleas[0] or pleas[0].is_from_a_child):
-        return FinalFailure("a child task raised TryAgain, but the others may have done their work")
+    if not held.task.movable and (error is not pleas[0] or is_from_a_child(error)):
+        return FinalFailure(
+            "a child task or thread raised TryAgain, but the others may have done their work."
+            " Raise it in the function itself"
+        )
     if held.ending or not held.is_in_log(agent):
         return LeaseLost(
             f"the lease on {quoted(held.task.label)} is lost: it cannot be tried again"
@@ -132,11 +141,11 @@ def _report(agent: Agent, held: LeaseState, error: BaseException) -> Flow[Receip
         and held.is_in_log(agent)
     ):
         return end(agent, held, "release")
-    retry, is_cut = held.work.retry, any(map(is_cut_off, causes))
+    retry, is_cut = held.work.retry, any(map(leaves_doubt, causes))
     is_final = any(isinstance(each, FinalFailure | TaskFailed) for each in causes)
     if retry and not is_cut:
         is_final |= not all(isinstance(each, tuple(retry.on)) for each in causes)
-    text = describe_error(error, [each.work.hidden for each in held.lineage()])
+    text = describe_error(error, held.hidden)
     if isinstance(error, RecordedError) and RUN_ONLY in held.task.needs:
         text = error.recorded.error or text  # So that its caller gets what this handler got.
     return end(
@@ -147,6 +156,9 @@ def _report(agent: Agent, held: LeaseState, error: BaseException) -> Flow[Receip
         error_types=error_types(error),
         final=is_final or None,
         unsure=(is_cut and is_doubtful(held)) or None,
+        held_to=next(
+            (at for bound, at in held.steps.held_to if id(bound) in map(id, causes)), None
+        ),
     )
 
 

@@ -1,7 +1,7 @@
 """A claim that this process holds, and the table of its life."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -62,6 +62,8 @@ class Work:
     retry: Retry | None = None
     #: Values that must not reach the board in an error's text.
     hidden: Sequence[Any] = ()
+    #: For a step: one that the handlers around it have skipped, and whether that is for good.
+    skipped_outside: Callable[[], tuple[Task, bool] | None] = lambda: None
 
 
 @dataclass(slots=True)
@@ -78,6 +80,10 @@ class StepsOfRun:
     is_over: bool = False
     #: What a step raised in place of its outcome. Nothing that the handler does next counts.
     cut_by: BaseException | None = None
+    #: Errors that every replay would raise too, each with the index of the entry that binds it.
+    held_to: list[tuple[BaseException, int]] = field(default_factory=list)
+    #: The handler has read its saved progress, and so need not reach the steps before that.
+    has_resumed: bool = False
 
 
 @dataclass(eq=False)
@@ -148,6 +154,10 @@ class LeaseState:
         while held:
             yield held
             held = held.work.parent
+
+    @property
+    def hidden(self) -> list[Any]:
+        return [each.work.hidden for each in self.lineage()]
 
     def wake(self) -> None:
         self.news.fire()

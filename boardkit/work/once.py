@@ -155,7 +155,9 @@ def unless_in_doubt(patience: Deadline, approval: Deadline | None = None) -> Wai
                 return True
         limit = approval if approval and task.lacks_approval else patience
         if not (yield from for_up_to(limit)(agent, task, tried_ms)):
-            raise timed_out(agent.replica, label, limit.seconds, agent.host.now_ms())
+            error = timed_out(agent.replica, label, limit.seconds, agent.host.now_ms())
+            error.is_under_way = task.state == "running"
+            raise error
         return True
 
     return wait

@@ -64,6 +64,11 @@ def cancel(agent: Agent, label: str, reason: str | None) -> Flow[Receipt]:
         yield from ready_to_write(agent, agent.deadline())
         if (task := known_task(agent.replica, label)).state == "cancelled":
             return receipt_for(agent, agent.replica.history[task.changed_index])
+        if was_caught(agent.replica, task):
+            raise Refused(
+                f"the step {quoted(label)} has failed, and its handler has gone on from there",
+                f"To stop the rest, cancel {quoted(str(task.step_of))}.",
+            )
         with suppress(_MovedOn):
             return (yield from resolve(agent, label, "cancel", None, reason, force=True))
 
@@ -71,10 +76,7 @@ def cancel(agent: Agent, label: str, reason: str | None) -> Flow[Receipt]:
 def retry(agent: Agent, label: str, force: bool) -> Flow[list[Receipt]]:
     """Requeue a task that has failed, after the steps that would fail it again."""
     yield from ready_to_write(agent, agent.deadline())
-    task, fields = (
-        known_task(agent.replica, label),
-        without_absent(outcome="requeue", diverges=force or None),
-    )
+    task, fields = known_task(agent.replica, label), {"outcome": "requeue"}
     steps = steps_at_fault(agent.replica, task)
     has_ended = task.state in ("failed", "cancelled")
     if task.state == "done" or not (has_ended or steps):
@@ -118,7 +120,10 @@ def _write(
         story = quoted((last.payload.error or "").removeprefix("not started: "), 300)
         starts = dict.fromkeys(claims_in(last.body, "elsewhere"), story) | starts
         despite = _despite(label, starts, fields["outcome"], force) if starts else {}
-        diverges = without_absent(diverges=(is_caught and fields["outcome"] != "cancel") or None)
+        since = task.changed_index if is_caught else last.body.get("held_to")
+        diverges = without_absent(
+            diverges=since if force and fields["outcome"] != "cancel" else None
+        )
         drafts.append(_draft_resolve(agent, label, fields | despite | diverges))
     written = yield from commit(agent, drafts, durable=True)
     for label, receipt in zip(lost, written, strict=True):

@@ -33,7 +33,7 @@ from boardkit.sync.read.catch_up import LONGEST_WAIT_SECONDS, past_a_lost_cache,
 from boardkit.sync.retries import Deadline
 from boardkit.work.agent import Agent
 from boardkit.work.claim import takeover_in
-from boardkit.work.earlier_runs import EarlierRuns
+from boardkit.work.earlier_runs import REACHING_SECONDS, EarlierRuns
 from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS
 from boardkit.work.holding import check, seconds_until_lost, why_lost
 from boardkit.work.lease import LeaseState
@@ -46,8 +46,6 @@ T = TypeVar("T")
 # A backoff that is shorter than this is not worth a replay.
 _SHORT_SECONDS = 3.0
 _IDLE_CHECK_SECONDS = 0.25
-# How long a branch that is busy with something of its own has to reach an earlier run's step.
-_REACHING_SECONDS = 60.0
 
 
 class Dropped(BaseException):
@@ -106,16 +104,21 @@ class Scheduler:
         self._asks[ask], ask.is_pending = None, True
         self._stir()
         try:
+            self.check()
+            if self.held.task.movable:  # It may be a `finally` block of a handler that is stopped.
+                check(self.agent, self.held)
             while (yield from self._outlasting(lambda: self._turn(ask))) != "take":
+                if ask.turn is None:  # An outage came between.
+                    continue
                 steps.going += 1
                 try:
-                    yield from self._outlasting(go) if ask.turn else ()
+                    yield from self._outlasting(go)
                 finally:
                     steps.going -= 1
         except BoardkitError as trouble:
             # Only an outcome or the caller's own mistake would be the same on a replay.
-            if self.held.task.movable and not isinstance(trouble, InvalidInput | IdConflict):
-                steps.cut_by = trouble if steps.cut_by is None else steps.cut_by
+            if not isinstance(trouble, InvalidInput | IdConflict):
+                self._cut(trouble)
             raise
         finally:
             del self._asks[ask]
@@ -126,10 +129,17 @@ class Scheduler:
     def abandon(self, ask: Ask) -> None:
         """Its caller has been cancelled."""
         ask.is_abandoned = True
+        if self.held.lost:
+            self._cut(LeaseLost(f"the handler was cancelled, as {self.held.lost}"))
         if ask.running:
             ask.running.recall("its caller was cancelled")
         ask.woken.fire()
         self._stir()
+
+    def _cut(self, trouble: BoardkitError) -> None:
+        steps = self.held.steps
+        if self.held.task.movable and steps.cut_by is None and not steps.is_over:
+            steps.cut_by = trouble
 
     def check(self) -> None:
         steps = self.held.steps
@@ -215,17 +225,27 @@ class Scheduler:
         outcomes = {ask: at for ask in self._asks if (at := self._outcome_at(ask)) is not None}
         if outcomes:
             first = min(outcomes, key=outcomes.__getitem__)
-            if first.turn is None:
-                return self._give(first, "take")
-            return (yield from self._wait(math.inf))  # It is on its way back.
+            if first.turn is not None:
+                return (yield from self._wait(math.inf))  # It is on its way back.
+            if (
+                self._rest
+                and not self._is_idle
+                and self.earlier.has_outcome_before(outcomes[first])
+            ):
+                return (yield from self._wait(_IDLE_CHECK_SECONDS))
+            return self._give(first, "take")
         check(self.agent, self.held)
         self._now_ms = self.agent.host.now_ms()
-        ready = self._in_turn(
-            self._unless_changed([each for each in self._asks if self._can_go(each)])
-        )
+        ready = [each for each in self._asks if self._can_go(each)]
+        for ask in ready:
+            step = self.agent.replica.tasks.get(ask.label) if ask.kind == "step" else None
+            if step and step.changed_kind == "fail" and self.earlier.went_on_from(step):
+                ask.setback = Setback("failed", step.changed_index)
+                return None
+        ready = self._in_turn(self._unless_changed(ready))
         for ask in ready:
             self._give(ask, "go")
-        if not ready and not any(each.setback for each in self._asks):
+        if not ready:
             yield from self._wait_or_park()
         return None
 
@@ -258,50 +278,49 @@ class Scheduler:
 
     def _unless_changed(self, ready: list[Ask]) -> list[Ask]:
         """No new `once` step starts until this run has reached those of the earlier ones."""
-        state, suspects = self.agent.replica, list[Ask]()
-        for ask in (each for each in ready if each.kind == "step"):
-            step = state.tasks.get(ask.label)
-            if step and step.changed_kind == "fail":
-                # Version 0.1.0 raised a step's first error, and its handler may have gone on.
-                is_old = state.history[step.changed_index].payload.error_types is None
-                skipped = self.earlier.skipped_step() if is_old else None
-                if skipped and skipped.index > step.changed_index:
-                    ask.setback = Setback("failed", step.changed_index)
-                    return []
-            elif ask.is_once and not ask.is_new:
-                suspects += (
-                    [ask] if step is None or step.changed_kind in ("task", "release") else []
-                )
-        skipped = self.earlier.skipped_step() if suspects else None
-        if skipped is None:
+        suspects = list(filter(self._is_a_new_once_step, ready))
+        if not (found := suspects and self.skipped_step()):
             self._reaching = None
             return ready
+        skipped, is_for_good = found
         ready = [each for each in ready if each not in suspects]
-        self._reaching = self._reaching or Deadline(self.agent.host, _REACHING_SECONDS)
+        self._reaching = self._reaching or Deadline(self.agent.host, REACHING_SECONDS)
         may_reach = ready or any(each.turn or each.is_new for each in self._asks)
-        if not may_reach and (self._is_idle or not self._reaching.left):
-            self.held.steps.cut_by = self.earlier.refusal(suspects[0].label, skipped)
-            raise self.held.steps.cut_by
+        if not may_reach and (is_for_good or not self._reaching.left):
+            self.earlier.refuse(suspects[0].label, skipped)
+            self.check()
+            check(self.agent, self.held)
         return ready
+
+    def _is_a_new_once_step(self, ask: Ask) -> bool:
+        if ask.kind != "step" or not ask.is_once or ask.is_new:
+            return False
+        step = self.agent.replica.tasks.get(ask.label)
+        return step is None or step.changed_kind in ("task", "release")
+
+    def skipped_step(self, inside: Ask | None = None) -> tuple[Task, bool] | None:
+        """Here or further out; and whether for good. A running step asks from `inside` itself."""
+        if inside and inside.is_new:
+            return None
+        if step := self.earlier.skipped_step():
+            return step, bool(self._is_idle) and (inside is None or len(self._asks) == 1)
+        return self.held.work.skipped_outside()
 
     def _in_turn(self, ready: list[Ask]) -> list[Ask]:
         """Of those that had to wait, only one goes on. So a race between them has one winner."""
-        steps = {
-            each: self.agent.replica.tasks.get(each.label)
-            for each in self._asks
-            if each.kind != "wait"
-        }
+        tasks = self.agent.replica.tasks
+        steps = {each: tasks.get(each.label) for each in self._asks if each.kind != "wait"}
         waits = {ask: step for ask, step in steps.items() if step and _has_waited(ask, step)}
-        due = [each for each in ready if each in waits and waits[each].state == "queued"]
-        ready = [each for each in ready if each not in waits or waits[each].state != "queued"]
+        due = {each: waits[each] for each in ready if each in waits and not _has_gone(waits[each])}
+        ready = [each for each in ready if each not in due]
         if not due:
             return ready
-        going = {*ready, *(each for each in steps if each.turn)}
-        at_work = going | {ask for ask, step in steps.items() if step and step.state != "queued"}
-        first = min(due, key=lambda each: self._due_since(waits[each]))
-        for ask in at_work & steps.keys():
-            step = steps[ask]
-            if ask in waits or step is None or (first.kind == "pause" and not step.movable):
+        first, going = min(due, key=lambda each: self._due_since(due[each])), set(ready)
+        for ask, step in steps.items():
+            is_at_work = ask.turn or ask in going or (step and _has_gone(step))
+            if is_at_work and (
+                step is None or ask in waits or (first.kind == "pause" and not step.movable)
+            ):
                 return ready
         first.has_waited = True
         return [*ready, first]
@@ -310,10 +329,8 @@ class Scheduler:
         state, terms, parking = self.agent.replica, step.terms, step.parking
         times = [0]
         if terms:
-            times += [
-                terms.not_before_ms or 0,
-                state.history[terms.answer_index].at_ms * bool(terms.approved),
-            ]
+            times.append(terms.not_before_ms or 0)
+            times.append(state.history[terms.answer_index].at_ms if terms.approved else 0)
         if parking:
             awaited = filter(None, map(state.tasks.get, parking.wakes_on))
             news = [
@@ -334,13 +351,11 @@ class Scheduler:
             (seconds_until_due(agent, each, self._now_ms) for each in steps), default=math.inf
         )
         may_park = self.held.task.movable and len(waiting) == len(self._asks)
-        if may_park and self._is_idle and not any(map(self._is_near, steps)):
-            labels = (
-                [a.label for a in waiting if (a.kind == "wait") == is_other]
-                for is_other in (False, True)
-            )
-            return park(agent, self.held, self._now_ms, *labels)
-        is_watched = (may_park or self._reaching) and not self._is_idle
+        if may_park and self._is_idle and not (self._reaching or any(map(self._is_near, steps))):
+            own = [each.label for each in waiting if each.kind != "wait"]
+            others = [each.label for each in waiting if each.kind == "wait"]
+            return park(agent, self.held, self._now_ms, own, others)
+        is_watched = self._reaching or (may_park and not self._is_idle)
         return self._wait(min(seconds, _IDLE_CHECK_SECONDS if is_watched else math.inf))
 
     def _is_near(self, step: Task) -> bool:
@@ -381,3 +396,8 @@ def _has_waited(ask: Ask, step: Task) -> bool:
     """For a time, an approval, or a wait of its own. A backoff does not count."""
     is_woken = ask.has_waited and ask.turn is not None
     return is_woken or step.terms is not None or bool(step.parking and step.parking.wakes_on)
+
+
+def _has_gone(step: Task) -> bool:
+    """One that its approval has let go keeps its turn, through a backoff too."""
+    return step.state != "queued" or bool(step.terms and step.attempt)

@@ -72,9 +72,15 @@ def wait_for(run: Scheduler, ask: Ask, label: str, missing_ok: bool) -> Flow[Any
             return outcome_of(agent.replica, agent.replica.tasks[label])
         if recorded is None:
             run.earlier.note(name, setback)
-        raise (
-            no_such_task(label) if setback == _MISSING else error_for(agent.replica, label, setback)
-        )
+        state = agent.replica
+        error = no_such_task(label) if setback == _MISSING else error_for(state, label, setback)
+        if recorded and label in state.tasks and state.has_result(state.tasks[label]):
+            error.message += (
+                ". It is done since, but this handler went on from its failure. To take the result"
+                " all the same, use `task retry --force`"
+            )
+        run.held.steps.held_to.append((error, setback.at))
+        raise error
 
     return (yield from past_a_lost_cache(agent, wait))
 
@@ -135,13 +141,17 @@ class _Step:
         """Under its own name or an old one. One that has started goes before any that has not."""
         ask, call, parent = self._ask, self._call, self._parent
         found = [step for label in self._labels if (step := self._agent.replica.tasks.get(label))]
-        task = max(found, key=lambda each: each.has_started, default=None)
+        task = max(found, key=lambda each: (each.has_started, -each.index), default=None)
         ask.label = task.label if task else self._labels[0]
         ask.is_once = (task or call.wanted).safety == "once"
         wanted = replace(call.wanted, task=ask.label, needs=[RUN_ONLY])
-        work = replace(call.work, parent=parent)
+        work = replace(
+            call.work, parent=parent, skipped_outside=lambda: self._run.skipped_step(ask)
+        )
         self._call = replace(call, wanted=wanted, lease=parent.task.lease, work=work)
         if task is None:
+            if call.refusal:
+                raise call.refusal
             draft_task(None, wanted)  # A bad input or setting is refused at once.
         else:
             self._compare()
@@ -162,7 +172,7 @@ class _Step:
         is_fresh = was_read_within(agent, agent.writing.round_trip_seconds)
         is_fresh, self._has_tried_to_add = is_fresh and not self._has_tried_to_add, True
         is_own = self._ask.label.startswith(f"{self._parent.task.label}/")
-        marks = earlier.marks() if is_own else {}
+        marks = earlier.marks(by_handler=self._ask.is_main) if is_own else {}
         if not is_fresh:
             yield from ready_to_write(agent, agent.deadline())
             check(agent, self._parent)

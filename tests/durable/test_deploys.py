@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -17,11 +18,14 @@ from boardkit import (
     NewTask,
     Policy,
     Refused,
+    Retry,
     TaskFailed,
+    TryAgain,
     Worker,
     current_lease,
     verify,
 )
+from boardkit.client import branches
 from boardkit.testing import MemoryBoard
 from support.cli import boardkit, eventually
 from support.workers import got
@@ -228,7 +232,7 @@ JOINS = {
     "task": asyncio.ensure_future,
     "gather": lambda wait: asyncio.gather(asyncio.gather(wait), return_exceptions=True),
     "wait": lambda wait: asyncio.wait([asyncio.ensure_future(wait)]),
-    "wait_for": lambda wait: asyncio.wait_for(wait, 600),
+    "wait_for": lambda wait: asyncio.wait_for(wait, None),
     "shield": asyncio.shield,
     "TaskGroup": in_a_task_group,
     "as_completed": as_completed,
@@ -324,3 +328,185 @@ def test_a_replay_asks_nothing_of_the_board_for_what_is_behind_it():
             memory.advance(101)
     early, late = (min(costs[1:11]), min(costs[30:40]))
     assert (late[0] <= early[0] + 2, late[1] <= early[1] * 1.05) == (True, True)
+
+
+def finish(shop, label):
+    shop.add_task(label)
+    shop.claim(label).done()
+
+
+def nested(effects, name, **options):
+    def handle(lease):
+        def bill():
+            current_lease().step("charge", lambda: effects.append("charge"))
+
+        with suppress(TaskFailed):
+            lease.step(name, bill, safety="idempotent", **options)
+        lease.wait_for("settled", missing_ok=True)
+
+    return handle
+
+
+@pytest.mark.parametrize(("cure", "charges"), [({"was": "billing"}, 1), ({"new": True}, 2)])
+def test_renaming_a_step_around_a_once_step_starts_nothing(shop, cure, charges):
+    run(shop, nested(effects := [], "billing"))
+    finish(shop, "settled")
+    run(shop, nested(effects, "payment"))
+    assert effects == ["charge"]
+    assert "was='billing'" in shop.standing("order").error
+    shop.retry("order")
+    run(shop, nested(effects, "payment", **cure))
+    assert (shop.task("order").state, len(effects)) == ("done", charges)
+
+
+def test_force_waives_only_what_it_was_asked_about(shop):
+    def deploy(*names):
+        run(shop, order_of(effects, *((name, {}) for name in names)))
+        return shop.task("order").state
+
+    effects = []
+    deploy("pay", "screen")
+    shop.resolve("order", "cancel")
+    shop.retry("order", force=True)
+    assert deploy("pay", "mail") == "failed"
+    shop.retry("order", force=True)
+    assert deploy("pay", "mail") == "queued"
+    shop.resolve("order", "requeue")
+    assert deploy("charge", "mail") == "failed"
+    assert effects == ["pay", "screen", "mail"]
+
+
+def test_a_wait_that_a_handler_went_on_from_keeps_failing_until_it_is_forced(shop):
+    def handle(lease):
+        try:
+            return lease.wait_for("stock")
+        finally:
+            lease.step("tidy", lambda: None)
+
+    shop.add_task("stock")
+    shop.claim("stock").fail("none left")
+    run(shop, handle)
+    shop.retry("stock")
+    shop.claim("stock").done(5)
+    shop.retry("order")
+    run(shop, handle)
+    assert "--force" in shop.standing("order").error
+    shop.retry("order", force=True)
+    run(shop, handle)
+    assert shop.result("order", timeout=0) == 5
+
+
+def test_a_handler_that_resumes_from_saved_progress_need_not_reach_its_old_steps(shop):
+    def handle(lease):
+        for number in range(lease.last_checkpoint or 0, 3):
+            lease.step(f"mail-{number}", lambda number=number: sent.append(number))
+            lease.checkpoint(number + 1)
+            lease.wait_for("settled", missing_ok=True)
+
+    sent = []
+    run(shop, handle)
+    finish(shop, "settled")
+    run(shop, handle)
+    assert (shop.task("order").state, sent) == ("done", [0, 1, 2])
+
+
+def test_a_step_that_another_steps_thread_made_is_not_missed(shop):
+    def handle(lease):
+        def fan_out():
+            with ThreadPoolExecutor() as pool:
+                pool.submit(lease.step, "inner", lambda: 1).result()
+
+        lease.step("outer", fan_out)
+        lease.wait_for("settled", missing_ok=True)
+        lease.step("last", lambda: 1)
+
+    run(shop, handle)
+    finish(shop, "settled")
+    assert run(shop, handle) == {"done": 1}
+
+
+@pytest.mark.parametrize("safety", ["once", "idempotent"])
+def test_an_approval_that_came_first_keeps_its_turn_through_a_backoff(shop, memory, safety):
+    troubles = [TryAgain(30) if safety == "once" else TimeoutError()]
+
+    def pay():
+        if troubles:
+            raise troubles.pop()
+        return "paid"
+
+    async def handle(lease):
+        retry = None if safety == "once" else Retry(wait=30)
+        paying = lease.step("pay", pay, safety=safety, retry=retry, approvers=[shop.identity])
+        return await first_of(*map(asyncio.ensure_future, (paying, lease.pause("limit", 100))))
+
+    run_async(memory, handle)
+    shop.approve("order/pay")
+    for _ in range(2):
+        memory.advance(200)
+        run_async(memory, handle)
+    assert shop.result("order", timeout=0) == "paid"
+
+
+def test_a_slow_branch_wins_its_race_on_a_replay_too(shop, memory, monkeypatch):
+    monkeypatch.setattr(branches, "_PATIENT_TURNS", 5)
+    winners = []
+
+    async def handle(lease):
+        async def late():
+            await asyncio.sleep(0.1)
+            await lease.step("late", lambda: None)
+            has_finished.set()
+            return "late"
+
+        has_finished = asyncio.Event()
+        arms = [*map(asyncio.ensure_future, (late(), lease.step("early", has_finished.wait)))]
+        done, _ = await asyncio.wait(arms, return_when=asyncio.FIRST_COMPLETED)
+        winners.append(done.pop().result())
+        await asyncio.gather(*arms)
+        await lease.pause("later", 100)
+
+    run_async(memory, handle)
+    memory.advance(101)
+    run_async(memory, handle)
+    assert winners == ["late", "late"]
+
+
+@pytest.mark.parametrize("how", ["timeout", "wait_for"])
+def test_a_timeout_of_asyncio_fires(shop, memory, how):
+    async def handle(lease):
+        waiting = lease.wait_for("never", missing_ok=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.1 if how == "timeout" else None):
+                await asyncio.wait_for(waiting, None if how == "timeout" else 0.1)
+
+    assert run_async(memory, handle) == {"done": 1}
+
+
+def test_a_handler_that_stops_at_a_cancel_draws_no_finding(shop, memory):
+    def handle(lease):
+        shop.cancel("order")
+        lease.sleep(60)
+
+    run(shop, handle)
+    assert verify(memory, strict=True).ok
+
+
+def test_a_stopped_handlers_finally_block_cannot_fail_its_task(shop, memory):
+    shop.add_task("other")
+    shop.claim("other").fail("no")
+
+    async def handle(lease):
+        try:
+            worker.stop()
+            await asyncio.sleep(60)
+        finally:
+            await lease.wait_for("other")
+
+    async def main():
+        nonlocal worker
+        async with AsyncClient(memory) as board:
+            worker = AsyncWorker(board, {"order": handle}, grace=0)
+            return await worker.run()
+
+    worker = None
+    assert asyncio.run(main()) == {"release": 1}

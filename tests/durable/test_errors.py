@@ -4,6 +4,9 @@ import asyncio
 import pickle
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 
@@ -13,6 +16,7 @@ from boardkit import (
     InDoubt,
     InvalidInput,
     Refused,
+    ResultLost,
     Retry,
     TaskFailed,
     TryAgain,
@@ -275,3 +279,66 @@ def test_a_step_whose_failure_was_caught_is_requeued_only_by_force(shop, memory)
     shop.resolve("order/card", "requeue", force=True)
     memory.advance(86401)
     assert (run(shop, handle), paid) == ({"done": 1}, ["voucher", 2])
+
+
+async def in_a_child(function):
+    async def child():
+        function()
+
+    await asyncio.gather(child())
+
+
+@pytest.mark.parametrize(
+    "through",
+    [
+        lambda send: ThreadPoolExecutor().submit(send).result(),
+        lambda send: asyncio.run(in_a_child(send)),
+    ],
+)
+def test_from_a_thread_or_an_inner_loop_try_again_is_a_failure_too(shop, through):
+    sent = []
+
+    def send():
+        sent.append(1)
+        if len(sent) == 1:
+            raise TryAgain(0)
+
+    with pytest.raises(FinalFailure, match="child task or thread"):
+        shop.once("mail", lambda: through(send))
+    assert sent == [1]
+
+
+@pytest.mark.parametrize("is_cut_off", [True, False])
+def test_a_step_whose_inner_call_has_no_known_outcome_is_in_doubt(shop, is_cut_off):
+    shop.add_task("charge", needs=["boardkit-run"])
+    other = shop.claim("charge")
+    if is_cut_off:
+        with pytest.raises(KeyboardInterrupt), other:
+            raise KeyboardInterrupt
+    with shop.claim("order") as lease:
+        try:
+            lease.step("card", lambda: shop.once("charge", print, timeout=0))
+        except TaskFailed:
+            pytest.fail("the fallback would pay too")
+    assert shop.standing("order/card").why.code == "in-doubt"
+
+
+def test_a_caught_step_cannot_be_cancelled_into_another_error(shop):
+    with shop.claim("order") as lease:
+        with pytest.raises(ZeroDivisionError):
+            lease.step("card", lambda: 1 / 0)
+        lease.pause("later", 100)
+    with pytest.raises(Refused, match="gone on"):
+        shop.cancel("order/card")
+
+
+def test_a_result_by_hand_that_does_not_fit_says_how_to_go_on(shop):
+    def pay() -> Decimal:
+        raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt), shop.claim("order") as lease:
+        lease.step("pay", pay)
+    shop.resolve("order/pay", "done", result=["ch_1"])
+    with pytest.raises(ResultLost, match="given by hand"), shop.claim("order") as lease:
+        lease.step("pay", pay)
+    assert shop.standing("order").why.remedies[0].when == "once the handler is corrected"

@@ -109,7 +109,7 @@ class Maker:
         if kind == "wait":
             return self._node(kind, awaited=when, fate="declined" if may_fail else "done")
         if kind == "approval":
-            return self._step(awaited=when, fate="denied" if may_fail else "done", hiccups=0)
+            return self._step(awaited=when, fate="denied" if may_fail else "done")
         return self._step(fate=pick(["declined", "exhausted"]) if may_fail else "done")
 
     def _step(self, **fields):

@@ -77,9 +77,12 @@ class Reference:
     def _race(self, node, turn):
         winner = self._winners.get(node.name, [0])[0]
         won = node.blocks[winner][0]
+        is_cut_short = node.name not in self._winners
         for arm, _ in node.blocks:
             # Of the arms that had to wait, only the winner may have started.
-            if arm.kind == "step" and (not arm.awaited or won.kind == "wait" or _is_plain(won)):
+            if arm.kind == "step" and (
+                is_cut_short or not arm.awaited or won.kind == "wait" or _is_plain(won)
+            ):
                 self.may.add(arm.name + turn)
         return [self._all([won], turn), self._all(node.blocks[winner][1:], turn)]
 
