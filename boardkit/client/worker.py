@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-import boardkit.format.values  # noqa: F401  (Now, as a handler may leave no file free to import with.)
+import boardkit.format.results  # noqa: F401  (Now, as a handler may leave no file free to import with.)
 from boardkit.client.arguments import labels
 from boardkit.client.async_client import AsyncClient
 from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, connection_of

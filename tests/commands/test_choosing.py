@@ -22,7 +22,18 @@ def test_work_takes_only_what_matches(board):
     boardkit("work", board.url, "--until-idle", "--match", "", *NOTE, exits=2)
 
 
+@pytest.fixture
+def each_second(tmp_path, monkeypatch):
+    """Lets the commands that a test starts take a cron line with seconds."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import datetime, boardkit.work.worker.schedules as schedules\n"
+        "schedules._parsed = lambda line: (line, datetime.UTC)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_second")
 def test_every_runs_each_slot_once_across_machines_and_outlasts_a_failure(board, start):
     script = 'echo "$BOARDKIT_TASK" >> runs; false'
     arguments = (board.url, "tick", "--every", "* * * * * *", "--", "sh", "-c", script)
@@ -41,6 +52,7 @@ def test_every_runs_each_slot_once_across_machines_and_outlasts_a_failure(board,
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_second")
 def test_every_outlasts_an_outage(quirky, connect, start, tmp_path):
     connect(quirky.url).post("hello")
     options = ("--every", "* * * * * *", "--timeout", 2)

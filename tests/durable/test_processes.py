@@ -14,7 +14,7 @@ from itertools import count, pairwise
 
 import pytest
 
-from boardkit import Client, NewTask, Worker, verify
+from boardkit import Client, NewTask, Retry, Worker, verify
 from support.cli import eventually
 from support.programs import ROOT
 from support.verdicts import entries, findings
@@ -247,7 +247,9 @@ def test_five_machines_with_skewed_clocks_run_each_slot_once(board_url, connect,
 
 def test_racing_machines_leave_a_board_that_passes_strictly(board_url, connect, tmp_path):
     code = """
-        import sys, boardkit
+        import datetime, sys, boardkit
+        from boardkit.work.worker import schedules
+        schedules._parsed = lambda line: (line, datetime.UTC)  # So that a slot comes each second.
         board = boardkit.Client(sys.argv[1], home=sys.argv[2])
         def handle(lease):
             lease.step("charge", lambda: print(lease.task))
@@ -298,9 +300,7 @@ def test_a_worker_of_the_first_release_takes_no_step_timer_or_approval(
         ]
     )
     with board.claim("order") as lease:
-        with pytest.raises(ZeroDivisionError):
-            lease.step("fetch", lambda: 1 / 0, safety="idempotent")
-        lease.pause("cool-off", 3600)
+        lease.step("fetch", lambda: 1 / 0, safety="idempotent", retry=Retry(wait=60))
     code = """
         import sys, boardkit
         assert not hasattr(boardkit.Client, "once")

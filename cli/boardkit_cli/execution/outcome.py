@@ -34,6 +34,7 @@ def tell(outcome: Outcome, words: list[str], failure_here: str | None) -> Exit:
     for line in remedy_lines(outcome.standing, "URL"):
         hint(line)
     has_failed = outcome.standing.why.condition in ("failed", "cancelled", "denied", "not-needed")
+    has_failed |= outcome.started and task.state == "failed"  # It was cut off here.
     return Exit.FAILED if has_failed else Exit.NOT_OURS
 
 
