@@ -30,12 +30,16 @@ inputs:
   signers:
     description: An allowed_signers file. Only its keys count.
   wait:
-    description: How long to wait for a gate that may still come true, as in 10m.
+    description: How long to wait while more text could make it pass, as in 10m.
   strict:
     description: Whether warnings fail it too.
     default: "false"
   config:
     description: The settings file, if not ./boardkit.toml.
+  artifacts-from:
+    description: The folder in which to look for artifacts, if not that of the settings file.
+  witnessed-on:
+    description: Other boards that hold checkpoints of this one. One address on each line.
   update-checkpoint:
     description: A checkpoint to check and then move forward. Keep it between runs.
   output:
@@ -77,6 +81,8 @@ runs:
         WAIT: ${{ inputs.wait }}
         STRICT: ${{ inputs.strict }}
         CONFIG: ${{ inputs.config }}
+        ARTIFACTS_FROM: ${{ inputs.artifacts-from }}
+        WITNESSED_ON: ${{ inputs.witnessed-on }}
         UPDATE_CHECKPOINT: ${{ inputs.update-checkpoint }}
         OUTPUT: ${{ inputs.output }}
         TOKEN: ${{ inputs.token }}
@@ -106,6 +112,8 @@ runs:
         values wait "$WAIT"
         switch strict "$STRICT"
         values config "$CONFIG"
+        values artifacts-from "$ARTIFACTS_FROM"
+        values witnessed-on "$WITNESSED_ON"
         values update-checkpoint "$UPDATE_CHECKPOINT"
         values output "$OUTPUT"
         if [ -n "$TOKEN" ]; then

@@ -52,7 +52,8 @@ def main():
         Counter(),
         Counter(),
     )
-    with ProcessPoolExecutor(8 if options.real else None) as pool:
+    # A simulated process that is killed never ends its tasks, so their memory stays.
+    with ProcessPoolExecutor(8 if options.real else None, max_tasks_per_child=250) as pool:
         results = pool.map(partial(run, options), seeds, chunksize=1 if options.real else 10)
         for seed, (counts, faults) in zip(seeds, results, strict=True):
             totals += counts

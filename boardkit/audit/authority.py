@@ -1,12 +1,14 @@
 """Whose word counts for a gate, and which names a key had when it wrote an entry."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from boardkit.audit.membership import Membership
 from boardkit.audit.timeline import Timeline
-from boardkit.audit.trust import Membership, Signers
+from boardkit.audit.trust import Signers
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line, quoted
 from boardkit.format.kinds import EVERYONE
@@ -15,6 +17,10 @@ from boardkit.state.patterns import Pattern
 from boardkit.state.state import State
 from boardkit.state.tasks import Task
 
+NO_MEMBER = "who is no member"
+#: For each key: the names that grants gave it, and over which indexes. The latest first.
+Tenures = dict[str, list[tuple[str, range]]]
+
 
 class Authority:
     """For one verdict, since more text can change who is a member."""
@@ -22,6 +28,7 @@ class Authority:
     def __init__(self, state: State, timeline: Timeline, trust_anyone: bool) -> None:
         self._state, self._timeline, self._trust_anyone = state, timeline, trust_anyone
         self._signers, self._members = timeline.signers, Membership(state)
+        timeline.is_doubted = self.doubt
 
     def why_open(self, needs_names: bool) -> str | None:
         """How a stranger could have made a gate come true, if one could."""
@@ -40,17 +47,34 @@ class Authority:
 
     def objection(self, entry: Entry) -> str | None:
         """Why the entry's word does not count, to follow its author's name. None if it does."""
+        if doubt := self.doubt(entry):
+            return doubt
         if self._signers is None:
-            return None if self._counts(entry.key) else "who is no member"
+            return None if self._counts(entry.key) else NO_MEMBER
         if entry.key not in self._signers.lines:
             return "who is not among the signers"
         is_valid = self._timeline.principals(entry)
-        return None if is_valid else "outside the time in which that key is valid"
+        return (
+            None
+            if is_valid
+            else f"outside the time in which that key is valid (it is dated {entry.at})"
+        )
+
+    def doubt(self, entry: Entry) -> str | None:
+        """The objection to an entry that a thief may have written."""
+        members = self._state.members
+        if members.is_doubted(entry.key, entry.index):
+            return f"whose key may have been stolen since entry #{members.doubts[entry.key]}"
+        is_listed = self._signers and entry.key in self._signers.lines
+        if not is_listed and members.was_let_in_by_a_thief(entry.key, entry.index):
+            return "who was let in by a key that may have been stolen"
+        return None
 
     def knows_maker(self, task: Task) -> bool:
         """Whoever makes a task chooses its input, and so what its receipt is worth."""
+        made = self._state.history[task.index]
         is_known = self._trust_anyone or task.maker in self._members
-        return is_known or not self.objection(self._state.history[task.index])
+        return not (self.doubt(made) if is_known else self.objection(made))
 
     def newest_entry(self) -> Entry | None:
         self._timeline.walk_on()
@@ -76,6 +100,15 @@ class Authority:
     def is_one_of(self, entry: Entry, wanted: Sequence[Pattern]) -> bool:
         return any(self._is_called(name, each) for name in self._names(entry) for each in wanted)
 
+    def may_deny(self, entry: Entry, wanted: Sequence[Pattern]) -> bool:
+        """By a name that its key had then or got later, even if either is in doubt."""
+        if self._signers:
+            names = list(self._signers.principals(entry.key, math.inf, entry.at_ms))
+        else:
+            held = (*self._tenures.get(entry.key, ()), *self._every_tenure.get(entry.key, ()))
+            names = [name for name, span in held if entry.index < span.stop]
+        return any(self._is_called(name, each) for name in names for each in wanted)
+
     def name_of(self, entry: Entry) -> str:
         """For a sentence. A name that does not count is never shown as if it did."""
         named = one_line(", ".join(filter(None, dict.fromkeys(self._names(entry)))), 200)
@@ -86,15 +119,23 @@ class Authority:
         return self._timeline.principals(entry) if self._signers else self._granted_names(entry)
 
     def _granted_names(self, entry: Entry) -> list[str]:
-        return [name for name, span in reversed(self._tenures[entry.key]) if entry.index in span]
+        held = reversed(self._tenures.get(entry.key, []))
+        return [name for name, span in held if entry.index in span]
 
     @cached_property
-    def _tenures(self) -> dict[str, list[tuple[str, range]]]:
-        """For each key: the names that grants gave it, and over which indexes. The latest first."""
+    def _tenures(self) -> Tenures:
+        void = self._state.members.thefts.void
+        return self._tenures_without(void) if void else self._every_tenure
+
+    @cached_property
+    def _every_tenure(self) -> Tenures:
+        return self._tenures_without(set())
+
+    def _tenures_without(self, void: set[int]) -> Tenures:
         tenures, given_away_at = defaultdict(list), dict[str, int]()
         for grant in self._state.history.of_kind("grant", newest_first=True):
             key, name = grant.body["key"], (grant.body.get("name") or "").lower()
-            if name and key != EVERYONE:
+            if name and key != EVERYONE and grant.index not in void:
                 last = given_away_at.get(name, self._state.tree.size)
                 tenures[key].append((name, range(grant.index + 1, last + 1)))
                 given_away_at[name] = grant.index
@@ -102,7 +143,7 @@ class Authority:
 
     def refuse_unknown(self, wanted: Pattern) -> None:
         """A misspelt name is wrong use: as one of several, it would never be noticed."""
-        granted = {name for held in self._tenures.values() for name, _ in held}
+        granted = {name for held in self._every_tenure.values() for name, _ in held}
         known = self._signers.every_principal if self._signers else sorted(granted)
         if any(self._is_called(name, wanted) for name in known):
             return

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from datetime import date, datetime
+from hashlib import sha256
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -12,8 +13,9 @@ from boardkit.audit.policy import Path, Policy, Waiver, parse_day, parse_duratio
 from boardkit.audit.requirement import Requirement
 from boardkit.boards.address import board_id
 from boardkit.errors import InvalidInput
+from boardkit.limits import TYPED_FILE_BYTES
 from boardkit.storage.schemas import Table, convert, located, parse_toml
-from boardkit.storage.textfiles import read_text
+from boardkit.storage.textfiles import decode_text, read_bytes
 
 VERSION = 1
 _NOT_EMPTY = Meta(min_length=1)
@@ -101,7 +103,8 @@ def load_policy(path: Path) -> Policy:
         as_it_is = not names or "://" in names or names.startswith("~")
         return names if as_it_is else os.path.join(os.path.dirname(path), names)
 
-    text = read_text(path, "the settings")
+    data = read_bytes(path, "the settings", TYPED_FILE_BYTES)
+    text = decode_text(data, f"the settings {path}")
     if not text.strip():
         raise InvalidInput(
             f"{path} is empty, so any gates that it had are lost", "Restore or delete it."
@@ -115,4 +118,4 @@ def load_policy(path: Path) -> Policy:
         fields.pop("version", None)
         for name in fields.keys() & {"signers", "witness_signers", "checkpoint", "witnessed_on"}:
             fields[name] = beside(fields[name])
-        return Policy(**fields, file=os.fspath(path))
+        return Policy(**fields, file=os.fspath(path), file_sha256=sha256(data).hexdigest())

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Path = str | os.PathLike[str]
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([smhd]?)")
+_STRICTER = {"max_age": min, "min_witnesses": max}
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -52,6 +53,8 @@ class Policy:
     signers: Path | None = None
     witness_signers: Path | None = None
     trust_anyone: bool = False
+    #: The folder from which `artifacts` start, in place of the settings file's.
+    artifacts_from: Path | None = None
     wait: float = 0
     checkpoint: Sequence[Path] = ()
     update_checkpoint: Path | None = None
@@ -62,6 +65,7 @@ class Policy:
     strict: bool = False
     #: The file that it was read from, which every report names.
     file: str | None = None
+    file_sha256: str | None = None
     #: Sentences for the report, on how the policy came to differ from that file.
     remarks: Sequence[str] = ()
 
@@ -73,7 +77,7 @@ class Policy:
         if self.require:
             object.__setattr__(self, "require", _requirements(self.require))
         files = (*self.checkpoint, self.signers, self.witness_signers, self.update_checkpoint)
-        if "" in (*self.require_done, *files):
+        if "" in (*self.require_done, *files, self.artifacts_from):
             raise InvalidInput(
                 "a required task or a file has an empty name", "Is a variable unset?"
             )
@@ -84,7 +88,8 @@ class Policy:
     @property
     def has_gates(self) -> bool:
         wants_tasks = self.require or self.require_done or self.require_complete
-        return bool(wants_tasks or self.min_witnesses) or self.max_age is not None
+        others = self.min_witnesses or self.no_failed_tasks or self.max_age is not None
+        return bool(wants_tasks or others)
 
     def refuse_unused(self) -> None:
         """A setting that can have no effect shows that some other setting was lost."""
@@ -95,20 +100,20 @@ class Policy:
             raise InvalidInput("no gate was asked for", f"Is a variable unset? {where}")
         if self.witness_signers and not self.witnessed_on:
             raise InvalidInput("--witness-signers needs --witnessed-on")
-
-    @property
-    def signers_are_witnesses(self) -> bool:
-        """Whether `signers` says only whose checkpoints count, so that no receipt is checked."""
-        is_alone = not (self.has_gates or self.witness_signers)
-        return bool(self.signers and self.witnessed_on) and is_alone
-
-    @property
-    def checks_receipts(self) -> bool:
-        return self.has_gates or bool(self.signers and not self.signers_are_witnesses)
+        if self.artifacts_from and not any(each.artifacts for each in self.require):
+            raise InvalidInput("--artifacts-from needs a [[require]] that has artifacts", where)
 
     def without_gates(self) -> "Policy":
         """For signing: a witness must be able to sign what the gates wait for."""
-        kept = ("board", "allow_noise", "strict", "fail_on", "waivers", "checkpoint", "file")
+        kept: tuple[str, ...] = (
+            "board",
+            "allow_noise",
+            "strict",
+            "fail_on",
+            "waivers",
+            "checkpoint",
+        )
+        kept += ("file", "file_sha256")
         return Policy(**{name: getattr(self, name) for name in kept})
 
 
@@ -138,7 +143,7 @@ def parse_day(text: str) -> date:
 
 
 def with_flags(policy: Policy, **flags: Any) -> Policy:
-    """A flag that was given adds to a list, and replaces anything else."""
+    """A flag adds to a list. Of two limits the stricter holds. It replaces anything else."""
     given = {name: each for name, each in flags.items() if each is not None and each is not False}
     if policy.board and board_id(given.get("board", policy.board)) != policy.board.lower():
         raise InvalidInput(f"{policy.file or 'the policy'} pins one board id, and --board another")
@@ -148,8 +153,13 @@ def with_flags(policy: Policy, **flags: Any) -> Policy:
         if isinstance(each, list | tuple):
             given[name] = (*before, *each)
         elif name != "board" and before != each and (before or (name, before) == ("max_age", 0)):
-            flag = f"--{name.replace('_', '-')} {each}".removesuffix(".0")
-            remarks.append(f"{flag} overrode the setting {str(before).removesuffix('.0')}.")
+            flag, setting = (str(x).removesuffix(".0") for x in (each, before))
+            flag = f"--{name.replace('_', '-')} {flag}"
+            if name in _STRICTER and _STRICTER[name](before, each) == before:
+                given[name] = before
+                remarks.append(f"{flag} is looser than the setting {setting}, which holds.")
+            else:
+                remarks.append(f"{flag} overrode the setting {setting}.")
     return replace(policy, **given, remarks=tuple(remarks))
 
 
@@ -157,12 +167,7 @@ def settings_in_force(policy: Policy) -> Iterator[str]:
     if policy.file:
         yield f"Settings were read from {policy.file}."
     yield from policy.remarks
-    if policy.signers_are_witnesses:
-        yield (
-            f"signers: {policy.signers} names only the witnesses, so no receipt was checked against"
-            " it. To check receipts too, name the witnesses with --witness-signers."
-        )
-    elif policy.signers:
+    if policy.signers:
         yield f"signers: only the keys in {policy.signers} count."
     if policy.witness_signers:
         yield f"witness-signers: only checkpoints by the keys in {policy.witness_signers} count."
@@ -170,9 +175,19 @@ def settings_in_force(policy: Policy) -> Iterator[str]:
         yield f"variables: {', '.join(f'{n}={value}' for n, value in policy.variables.items())}"
     if policy.fail_on:
         yield f"fail-on: these are errors: {', '.join(policy.fail_on)}."
+    if policy.artifacts_from:
+        yield f"artifacts-from: the artifacts were looked for in {policy.artifacts_from}."
+    for each in (each for each in policy.require if each.newest):
+        yield f"newest: of the tasks that match {quoted(each.task, 200)}, only the last is judged."
     if policy.trust_anyone:
         yield "trust-anyone: a stranger's key is as good as a member's."
     if policy.accept_resolved:
         yield "accept-resolved: a task that was closed by hand counts as done."
     if policy.allow_noise:
         yield "allow-noise: what a stranger can cause is only a note."
+
+
+def digests_of(policy: Policy, *signers: Any) -> dict[str, str]:
+    """Of its file and of those signers files, so that an auditor knows which policy passed."""
+    files = [(policy.file, policy.file_sha256), *((s.source, s.sha256) for s in signers if s)]
+    return {path: digest for path, digest in files if path and digest}

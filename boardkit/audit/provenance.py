@@ -11,6 +11,8 @@ from typing import Any
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
 
+Versions = dict[str, tuple[int, ...] | None]
+
 
 def command_digest(argv: Sequence[str]) -> str:
     """The SHA-256, in hex, of the arguments as a compact JSON array in UTF-8."""
@@ -18,16 +20,44 @@ def command_digest(argv: Sequence[str]) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
-def describe_artifacts(patterns: Iterable[str | os.PathLike[str]]) -> list[dict[str, Any]]:
-    """Each file that a pattern matches, as in-toto describes one. Every pattern must match."""
+def describe_artifacts(
+    patterns: Iterable[str | os.PathLike[str]], before: Versions | None = None
+) -> list[dict[str, Any]]:
+    """Each file that a pattern matches, as in-toto describes one. Every pattern must match.
+
+    A file that is still as it was `before` is marked as a leftover.
+    """
     paths: set[str] = set()
     for given in [patterns] if isinstance(patterns, str) else patterns:
-        pattern = os.fspath(given)
-        found = find_files(glob.escape(pattern) if os.path.lexists(pattern) else pattern)
-        if not found:
-            raise InvalidInput(f"no file matches the artifact {quoted(pattern, 200)}")
+        if not (found := _files_for(os.fspath(given))):
+            raise InvalidInput(f"no file matches the artifact {quoted(os.fspath(given), 200)}")
         paths.update(found)
-    return [{"name": path, "digest": {"sha256": file_digest(path)}} for path in sorted(paths)]
+    return [
+        {"name": path, "digest": {"sha256": file_digest(path)}}
+        | ({"annotations": {"leftover": True}} if _is_unchanged(path, before or {}) else {})
+        for path in sorted(paths)
+    ]
+
+
+def versions_of(patterns: Iterable[str]) -> Versions:
+    return {path: version_of(path) for each in patterns for path in _files_for(each)}
+
+
+def version_of(path: str) -> tuple[int, ...] | None:
+    """It changes whenever the file is written or replaced."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is_unchanged(path: str, before: Versions) -> bool:
+    return path in before and before[path] == version_of(path)
+
+
+def _files_for(pattern: str) -> list[str]:
+    return find_files(glob.escape(pattern) if os.path.lexists(pattern) else pattern)
 
 
 def find_files(pattern: str) -> list[str]:

@@ -86,6 +86,7 @@ class Watch(Follower, Generic[S]):
                 self.run(then)
         except (BoardBehind, HistoryRewritten):
             shown = self.board.shown
+            self.start_afresh()
             raise BoardUnreachable(
                 f"{shown} lost its place during the read", "Try again."
             ) from None

@@ -16,6 +16,8 @@ class Timeline:
 
     def __init__(self, history: History, signers: Signers | None, clock: Callable[[], int]) -> None:
         self._history, self.signers, self._clock = history, signers, clock
+        #: Its owner sets this, and begins a new timeline when the answer for an old entry changes.
+        self.is_doubted: Callable[[Entry], object] = lambda _: False
         self._last_index, self._reached_ms = -1, 0
         #: By index, for each entry that was written later than it says: the earliest it can be.
         self._backdated: dict[int, int] = {}
@@ -42,9 +44,12 @@ class Timeline:
                 self._backdated[entry.index] = self._reached_ms - _LEAD_MS
             if self.signers and not self.principals(entry):
                 continue
+            if entry.at_ms <= horizon_ms:
+                self._reached_ms = max(entry.at_ms, self._reached_ms)
+            if self.is_doubted(entry):
+                continue
             if entry.agrees:
                 self.seen[key] = max(entry.seen, self.seen[key])
             if entry.at_ms <= horizon_ms:
                 dated = entry.at_ms, entry.index
                 self.latest[key] = max(dated, self.latest.get(key, dated))
-                self._reached_ms = max(entry.at_ms, self._reached_ms)

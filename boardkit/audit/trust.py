@@ -1,21 +1,20 @@
-"""Whose word counts: the keys of a signers file, or else the board's members."""
+"""Whose word counts: the keys of a signers file."""
 
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from hashlib import sha256
 from itertools import islice, pairwise
 
 from boardkit.audit.policy import Path
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
-from boardkit.format.kinds import EVERYONE
 from boardkit.format.signatures import NAMESPACE
 from boardkit.limits import TYPED_FILE_BYTES
 from boardkit.state.patterns import Pattern
-from boardkit.state.state import State
 from boardkit.storage.key_files import parse_public_key
 from boardkit.storage.textfiles import read_bytes, sniff_encoding
 
@@ -37,6 +36,7 @@ class Signers:
     lines: dict[str, list[tuple[str, float, float]]]
     #: Why each line that could not be read was passed over.
     skipped: list[str]
+    sha256: str | None = None
 
     def principals(self, key: str, earliest_ms: float, latest_ms: float) -> tuple[str, ...]:
         """Of each line that allowed the key all the way from one time to the other."""
@@ -71,7 +71,8 @@ class Signers:
 def load_signers(path: Path) -> Signers:
     """A comment may be in any encoding, as ssh-keygen never looks at it."""
     data = read_bytes(path, "the signers file", TYPED_FILE_BYTES)
-    return parse_signers(data.decode(sniff_encoding(data), "replace"), str(path))
+    signers = parse_signers(data.decode(sniff_encoding(data), "replace"), str(path))
+    return replace(signers, sha256=sha256(data).hexdigest())
 
 
 def parse_signers(text: str, source: str) -> Signers:
@@ -164,19 +165,3 @@ def _time(options: dict[str, str], name: str, default: float) -> float:
         )
     except (ValueError, OverflowError, OSError):
         raise InvalidInput(f"{name} must be a time, written YYYYMMDD[HHMM[SS]][Z]") from None
-
-
-class Membership:
-    def __init__(self, reader: State) -> None:
-        self._reader = reader
-        #: Every scope that strangers have ever had.
-        self.strangers_had = self._ever(EVERYONE)
-
-    def _ever(self, key: str) -> set[str]:
-        return {scope for each in self._reader.members.grants.get(key, ()) for scope in each.scopes}
-
-    def __contains__(self, key: str) -> bool:
-        """Whether the key opened the board, or was given a scope by an admin who is no stranger."""
-        if key == self._reader.opening.key:
-            return True
-        return "admin" not in self.strangers_had and bool(self._ever(key))

@@ -1,26 +1,33 @@
 """`verify`: holds a board to a policy, once or for as long as it is watched."""
 
+import logging
 import time
 from collections.abc import Callable
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from boardkit.audit.findings import UNSOUND, Collector, Waiving, rule_for
-from boardkit.audit.policy import Path, Policy, settings_in_force, with_flags
+from boardkit.audit.findings import Collector, Waiving, rule_for
+from boardkit.audit.policy import Path, Policy, digests_of, settings_in_force, with_flags
 from boardkit.audit.scan import Progress, Scan, Watch, report_on
 from boardkit.audit.source import Source, StreamSource, open_source
 from boardkit.boards.registry import BoardOptions
 from boardkit.boards.tokens import Tokens
 from boardkit.client.driver import SystemHost
-from boardkit.errors import BoardBehind, BoardMissing, HistoryRewritten
+from boardkit.errors import (
+    BoardBehind,
+    BoardUnreachable,
+    HistoryRewritten,
+    LimitExceeded,
+)
 from boardkit.format.frames import Frame
+from boardkit.format.inert import one_line
 from boardkit.format.times import parse_time
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding, ignore
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
-from boardkit.sync.read.catch_up import read_afresh, wait_for_change
+from boardkit.sync.read.catch_up import catch_up, read_afresh, wait_for_change
 from boardkit.sync.read.follower import Follower
 from boardkit.views.report import Outcomes, Report
 
@@ -29,7 +36,11 @@ if TYPE_CHECKING:
     from boardkit.audit.checks.guards import GuardCheck
     from boardkit.audit.trust import Signers
 
+logger = logging.getLogger("boardkit")
+
 _LONGEST_WAIT_SECONDS = 5.0
+_LONGEST_PAUSE_SECONDS = 1.0
+_CAUSES_TOLD = 5
 
 
 def verify(
@@ -120,7 +131,6 @@ class Auditor:
         )
         if policy.checkpoint or policy.update_checkpoint:
             self._held_heads()
-        # These are read first, so that no honest checkpoint is ahead of the board's text.
         for other in policy.witnessed_on:
             from boardkit.audit.checks.witnesses import WitnessBoard, token_for
 
@@ -140,22 +150,26 @@ class Auditor:
 
     def verdict(self) -> Report:
         """Read the board, and for as long as the policy allows, wait for its gates."""
-        can_wait = self.policy.checks_receipts and not isinstance(self.board, StreamSource)
-        end = time.monotonic() + self.policy.wait * can_wait
-        self._read_once_it_exists(end)
-        report = self.report()
-        while not report.ok and self._may_pass_later and (left := end - time.monotonic()) > 0:
-            self.advance(left)
-            report = self.report()
+        end = time.monotonic() + self.policy.wait * (not isinstance(self.board, StreamSource))
+        self._outlast(self.read, end)
+        report, told = self.report(is_waiting=bool(self.policy.wait)), set[object]()
+        while not report.ok and self._may_pass_later and time.monotonic() < end:
+            for each in islice(filter(report.fails_on, report.findings), _CAUSES_TOLD):
+                if (news := (each.fingerprint, report.statuses.get(each.task or ""))) not in told:
+                    told.add(news)
+                    logger.warning("waiting, as %s", one_line(each.message))
+            self._outlast(lambda: self.advance(max(0, end - time.monotonic())), end)
+            report = self.report(is_waiting=True)
+        report = self.report() if self.policy.wait else report
         self.keep_checkpoint(report)
         return report
 
-    def report(self) -> Report:
+    def report(self, *, is_waiting: bool = False) -> Report:
         """The verdict on the text so far."""
         policy, reader, now_ms = self.policy, self.scan, self.clock()
         outcomes, waiving = Outcomes(), self.scan.waiving.copy()
         if reader.gates:
-            reader.gates.judge(reader.repeats, now_ms, outcomes)
+            reader.gates.judge(reader.repeats, now_ms, outcomes, is_waiting)
         if self._guards:
             self._guards.judge(outcomes)
         if self._heads:
@@ -186,20 +200,27 @@ class Auditor:
             unread = "" if policy.file else ", and no boardkit.toml was read"
             report.unproven.insert(0, f"That any work was done: no gate was asked for{unread}.")
         report.unproven += outcomes.unproven
+        report.incidents = outcomes.incidents
         report.settings = [*settings_in_force(policy), *waiving.remarks()]
-        for signers in filter(None, (self.signers, self._witness_signers)):
-            report.settings += signers.remarks()
+        every = list(filter(None, (self.signers, self._witness_signers)))
+        report.settings += (remark for signers in every for remark in signers.remarks())
+        report.sha256 = digests_of(policy, *every)
         lasting = any(map(report.fails_on, self.scan.waiving.collector.findings()))
-        lasting |= any(each.code in UNSOUND - {"no-board"} for each in report.findings)
         self._may_pass_later = not (lasting or outcomes.final)
         return report
 
     def read(self) -> None:
+        """The witnesses come first, so that no honest checkpoint is ahead of the board's text."""
+        for witness in self._witnesses:
+            witness.read()
         self._watch.read(self._read_guards())
 
     def advance(self, seconds: float) -> None:
         """Read on, after waiting at most `seconds` for more text."""
         self._follow(wait_for_change(self._watch, min(seconds, _LONGEST_WAIT_SECONDS)))
+        for witness in self._witnesses:
+            witness.read()
+            self._follow(catch_up(self._watch, self._watch.deadline()))
         self._follow(self._read_guards())
 
     def read_again(self) -> None:
@@ -234,15 +255,19 @@ class Auditor:
         self._heads = self._heads or HeldHeads(self.policy)
         return self._heads
 
-    def _read_once_it_exists(self, end: float) -> None:
-        pause = self.board.poll_seconds[0]
+    def _outlast(self, read: Callable[[], None], end: float) -> None:
+        """A board that is down, or is not there yet, is an error only when the wait is over."""
+        pause, has_told = self.board.poll_seconds[0], False
         while True:
             try:
-                return self.read()
-            except BoardMissing:
-                if time.monotonic() + pause >= end:
+                return read()
+            except BoardUnreachable as trouble:
+                if isinstance(trouble, LimitExceeded) or time.monotonic() + pause >= end:
                     raise
+                if not has_told:
+                    logger.warning("waiting, as %s", trouble.message)
                 time.sleep(pause)
+                pause, has_told = min(2 * pause, _LONGEST_PAUSE_SECONDS), True
 
 
 class _Pass(Scan):
@@ -256,7 +281,7 @@ class _Pass(Scan):
         #: By task, each `repeated-execution` that is not waived. The collector may drop some.
         self.repeats: dict[str | None, list[Finding]] = {}
         self.gates = None
-        if policy.checks_receipts or policy.no_failed_tasks:
+        if policy.has_gates or policy.signers:
             from boardkit.audit.checks.gates import Gates
 
             self.gates = Gates(self, policy, auditor.signers, auditor.clock)

@@ -21,6 +21,7 @@ from boardkit.client.guards import PathLike, init, move_to
 from boardkit.client.lease import Lease
 from boardkit.client.methods import blocking
 from boardkit.client.once import Options, once
+from boardkit.errors import InvalidInput
 from boardkit.format.merkle import Head
 from boardkit.format.payloads import storable
 from boardkit.format.writer import several
@@ -40,7 +41,7 @@ from boardkit.sync.standings import Status
 from boardkit.sync.write import grants, open, outbox
 from boardkit.sync.write.outbox import Flushed
 from boardkit.sync.write.posts import Post, append, post
-from boardkit.work import approvals, claim, finish, holding, leftovers, manage
+from boardkit.work import approvals, claim, finish, holding, leftovers, manage, rotation
 from boardkit.work.lease import check_lease
 from boardkit.work.manage import NewTask, time_after
 from boardkit.work.resolve import cancel, reassign, resolve, retry
@@ -74,12 +75,13 @@ class Client(BaseClient):
         title: str | None = None,
         guards: Iterable[PathLike] = (),
         quorum: int | None = None,
+        admins: Iterable[KeyLike] = (),
     ) -> Flow[str]:
         """Open the board, for everyone or for `members` only. Returns the pinned address.
 
         `guards` are other boards. A `once` task starts only if a `quorum` of them clear it.
         """
-        yield from init(self._connection, members, title, several(guards), quorum)
+        yield from init(self._connection, members, title, several(guards), quorum, keys(admins))
         return self.url
 
     @blocking
@@ -89,15 +91,33 @@ class Client(BaseClient):
 
     @blocking
     def grant(
-        self, key: KeyLike, scopes: Iterable[str], *, only: bool = False, name: str | None = None
+        self,
+        key: KeyLike,
+        scopes: Iterable[str] = (),
+        *,
+        only: bool = False,
+        name: str | None = None,
+        replaces: KeyLike | None = None,
     ) -> Flow[Receipt]:
-        """Add to a key's scopes, or with `only` replace them. The key `*` is everyone else."""
-        return grants.grant(self._session, key_or_name(key), scopes, only, name)
+        """Add to a key's scopes, or with `only` replace them. The key `*` is everyone else.
+
+        With `replaces`, it also gets that key's scopes, name and tasks, and that key is revoked.
+        """
+        session = self._session
+        if replaces is None:
+            return grants.grant(session, key_or_name(key), scopes, only, name)
+        if only:
+            raise InvalidInput(
+                "a key that replaces another gets all its scopes, so leave `only` out"
+            )
+        return rotation.replace(session, key_or_name(key), key_or_name(replaces), scopes, name)
 
     @blocking
-    def revoke(self, key: KeyLike) -> Flow[Receipt]:
-        """Take all of a key's scopes. Its earlier entries stand."""
-        return grants.grant(self._session, key_or_name(key), (), True, None)
+    def revoke(
+        self, key: KeyLike, *, compromised_since: int | str | datetime | None = None
+    ) -> Flow[Receipt]:
+        """Take all of a key's scopes. Its entries stand, up to the index or time of any theft."""
+        return rotation.revoke(self._session, key_or_name(key), compromised_since)
 
     @blocking
     def members(self) -> Flow[list[Member]]:
@@ -271,10 +291,11 @@ class Client(BaseClient):
         reason: str | None = None,
         force: bool = False,
         result: Any = None,
+        approvers: Iterable[KeyLike] = (),
     ) -> Flow[Receipt]:
         """Settle a task by hand: "requeue", "done" or "cancel". A live lease needs `force`."""
         value = None if result is None else storable(result, "the result")
-        return resolve(self._session, task, outcome, who(to), reason, force, value)
+        return resolve(self._session, task, outcome, who(to), reason, force, value, keys(approvers))
 
     @blocking
     def cancel(self, task: str, reason: str | None = None) -> Flow[Receipt]:

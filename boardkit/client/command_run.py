@@ -10,7 +10,6 @@ from boardkit.client.base import BaseClient, connection_of
 from boardkit.client.driver import Run
 from boardkit.client.handlers import perform
 from boardkit.client.lease import Lease
-from boardkit.errors import LeaseLost
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY
 from boardkit.state.why import Standing, standing_of
@@ -19,7 +18,6 @@ from boardkit.sync.retries import Deadline
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
 from boardkit.work.call import TaskCall
-from boardkit.work.failures import describe_error
 from boardkit.work.finish import end, give_back
 from boardkit.work.handler import is_doubtful
 from boardkit.work.lease import LeaseState, check_lease
@@ -50,11 +48,17 @@ class CommandRun:
     """Tries at tasks for `boardkit run`. The handler gets the lease, if a claim wins."""
 
     def __init__(
-        self, board: BaseClient, handler: Callable[[Lease], object], *, lease: int, wait: float
+        self,
+        board: BaseClient,
+        handler: Callable[[Lease], object],
+        *,
+        lease: int,
+        wait: float,
+        rerun: bool = False,
     ) -> None:
         check_lease(lease)
         self._connection, self._handler = connection_of(board), handler
-        self._lease, self._wait = lease, wait
+        self._lease, self._wait, self._rerun = lease, wait, rerun
         self._under_way: Run[Any] | None = None
         self._is_handling = self._is_stopped = False
 
@@ -99,11 +103,15 @@ class CommandRun:
             self._is_handling = False
             return not self._is_stopped and (yield from patiently(session, task, tried_ms))
 
-        call = TaskCall(replace(wanted, needs=[RUN_ONLY]), self._lease, is_command=True)
+        call = TaskCall(
+            replace(wanted, needs=[RUN_ONLY]), self._lease, is_command=True, reruns=self._rerun
+        )
         try:
             ran = yield from run_once(session, call, wait, self._perform)
         finally:
             self._is_handling = False
+        if self._is_stopped and not ran.started:
+            raise Stopped
         standing = standing_of(session.replica, wanted.task, session.host.now_ms())
         task, result = standing.task, standing.task.result
         if task.state == "failed" and result is None:
@@ -124,12 +132,14 @@ def hand_back(lease: Lease) -> None:
     lease._driver.run(give_back(lease._session, lease._held))
 
 
-def report_stop(lease: Lease, why: LeaseLost, result: dict[str, Any]) -> None:
-    """End the claim of a command that was stopped. A worker that recalled it releases it."""
-    if not lease._held.recalled:
-        error, unsure = describe_error(why), is_doubtful(lease._held) or None
-        ending = end(lease._session, lease._held, "fail", result=result, error=error, unsure=unsure)
-        lease._driver.run(ending)
+def report_stop(lease: Lease, why: str, result: dict[str, Any], *, is_signal: bool) -> None:
+    """End the claim of a command that was told to stop. A worker that recalled it releases it."""
+    session, held = lease._session, lease._held
+    if is_signal and held.task.movable and held.is_in_log(session):
+        lease._driver.run(end(session, held, "release"))
+    elif not held.recalled:
+        unsure = is_doubtful(held) or None
+        lease._driver.run(end(session, held, "fail", result=result, error=why, unsure=unsure))
 
 
 def terms_of(lease: Lease) -> Task:

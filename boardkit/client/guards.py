@@ -5,12 +5,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import filterfalse
 from urllib.parse import urlsplit
 
 from boardkit.boards.address import Address, parse_address
 from boardkit.client.connection import Connection
-from boardkit.errors import InvalidInput, Refused
+from boardkit.errors import InvalidInput, InvalidKey, Refused
 from boardkit.format.bodies import Body
+from boardkit.format.frames import KEY
+from boardkit.format.inert import quoted
+from boardkit.format.kinds import SCOPES
 from boardkit.limits import GUARDS
 from boardkit.state.route import ADDRESS, is_quorum
 from boardkit.sync.effects import Flow
@@ -19,6 +23,7 @@ from boardkit.sync.read.guards import survival
 from boardkit.sync.read.places import is_path
 from boardkit.sync.retries import persistently
 from boardkit.sync.write import open
+from boardkit.sync.write.grants import grant
 from boardkit.sync.write.move import last_move, move, ready_to_move
 from boardkit.work.agent import Agent
 
@@ -32,8 +37,11 @@ def init(
     title: str | None,
     guards: Sequence[PathLike],
     quorum: int | None,
+    admins: Sequence[str],
 ) -> Flow[None]:
     """Nothing is opened until the whole choice has been checked."""
+    for unknown in filterfalse(KEY.fullmatch, admins):
+        raise InvalidKey(f"the admin {quoted(unknown)} is not a key or a key file")
     addresses = [_nameable(each, "a guard") for each in guards]
     if quorum is None and addresses:
         quorum = len(addresses) // 2 + 1
@@ -50,6 +58,10 @@ def init(
         )
     if addresses:
         logger.info("%s", survival(len(addresses), session.replica.opening.quorum))
+    for key in admins:
+        # Not one that has a grant, since that may be a revocation.
+        if key not in session.replica.members.grants:
+            yield from grant(session, key, frozenset(SCOPES), False, None)
 
 
 def _has_guards(session: Agent, addresses: list[Address], quorum: int | None) -> bool:

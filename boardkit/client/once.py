@@ -191,7 +191,7 @@ def _for_a_model(session: Agent, label: str, called: Flow[Any]) -> Flow[Any]:
         is_denied = session.replica.tasks[label].is_denied
         news = f"{'Denied' if is_denied else 'Failed'}: {failure.message}."
     except TimedOut:
-        if session.replica.tasks[label].lacks_approval:
+        if session.replica.needs_approval(session.replica.tasks[label]):
             return (
                 f"Waiting for approval: a person has to approve {quoted(label, 200)}. Nothing was"
                 " done. Tell the user, and do not call this tool again until they have."

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections.abc import Sequence
 
 _NOT_PLAIN_ASCII = re.compile(r"[^\x20-\x7e]")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
@@ -45,3 +46,8 @@ def lines(text: str) -> list[str]:
 def quoted(text: str, width: int = 80) -> str:
     """`text` for use inside a sentence."""
     return f"'{one_line(text, width)}'"
+
+
+def listed(items: Sequence[str], separator: str = ", ", most: int = 10) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return separator.join(items[:most]) + more

@@ -16,7 +16,7 @@ from boardkit.state.receipts import Receipts
 from boardkit.state.steps import Steps
 from boardkit.state.store import Store
 from boardkit.state.tasks import TRANSITIONS, Change, Ending, Task, is_stealable, new_task
-from boardkit.state.terms import claims_in, is_approval
+from boardkit.state.terms import Terms, approvers_in, claims_in, is_approval
 
 
 class Ledger:
@@ -99,8 +99,11 @@ class Ledger:
         if task is None or not entry.agrees or entry.seen <= task.index:
             return False
         task.news_index = entry.index
-        if task.terms and task.approved is None and entry.key in task.approvers:
-            task.terms.approved, task.terms.answer_index = entry.body["approved"], entry.index
+        terms = task.terms
+        is_asked = terms and entry.key in task.approvers and entry.seen > terms.asked_index
+        if terms and is_asked and terms.approved is None:
+            terms.approved = entry.body["approved"]
+            terms.answer_index, terms.answer_key = entry.index, entry.key
         return True
 
     def _note_resolve(self, entry: Entry, frame: Frame, task: Task, scopes: Scopes) -> None:
@@ -111,6 +114,11 @@ class Ledger:
         if outcome == "done" and task.lacks_approval and "admin" not in scopes:
             message = f"{deed}, though it was not approved"
             self.receipts.accuse("unapproved-execution", message, task.label, cite(frame))
+        approvers = approvers_in(entry.body) if outcome == "requeue" else ()
+        if task.terms and approvers and task.may_ask_again and "admin" in scopes:
+            task.terms = Terms(
+                task.terms.not_before_ms, approvers, asked_index=entry.index, asked_by=entry.key
+            )
         if outcome == "requeue" and claims_in(entry.body, "despite") and not task.movable:
             self.receipts.incidents_of(task.label).is_doubted = True
         incidents = self.receipts.incidents.get(task.label) if outcome == "requeue" else None

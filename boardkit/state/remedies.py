@@ -4,10 +4,11 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from boardkit.format.inert import one_line, quoted
+from boardkit.format.kinds import EVERYONE
 from boardkit.state.state import State
 from boardkit.state.status import NO_LEASE_ENDS, condition_of
 from boardkit.state.tasks import Task
@@ -160,15 +161,21 @@ def _if_it_ran(task: Task) -> Remedy:
 
 
 def able_approvers(state: State, task: Task) -> list[str]:
-    return [key for key in task.approvers if state.members.scopes(key)]
+    return [key for key in task.approvers if state.members.scopes(key) and _is_sound(state, key)]
+
+
+def _is_sound(state: State, key: str) -> bool:
+    return not state.members.may_be_a_thiefs(key, state.tree.size)
 
 
 def _answers(state: State, task: Task) -> Iterator[Remedy]:
-    if able_approvers(state, task):
+    able, members = able_approvers(state, task), state.members
+    if able and not state.doubted_approver(task):
         yield from (Remedy(f"to {verb} it", verb, (task.label,)) for verb in ("approve", "deny"))
-    elif task.approvers:
-        key = task.approvers[0]
-        yield Remedy(f"to let {state.who(key)} answer", "grant", (key,), ("--scope", "post"))
+        return
+    admins = (each for each in members.admins() if each != EVERYONE and _is_sound(state, each))
+    if key := next(chain([] if state.was_asked_by_a_thief(task) else able, admins), None):
+        yield _resolve(f"for an admin to ask {state.who(key)}", task, "requeue", "--approver", key)
 
 
 def _resolve(when: str, task: Task, outcome: str, *flags: str) -> Remedy:

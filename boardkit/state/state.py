@@ -136,10 +136,29 @@ class State(Reader):
     def has_result(self, task: Task) -> bool:
         return task.state == "done" or self.is_done_late(task)
 
+    def needs_approval(self, task: Task) -> bool:
+        """Whether it lacks one, or has one that may be a thief's."""
+        return task.lacks_approval or self.doubted_approver(task) is not None
+
+    def doubted_approver(self, task: Task) -> str | None:
+        """A key in doubt that gave the task's approval, or chose who may."""
+        terms = task.terms
+        if (
+            terms
+            and terms.approved
+            and self.members.may_be_a_thiefs(terms.answer_key, terms.answer_index)
+        ):
+            return terms.answer_key
+        return terms.asked_by if terms and self.was_asked_by_a_thief(task) else None
+
+    def was_asked_by_a_thief(self, task: Task) -> bool:
+        terms = task.terms
+        return terms is not None and self.members.may_be_a_thiefs(terms.asked_by, terms.asked_index)
+
     def is_due(self, task: Task, now_ms: int) -> bool:
         """Whether an honest agent may claim it, where the rules of section 5 allow."""
         is_early = task.terms is not None and (task.terms.not_before_ms or 0) > now_ms
-        waits = is_early or task.lacks_approval or task.is_parked(self.tasks, now_ms)
+        waits = is_early or self.needs_approval(task) or task.is_parked(self.tasks, now_ms)
         return not (waits or self.is_needless(task) or self.is_done_late(task))
 
     def would_take_effect(self, kind: str, change: Change) -> bool:

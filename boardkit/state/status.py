@@ -100,7 +100,7 @@ def waits_of(state: State, task: Task, now_ms: int) -> Iterator[str]:
     is_blocked = state.is_blocked(task)
     facts = {
         "blocked": is_blocked or is_barred,
-        "approval": task.lacks_approval,
+        "approval": state.needs_approval(task),
         "after": not is_blocked and task.waits_for(state.tasks) is not None,
         "not-before": task.terms and (task.terms.not_before_ms or 0) > now_ms,
         "parked": task.is_parked(state.tasks, now_ms),

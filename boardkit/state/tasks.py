@@ -104,6 +104,11 @@ class Task:
         return self.terms is not None and self.terms.approvers is not None and not self.approved
 
     @property
+    def may_ask_again(self) -> bool:
+        has_approvers = self.terms is not None and self.terms.approvers is not None
+        return has_approvers and self.approved is not False
+
+    @property
     def is_denied(self) -> bool:
         return self.state == "queued" and self.approved is False
 

@@ -29,6 +29,10 @@ class Terms:
     approvers: tuple[str, ...] | None
     approved: bool | None = None
     answer_index: int = 0
+    answer_key: str | None = None
+    #: The requeue in which an admin last asked again, and that admin.
+    asked_index: int = 0
+    asked_by: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,10 @@ def terms_of(task: Body) -> Terms | None:
     if not_before is None and approvers is None:
         return None
     return Terms(not_before, None if approvers is None else _list_of(KEY, approvers))
+
+
+def approvers_in(resolve: Body) -> tuple[str, ...]:
+    return _list_of(KEY, resolve.get("approvers"))
 
 
 def parking_of(release: Body, seen: int) -> Parking | None:

@@ -260,6 +260,8 @@ class _Words:
 
     def _approval(self) -> str:
         state, task = self._state, self._task
+        if doubted := state.doubted_approver(task):
+            return f"its approval rests on {state.who(doubted)}, whose key may be a thief's"
         if able := able_approvers(state, task):
             return f"waiting for approval from {_some(able, state.who, ' or ')}"
         names = _some(task.approvers, state.who, " and ")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from boardkit.errors import BoardUnreachable, NotPermitted, Refused
+from boardkit.format.kinds import EVERYONE
 from boardkit.format.merkle import Head
 from boardkit.format.writer import Stamp, draft, sign_frames
 from boardkit.limits import CLOCK_LEAD_SECONDS, FRAME_BYTES, MIB, SMALLEST_CAP_BYTES
@@ -111,7 +112,8 @@ def _diagnose(session: Session) -> Flow[Diagnosis]:
         found.clock_offset_seconds = int(board.clock_offset_seconds)
     if abs(found.clock_offset_seconds or 0) > CLOCK_LEAD_SECONDS:
         found.problems.append("this machine's clock is over 5 minutes from the board's. Set it.")
-    found.kind, found.cap, found.remarks = board.kind, board.cap, list(board.remarks)
+    found.kind, found.cap = board.kind, board.cap
+    found.remarks += board.remarks
     found.deduplicates, found.waits = board.deduplicates, board.waits
     if found.board and not found.problems:
         yield from ready_to_read(session, session.deadline())
@@ -143,6 +145,11 @@ def _describe(session: Session, replica: Replica, found: Diagnosis) -> None:
         return
     found.board, found.access, found.head = replica.board, replica.opening.access, replica.head
     found.scopes = sorted(replica.members.scopes_since(session.key, replica.tree.size))
+    if len(admins := replica.members.admins()) == 1 and admins != [EVERYONE]:
+        found.remarks.append(
+            f"{replica.who(admins[0])} is the only admin. If that key is lost, nobody can grant or"
+            " revoke. Add a second with `boardkit grant URL KEY --scope admin`."
+        )
     if not replica.tree.extends(session.notes.head):
         found.problems.append(
             f"the board no longer holds head {session.notes.head}, which was read there before."

@@ -66,6 +66,8 @@ def report_object(report: Report) -> dict[str, Any]:
             {"key": each.key, "name": each.name, "frames": each.frames} for each in report.authors
         ],
         "settings": report.settings,
+        "sha256": report.sha256,
+        "incidents": report.incidents,
         "proven": report.proven,
         "unproven": report.unproven,
         "remarks": report.remarks,

@@ -74,6 +74,10 @@ class Report:
     waived: list[Waived] = field(default_factory=list)
     #: Sentences that name the settings file in use, and all that loosens the verdict.
     settings: list[str] = field(default_factory=list)
+    #: By path, of the settings file and the signers files.
+    sha256: dict[str, str] = field(default_factory=dict)
+    #: The denials, revocations, requeues and unfinished runs that touch a required task.
+    incidents: list[str] = field(default_factory=list)
     #: For a receipt file, which is checked without its board: just what it proves.
     proven: list[str] = field(default_factory=list)
     #: True if the source was a receipt file, and so the board itself was not read.
@@ -115,6 +119,7 @@ class Outcomes:
     #: Several gates may come upon one fault.
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
     unproven: list[str] = field(default_factory=list)
+    incidents: list[str] = field(default_factory=list)
     #: The size of the largest head from elsewhere that the board extends.
     held: int = 0
     #: Whether something failed that waiting will not mend.
@@ -124,8 +129,8 @@ class Outcomes:
         self.checks.append(Check(name, subject, True, message))
 
     def failed(
-        self, name: str, subject: str | None, finding: Finding, *, may_pass_later: bool = False
+        self, name: str, subject: str | None, finding: Finding, *, is_final: bool = False
     ) -> None:
         self.checks.append(Check(name, subject, False, finding.message))
         self.findings[finding.fingerprint, finding.message] = finding
-        self.final |= not may_pass_later
+        self.final |= is_final

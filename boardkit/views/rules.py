@@ -24,8 +24,9 @@ AUDIT_RULES: dict[str, Rule] = {
     "untrusted-key": Rule(
         "error",
         "A required task was finished or resolved by a key that does not count, or that `by` does"
-        " not name.",
-        "If you trust that key, add it to the signers; otherwise do the work under a new label.",
+        " not name. Or it rests on an entry by a key that may have been stolen.",
+        "If you trust that key, have the signers allow it; otherwise do the work under a new"
+        " label.",
     ),
     "out-of-order": Rule(
         "error",
@@ -45,13 +46,15 @@ AUDIT_RULES: dict[str, Rule] = {
     ),
     "wrong-artifact": Rule(
         "error",
-        "The files here are not those in the receipt: one was changed, was added or is missing.",
+        "The files here are not those that the task made: one was changed, was added, is missing or"
+        " is a leftover.",
         "Do not ship them. Get the files that the task made, as `run --artifact` recorded them.",
     ),
     "not-approved": Rule(
         "error",
         "A required task was denied, or has no approval from a key that `approved-by` names.",
-        "Somebody who did not do the task runs `boardkit approve`. A denial is final.",
+        "A denial is final, so do the work under a new label. Otherwise, have somebody who did not"
+        " do the task run `boardkit approve`.",
     ),
     "failed-task": Rule(
         "error",

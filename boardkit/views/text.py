@@ -10,6 +10,7 @@ from boardkit.format.inert import one_line, quoted
 from boardkit.state.findings import Evidence, Finding, who
 from boardkit.views.report import Report
 from boardkit.views.wording import (
+    INCIDENTS,
     caveats,
     counted,
     excuse,
@@ -23,6 +24,7 @@ Paint = Callable[[str, Literal["bold", "dim", "red", "green", "yellow"]], str]
 _FINDINGS_SHOWN = 5
 _CHECKS_SHOWN = 12
 _NAMES_SHOWN = 5
+_INCIDENTS_SHOWN = 20
 _COLOURS: dict[str, Literal["red", "yellow", "dim"]] = {
     "error": "red",
     "warning": "yellow",
@@ -66,7 +68,10 @@ def report_lines(report: Report, paint: Paint, everything: bool = False) -> Iter
         yield f"\nAlso: {len(report.waived) - most:,} waived. Show them with --all."
     for title, sentences in caveats(report):
         yield paint(f"\n{title}", "bold")
-        yield from (f"  - {one_line(each)}" for each in sentences)
+        shown = sentences[:_INCIDENTS_SHOWN] if title == INCIDENTS and not everything else sentences
+        yield from (f"  - {one_line(each)}" for each in shown)
+        if len(shown) < len(sentences):
+            yield f"  - And {len(sentences) - len(shown):,} more. Show them with --all."
 
 
 def _some(items: Sequence[str], total: int) -> str:

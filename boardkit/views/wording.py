@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from boardkit.state.findings import Finding
 from boardkit.views.report import Check, Report, Waived
 
+INCIDENTS = "Also happened"
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -42,11 +44,19 @@ def check_name(check: Check) -> str:
     return f"{check.name} {check.subject}" if check.subject else check.name
 
 
+def settings_of(report: Report) -> list[str]:
+    return [
+        *report.settings,
+        *(f"SHA-256 of {path}: {each}" for path, each in report.sha256.items()),
+    ]
+
+
 def caveats(report: Report) -> Iterator[tuple[str, list[str]]]:
     """The headed lists of sentences that no format leaves out."""
     lists = {
         "Proven": report.proven,
-        "Settings": report.settings,
+        INCIDENTS: report.incidents,
+        "Settings": settings_of(report),
         "Remarks": report.remarks,
         "Not proven": report.unproven,
     }

@@ -1,6 +1,6 @@
 """One call of a function or command as a task: add it, compare it, and try to run it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,8 +12,9 @@ from boardkit.format.inert import quoted
 from boardkit.format.writer import derived_uuid, draft
 from boardkit.state.outcomes import has_outcome
 from boardkit.state.tasks import Task
-from boardkit.state.terms import RUN_ONLY
+from boardkit.state.terms import RUN_ONLY, approvers_in
 from boardkit.sync.effects import Flow
+from boardkit.sync.read.guards import is_requeue
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.grants import key_of
 from boardkit.work.agent import Agent
@@ -37,6 +38,8 @@ class TaskCall:
     #: A command runs whatever task has its label, and at most one time. A function insists on
     #: its own settings, and runs again if the task's safety lets it.
     is_command: bool = False
+    #: Whether a task of our own that has failed or is in doubt is requeued, at most one time.
+    reruns: bool = False
     #: Why it may not be added. Version 0.1.0 may have added it all the same.
     refusal: InvalidInput | None = None
 
@@ -94,14 +97,25 @@ def _compare_terms(agent: Agent, call: TaskCall, task: Task) -> None:
     named = {key_of(agent, each) for each in call.wanted.approvers}
     if not named or (task.state == "running" and not task.may_run_again):
         return
-    if task.terms and task.approved:
-        counted = {agent.replica.history[task.terms.answer_index].key}
-    else:
-        # A step can wait until its approvers are put right.
-        counted = named if call.work.parent and task.approvers else set(task.approvers)
-    if named.isdisjoint(counted):
+    state = agent.replica
+    # It can wait until its approvers are put right.
+    if state.doubted_approver(task) or (call.work.parent and task.approvers and not task.approved):
+        return
+    counted = [str(task.terms.answer_key)] if task.terms and task.approved else task.approvers
+    wanted = state.members.with_forerunners([*named, *_named_by_admins(agent, task)])
+    if wanted.isdisjoint(state.members.with_forerunners(counted)):
         advice = "It runs only on an approval by a key that this call names."
         raise _conflict(task, "another approver", advice)
+
+
+def _named_by_admins(agent: Agent, task: Task) -> Iterator[str]:
+    """In asking again. A rotation only passes on the list that it found."""
+    state = agent.replica
+    for each in state.history.of_task(task.label) if task.terms and task.terms.asked_by else ():
+        is_admins = "admin" in state.members.scopes_at(each.key, each.index)
+        is_sound = is_admins and not state.members.may_be_a_thiefs(each.key, each.index)
+        if is_requeue(each) and is_sound and "replaces" not in each.body:
+            yield from approvers_in(each.body)
 
 
 def _conflict(task: Task, difference: str, advice: str) -> IdConflict:

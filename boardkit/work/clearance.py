@@ -6,6 +6,7 @@ after all; a board that settles late, for a rival; this machine's own starts; an
 
 import logging
 import math
+from contextlib import suppress
 from copy import copy
 from functools import partial
 
@@ -16,7 +17,7 @@ from boardkit.limits import DURATION_SECONDS
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache
 from boardkit.sync.read.guards import is_despite, is_requeue, read_guards, starts_on
-from boardkit.sync.stores import Start
+from boardkit.sync.stores import CacheLost, Start
 from boardkit.work import keeper
 from boardkit.work.agent import Agent
 from boardkit.work.announce import announce
@@ -44,6 +45,10 @@ def clear(agent: Agent, held: LeaseState, race: Race | None) -> Flow[bool]:
     """
     if not held.allows("clear"):
         return held.ending is None
+    if not _was_approved(agent, held):
+        yield from ask_rivals(agent, held, race)
+        yield from give_back(agent, held)
+        return False
     if held.task.movable:
         # After a slow read-back, others may soon be free to take over.
         is_short = held.seconds_left(agent) < held.renewal_seconds
@@ -86,6 +91,19 @@ def clear_to_begin(agent: Agent, held: LeaseState) -> Flow[None]:
         yield from past_a_lost_cache(agent, partial(_ask_the_record, agent, held))
         yield from note_start(agent, held, begun=True)
     yield from past_a_lost_cache(agent, partial(_freshen, agent, held))
+    if not _was_approved(agent, held):
+        raise LeaseLost(f"task {quoted(held.task.label)} was not started: its approval is in doubt")
+
+
+def _was_approved(agent: Agent, held: LeaseState) -> bool:
+    """When the claim won, and by no thief. An admin may have asked again just before it landed."""
+    task = held.latest(agent)
+    if task.terms is None or task.terms.approvers is None:
+        return True
+    with suppress(CacheLost):
+        if agent.replica.doubted_approver(task):
+            return False
+    return bool(task.approved) and task.terms.answer_index < held.task.won_index
 
 
 def lost_starts(agent: Agent, label: str) -> Flow[dict[str, str]]:

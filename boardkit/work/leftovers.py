@@ -1,6 +1,6 @@
 """What a key leaves behind when it is revoked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from boardkit.format.kinds import EVERYONE
 from boardkit.format.writer import draft, without_absent
@@ -19,7 +19,7 @@ _ROUNDS = 5
 
 
 def unfinished(session: Session, who: str) -> Flow[list[Standing]]:
-    """The queued and running tasks that the key made, holds or has in its queue."""
+    """The queued and running tasks that the key made, holds, has in its queue or answers for."""
     yield from ready_to_read(session, session.deadline())
     is_meant, now_ms = _meaning(session, who), session.host.now_ms()
     return [
@@ -27,7 +27,14 @@ def unfinished(session: Session, who: str) -> Flow[list[Standing]]:
         for task in _unfinished(session)
         if is_meant(task.maker)
         or is_meant(task.holder if task.state == "running" else task.assignee)
+        or (task.state == "queued" and any(map(is_meant, _answering(task))))
     ]
+
+
+def _answering(task: Task) -> Sequence[str | None]:
+    if task.terms is None or task.approved is False:
+        return ()
+    return [task.terms.answer_key] if task.approved else task.approvers
 
 
 def cancel(session: Session, who: str, reason: str | None) -> Flow[list[str]]:

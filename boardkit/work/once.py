@@ -9,6 +9,7 @@ from boardkit.errors import DOUBT_ADVICE, InDoubt, LeaseLost, ResultLost
 from boardkit.format.inert import quoted
 from boardkit.state.outcomes import Setback, has_outcome, setback_of, timed_out
 from boardkit.state.recorded import error_of, value_of
+from boardkit.state.status import condition_of
 from boardkit.state.tasks import Task
 from boardkit.state.why import known_task, why_of
 from boardkit.sync.effects import Flow, HandlerRaised
@@ -24,6 +25,7 @@ from boardkit.work.handler import Perform, execute
 from boardkit.work.holding import note_contest
 from boardkit.work.lease import LeaseState
 from boardkit.work.manage import draft_task
+from boardkit.work.resolve import rerun
 
 #: Waits a while for a task that could not be claimed at that time. Returns False to give up.
 Wait = Callable[[Agent, Task, int], Flow[bool]]
@@ -36,6 +38,7 @@ class Ran:
     started: bool = False
     error: BaseException | None = None
     has_failed: bool = False
+    has_asked_to_rerun: bool = False
 
 
 def run_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flow[Ran]:
@@ -56,6 +59,14 @@ def run_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flow
             )
             if not (ran.started and is_over):
                 compare(agent, call, task)
+            if (
+                call.reruns
+                and not (ran.started or ran.has_asked_to_rerun)
+                and _is_down(agent, task)
+            ):
+                ran.has_asked_to_rerun = True
+                yield from rerun(agent, task)
+                continue
             if is_over:
                 break
             if may_claim and call.is_command:
@@ -106,6 +117,10 @@ def call_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flo
     return (yield from past_a_lost_cache(agent, outcome))
 
 
+def _is_down(agent: Agent, task: Task) -> bool:
+    return condition_of(agent.replica, task, agent.host.now_ms()) in ("failed", "in-doubt")
+
+
 def _has_failed(call: TaskCall, held: LeaseState, error: BaseException | None) -> bool:
     ending = held.ending
     if ending is None or ending.kind != "fail":
@@ -153,7 +168,7 @@ def unless_in_doubt(patience: Deadline, approval: Deadline | None = None) -> Wai
                 raise InDoubt(f"task {quoted(label)} is {text}", DOUBT_ADVICE)
             if has_outcome(agent.replica, task := known_task(agent.replica, label)):
                 return True
-        limit = approval if approval and task.lacks_approval else patience
+        limit = approval if approval and agent.replica.needs_approval(task) else patience
         if not (yield from for_up_to(limit)(agent, task, tried_ms)):
             error = timed_out(agent.replica, label, limit.seconds, agent.host.now_ms())
             error.is_under_way = task.state == "running"

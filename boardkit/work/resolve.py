@@ -1,10 +1,11 @@
 """Resolve a task by hand."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from boardkit.errors import InvalidInput, Refused
+from boardkit.errors import InvalidInput, NotPermitted, Refused
 from boardkit.format.bodies import Body
 from boardkit.format.inert import quoted
 from boardkit.format.writer import Draft, draft, without_absent
@@ -38,15 +39,20 @@ def resolve(
     reason: str | None,
     force: bool,
     result: Any = None,
+    approvers: Sequence[str] = (),
 ) -> Flow[Receipt]:
     if to is not None and outcome != "requeue":
         raise InvalidInput("only a requeue can give a task to another key")
+    if approvers and outcome != "requeue":
+        raise InvalidInput("only a requeue can ask other approvers")
     if result is not None and outcome != "done":
         raise InvalidInput("only a task that is resolved as done has a result")
     yield from ready_to_write(agent, agent.deadline())
     fields = without_absent(
         outcome=outcome, to=to and key_of(agent, to), reason=reason, result=result
     )
+    if approvers:
+        fields = _asking_again(agent, known_task(agent.replica, label), approvers) | fields
     lost = yield from lost_starts(agent, label)
     task = agent.replica.tasks.get(label)
     if lost and (task is None or task.state == "done"):
@@ -56,6 +62,35 @@ def resolve(
     else:
         yield from _look_into(agent, label, fields, force)
     return (yield from _write(agent, {label: lost}, fields, force))[0]
+
+
+def _asking_again(agent: Agent, task: Task, approvers: Sequence[str]) -> Body:
+    if "admin" not in agent.replica.members.scopes(agent.key):
+        raise NotPermitted(f"key {agent.key[:8]} lacks the scope `admin`, so it cannot ask again")
+    if not task.may_ask_again:
+        why = "was denied, and a denial stands" if task.approved is False else "has no approvers"
+        raise Refused(f"task {quoted(task.label)} {why}", "Add it under a new label.")
+    keys = list(dict.fromkeys(key_of(agent, each) for each in approvers))
+    return without_absent(approvers=keys, to=task.assignee)
+
+
+def rerun(agent: Agent, task: Task) -> Flow[None]:
+    """Requeue a task that has failed or is in doubt, if it is our own and needs no force."""
+    label, change = task.label, task.changed_index
+    fields = {"outcome": "requeue", "reason": "run again"}
+    try:
+        if not task.maker == task.holder == agent.key:
+            raise Refused("another key has added it or run it, so an admin has to requeue it")
+        yield from _look_into(agent, label, fields, force=False)
+        lost = yield from lost_starts(agent, label)
+        if known_task(agent.replica, label).changed_index != change:
+            raise Refused("it has changed meanwhile")
+        answers = (each for each in agent.replica.history.of_task(label) if each.kind == "approval")
+        if any(each.key in task.approvers and not each.body["approved"] for each in answers):
+            raise Refused("it was denied")
+        yield from _write(agent, {label: lost}, fields, force=False)
+    except Refused as refusal:
+        logger.warning("task %s is not run again: %s", quoted(label), refusal.message)
 
 
 def cancel(agent: Agent, label: str, reason: str | None) -> Flow[Receipt]:

@@ -296,7 +296,7 @@ class Scheduler:
         if ask.kind != "step" or not ask.is_once or ask.is_new:
             return False
         step = self.agent.replica.tasks.get(ask.label)
-        return step is None or step.changed_kind in ("task", "release")
+        return step is None or not step.attempt or step.changed_kind == "release"
 
     def skipped_step(self, inside: Ask | None = None) -> tuple[Task, bool] | None:
         """Here or further out; and whether for good. A running step asks from `inside` itself."""
@@ -400,4 +400,4 @@ def _has_waited(ask: Ask, step: Task) -> bool:
 
 def _has_gone(step: Task) -> bool:
     """One that its approval has let go keeps its turn, through a backoff too."""
-    return step.state != "queued" or bool(step.terms and step.attempt)
+    return step.state != "queued" or bool(step.terms and step.attempt and not step.lacks_approval)

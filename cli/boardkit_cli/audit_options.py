@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 CONFIG = "boardkit.toml"
 GATES, HEADS, SETTINGS = "Gates", "Heads held elsewhere", "Settings and waivers"
 RECEIPTS = "Receipt files"
+_SINGLE = {"board", "signers", "witness_signers", "update_checkpoint", "artifacts_from"}
 
 
 def option(name: str, metavar: str | None, panel: str | None, meaning: str) -> Any:
@@ -53,13 +54,13 @@ def policy_from(file: str | None, given: Mapping[str, Any]) -> "Policy":
     from boardkit.audit.policy import Policy, parse_duration, with_flags
 
     flags = {each.name: given[each.name] for each in fields(Policy) if each.name in given}
-    for name in flags.keys() & {"board", "signers", "witness_signers", "update_checkpoint"}:
+    for name in flags.keys() & _SINGLE:
         flags[name] = only(name, flags[name])
     if flags.get("wait") is not None:
         flags["wait"] = parse_duration(flags["wait"])
     flags["variables"] = _variables(flags.get("variables") or ()) or None
     policy = Policy() if file is None else boardkit.load_policy(file)
-    # Of these the last wins, and the report says what it overrode.
+    # Of these the strictest holds, and the report says so.
     for name, parse in (("max_age", parse_duration), ("min_witnesses", int)):
         for each in flags.pop(name, None) or ():
             policy = with_flags(policy, **{name: parse(each)})

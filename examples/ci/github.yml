@@ -1,5 +1,5 @@
 # Copy to .github/workflows/, with boardkit's repository as a submodule at tools/boardkit.
-# docs/guides/release.md explains the secrets, and boardkit.toml has the requirements.
+# docs/guides/release.md explains the secrets and the policy repository.
 name: Release
 on:
   push:
@@ -23,7 +23,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: pip install ./tools/boardkit
-      - run: boardkit run "$BOARD_URL" "test/$GITHUB_SHA/$LEG" -- make test
+      # A cancel signals only the step's own process, so `exec` lets boardkit hear of it.
+      - run: exec boardkit run "$BOARD_URL" "test/$GITHUB_SHA/$LEG" --rerun --wait 120 -- make test
         env:
           BOARD_URL: ${{ secrets.BOARD_URL }}
           BOARDKIT_KEY: ${{ secrets.CI_KEY }}
@@ -41,11 +42,15 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install ./tools/boardkit
-      - run: boardkit run "$BOARD_URL" "build/$GITHUB_SHA" --artifact 'dist/*' -- make dist
+      - run: >-
+          exec boardkit run "$BOARD_URL" "build/$GITHUB_SHA" --rerun --wait 120
+          --artifact 'dist/*' -- make dist
         env:
           BOARD_URL: ${{ secrets.BOARD_URL }}
           BOARDKIT_KEY: ${{ secrets.BUILDER_KEY }}
+      # A build that is done does not run again. Its files are then those of the earlier attempt.
       - uses: actions/upload-artifact@v4
+        if: hashFiles('dist/**') != ''
         with:
           name: dist
           path: dist
@@ -56,35 +61,42 @@ jobs:
     # GitHub counts a skipped job as a check that passed, so this one runs and fails.
     if: always()
     runs-on: ubuntu-latest
+    environment: gate
     steps:
+      # Nothing of the commit is checked out: the policy and its verifier come from elsewhere.
       - uses: actions/checkout@v4
         with:
+          repository: example/release-policy
+          token: ${{ secrets.POLICY_TOKEN }}
           submodules: true
+          path: policy
       - uses: actions/download-artifact@v4
         if: needs.build.result == 'success'
         with:
           name: dist
           path: dist
-      # A cache entry is never overwritten, so each run saves its own and restores the latest.
-      - uses: actions/cache/restore@v4
-        with:
-          path: .boardkit/checkpoint
-          key: boardkit-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: boardkit-
-      - uses: ./tools/boardkit
+      - uses: ./policy/tools/boardkit
         with:
           url: ${{ secrets.BOARD_URL }}
+          config: policy/boardkit.toml
           var: commit=${{ github.sha }}
+          artifacts-from: .
           require-gate: true
           wait: ${{ needs.build.result == 'success' && '1h' || '0' }}
-          update-checkpoint: .boardkit/checkpoint
+          witnessed-on: ${{ secrets.HEADS_URL || 'HEADS_URL is not set' }}
+          update-checkpoint: seen.checkpoint
           output: report.html
-      # Saved after a failure too, or the board could then drop what made this run fail.
-      - uses: actions/cache/save@v4
-        if: always()
-        with:
-          path: .boardkit/checkpoint
-          key: boardkit-${{ github.run_id }}-${{ github.run_attempt }}
+      # After a failure too, or the board could then drop what made this run fail.
+      # The file is missing if the board's history itself is in doubt.
+      - if: always()
+        run: |
+          [ -e seen.checkpoint ] || exit 0
+          "$RUNNER_TEMP/boardkit/bin/boardkit" checkpoint --no-config --output seen.checkpoint -- "$BOARD_URL"
+          "$RUNNER_TEMP/boardkit/bin/boardkit" post -- "$HEADS_URL" - < seen.checkpoint
+        env:
+          BOARD_URL: ${{ secrets.BOARD_URL }}
+          HEADS_URL: ${{ secrets.HEADS_URL }}
+          BOARDKIT_KEY: ${{ secrets.GATE_KEY }}
       - uses: actions/upload-artifact@v4
         if: always()
         with:

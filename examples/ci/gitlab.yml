@@ -1,5 +1,5 @@
 # Copy into .gitlab-ci.yml, with boardkit's repository as a submodule at tools/boardkit.
-# docs/guides/release.md explains the variables, and boardkit.toml has the requirements.
+# docs/guides/release.md explains the variables and the policy repository.
 workflow:
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
@@ -21,7 +21,9 @@ test:
     matrix:
       - LEG: ["3.11", "3.12", "3.13"]
   script:
-    - boardkit run "$BOARD_URL" "test/$CI_COMMIT_SHA/$LEG" --key "$CI_KEY" -- make test
+    - >-
+      boardkit run "$BOARD_URL" "test/$CI_COMMIT_SHA/$LEG" --key "$CI_KEY"
+      --rerun --wait 120 -- make test
 
 build:
   stage: build
@@ -29,21 +31,34 @@ build:
   script:
     - >-
       boardkit run "$BOARD_URL" "build/$CI_COMMIT_SHA" --key "$BUILDER_KEY"
-      --artifact 'dist/*' -- make dist
+      --rerun --wait 120 --artifact 'dist/*' -- make dist
   artifacts:
     paths: [dist]
 
 gate:
   stage: gate
+  environment: gate
+  # Nothing of the commit is checked out: the policy and its verifier come from elsewhere.
+  variables:
+    GIT_STRATEGY: empty
+    GIT_SUBMODULE_STRATEGY: none
+  before_script:
+    - POLICY=$(mktemp -d)
+    - >-
+      git clone --recurse-submodules
+      "https://gitlab-ci-token:$CI_JOB_TOKEN@$CI_SERVER_HOST/example/release-policy.git" "$POLICY"
+    - pip install "$POLICY/tools/boardkit"
   script:
     - >-
-      boardkit verify --var "commit=$CI_COMMIT_SHA" --wait 50m
-      --update-checkpoint .boardkit/checkpoint
+      boardkit verify --config "$POLICY/boardkit.toml" --var "commit=$CI_COMMIT_SHA"
+      --artifacts-from . --wait 50m --witnessed-on "$HEADS_URL" --update-checkpoint seen.checkpoint
       --output report.xml --output report.html -- "$BOARD_URL"
-  cache:
-    key: boardkit
-    paths: [.boardkit/checkpoint]
-    when: always
+  # It runs after a failure too, or the board could then drop what made this run fail.
+  # The file is missing if the board's history itself is in doubt.
+  after_script:
+    - test -e seen.checkpoint || exit 0
+    - boardkit checkpoint --no-config --key "$GATE_KEY" --output seen.checkpoint -- "$BOARD_URL"
+    - boardkit post --key "$GATE_KEY" -- "$HEADS_URL" - < seen.checkpoint
   artifacts:
     when: always
     paths: [report.html]

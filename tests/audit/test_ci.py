@@ -20,6 +20,7 @@ SCRIPTS = Path(sys.executable).parent
 
 
 def bash(script, **variables):
+    script = f"echo $$ > job.pid\n{script}"
     command = [program("bash"), "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
 
@@ -67,9 +68,9 @@ def test_every_input_is_used_and_none_is_pasted_into_a_script():
 
 def test_actionlint_accepts_the_action_and_the_example():
     workflows = Path(".github/workflows")
-    for folder in (workflows, Path(".git"), Path("tools/boardkit")):
+    for folder in (workflows, Path(".git"), Path("policy/tools/boardkit")):
         folder.mkdir(parents=True)
-    shutil.copy(ROOT / "action.yml", "tools/boardkit")
+    shutil.copy(ROOT / "action.yml", "policy/tools/boardkit")
     shutil.copy(ROOT / "examples/ci/github.yml", workflows)
     # actionlint reads only an action's metadata, so its steps go into a workflow as well.
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
@@ -114,70 +115,101 @@ def example(name):
 
 
 def github_job(name, secrets, commit, leg=""):
+    """Each of its steps that runs boardkit. Returns the first."""
+
     def filled(values):
         context = {f"secrets.{name}": value for name, value in secrets.items()}
         context |= {"github.sha": commit, "matrix.python": leg}
         return {
-            name: re.sub(r"\$\{\{ (\S*) \}\}", lambda match: context[match[1]], str(value))
+            name: re.sub(r"\$\{\{ (\S*).*?\}\}", lambda match: context[match[1]], str(value))
             for name, value in values.items()
         }
 
+    ran = []
     for step in example("github.yml")["jobs"][name]["steps"]:
-        if step.get("run", "").startswith("boardkit"):
-            return bash(step["run"], GITHUB_SHA=commit, **filled(step["env"]))
-        if step.get("uses") == "./tools/boardkit":
+        if "BOARD_URL" in step.get("run", ""):
+            variables = {"GITHUB_SHA": commit, "RUNNER_TEMP": os.getcwd()} | filled(step["env"])
+            ran.append(bash(step["run"], **variables))
+        elif step.get("uses") == "./policy/tools/boardkit":
             inputs = filled(step["with"] | {"wait": 0, "require-gate": "true"})
-            return run_action(**{name.replace("-", "_"): each for name, each in inputs.items()})
-    raise AssertionError(f"{name} does not run boardkit")
+            ran.append(run_action(**{n.replace("-", "_"): each for n, each in inputs.items()}))
+    Path("seen.checkpoint").unlink(missing_ok=True)  # A runner keeps nothing.
+    return ran[0]
 
 
 def gitlab_job(name, secrets, commit, leg=""):
-    [script] = example("gitlab.yml")[name]["script"]
-    files = {"CI_KEY": key_file("ci"), "BUILDER_KEY": key_file("builder")}
-    script = script.replace("--wait 50m", "--wait 0")
-    return bash(script, CI_COMMIT_SHA=commit, LEG=leg, **secrets | files)
+    job = example("gitlab.yml")[name]
+    files = {f"{name.upper()}_KEY": key_file(name) for name in ("ci", "builder", "gate")}
+    variables = {"CI_COMMIT_SHA": commit, "LEG": leg, "POLICY": "policy"} | secrets | files
+    ran = bash("\n".join(job["script"]).replace("--wait 50m", "--wait 0"), **variables)
+    bash("\n".join(job.get("after_script", ())), **variables)
+    Path("seen.checkpoint").unlink(missing_ok=True)
+    return ran
+
+
+MAKEFILE = """\
+test:
+\tif [ -e flaky ]; then rm flaky; exit 1; fi
+\tif [ -e cancel ]; then rm cancel; kill -INT $$(cat job.pid); sleep 60; fi
+dist:
+\tmkdir dist && echo app > dist/app.whl
+"""
+
+
+@pytest.fixture
+def secrets(run, monkeypatch):
+    monkeypatch.setenv("PATH", f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}")
+    program("make")
+    Path("Makefile").write_text(MAKEFILE)
+    Path("policy").mkdir()
+    shutil.copy(ROOT / "examples/ci/boardkit.toml", "policy")
+    ada = f"ada@people.example.org {identity('ada').ssh_public_key}"
+    shutil.move(signers_file("ci", "builder", "gate", extra=ada), "policy")
+    Path("boardkit.toml").write_text("trust-anyone = true")  # As a pull request might.
+    names = ("ci", "builder", "gate")
+    given = {f"{name.upper()}_KEY": Path(key_file(name)).read_text() for name in names}
+    given |= {"BOARD_URL": run("init", "wall.txt").out.strip()}
+    given |= {"HEADS_URL": run("init", "heads.txt").out.strip()}
+    run("witness", given["BOARD_URL"], "--to", given["HEADS_URL"], "--key", key_file("gate"))
+    return given
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("job", [github_job, gitlab_job])
-def test_each_example_gates_one_commit(job, run, monkeypatch):
-    monkeypatch.setenv("PATH", f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}")
-    program("make")
-    shutil.copy(ROOT / "examples/ci/boardkit.toml", ".")
-    signers_file("ci", "builder", extra=f"ada@people.example.org {identity('ada').ssh_public_key}")
-    Path("Makefile").write_text("test:\n\ttrue\ndist:\n\tmkdir dist && echo app > dist/app.whl\n")
-    secrets = {
-        f"{name.upper()}_KEY": Path(key_file(name)).read_text() for name in ("ci", "builder")
-    }
-    secrets["BOARD_URL"] = url = run("init", "wall.txt").out.strip()
+def test_each_example_gates_one_commit_through_a_flaky_test_and_a_cancel(job, run, secrets):
     legs = example("github.yml")["jobs"]["test"]["strategy"]["matrix"]["python"]
     assert legs == example("gitlab.yml")["test"]["parallel"]["matrix"][0]["LEG"]
-
-    for name, leg in [*(("test", leg) for leg in legs), ("build", "")]:
+    for trouble, leg in zip(("flaky", "cancel"), legs, strict=False):
+        Path(trouble).touch()
+        assert job("test", secrets, "3f2a", leg).returncode == 1
+    for name, leg in [*(("test", leg) for leg in legs), ("build", ""), ("build", "")]:
         ran = job(name, secrets, "3f2a", leg)
         assert ran.returncode == 0, ran
     assert "must be approved" in job("gate", secrets, "3f2a").stdout
-    run("approve", url, "build/3f2a", "--key", key_file("ada"))
+    run("approve", secrets["BOARD_URL"], "build/3f2a", "--key", key_file("ada"))
     assert job("gate", secrets, "3f2a").returncode == 0
+    assert "was interrupted" in Path("report.html").read_text()
     assert job("gate", secrets, "9b1c").returncode == 1
-    assert Path("report.html").exists()
 
-    kept = Path(".boardkit/checkpoint").read_text()
+    # What a run that failed has seen cannot be dropped either.
+    run("deny", secrets["BOARD_URL"], "build/3f2a", "--key", key_file("ada"))
+    assert job("gate", secrets, "3f2a").returncode == 1
     Path("wall.txt").write_text("".join(Path("wall.txt").read_text().splitlines(True)[:-1]))
-    assert "checkpoint-mismatch" in job("gate", secrets, "3f2a").stdout
-    assert Path(".boardkit/checkpoint").read_text() == kept
+    heads = Path("heads.txt").read_text()
+    assert "witness-mismatch" in job("gate", secrets, "3f2a").stdout
+    assert Path("heads.txt").read_text() == heads
+    Path("heads.txt").write_text(heads.splitlines(True)[0])
+    for _ in range(2):
+        assert "no-checkpoint" in job("gate", secrets, "3f2a").stdout
 
 
-def test_the_examples_keep_the_checkpoint_after_a_failure_and_the_address_secret():
+def test_the_examples_keep_the_head_after_a_failure_and_the_address_secret():
     gate = example("github.yml")["jobs"]["gate"]
-    steps = {step["uses"].partition("@")[0]: step for step in gate["steps"]}
-    assert (gate["if"], steps["actions/cache/save"]["if"]) == ("always()", "always()")
-    inputs = steps["./tools/boardkit"]["with"]
+    [verifying] = (step for step in gate["steps"] if "boardkit" in step.get("uses", ""))
+    [keeping] = (step for step in gate["steps"] if "run" in step)
+    assert (gate["if"], keeping["if"]) == ("always()", "always()")
+    inputs = verifying["with"]
     assert (inputs["url"], inputs["require-gate"]) == ("${{ secrets.BOARD_URL }}", True)
-    for each in ("restore", "save"):
-        assert steps[f"actions/cache/{each}"]["with"]["path"] == inputs["update-checkpoint"]
-    cache = example("gitlab.yml")["gate"]["cache"]
-    assert (cache["when"], cache["paths"]) == ("always", [".boardkit/checkpoint"])
 
 
 def test_the_guide_shows_the_examples_policy():
@@ -185,10 +217,9 @@ def test_the_guide_shows_the_examples_policy():
     assert policy.partition("\n")[2] == sample("guides/release.md", "toml")
 
 
-def test_the_gitlab_gate_writes_what_it_keeps(monkeypatch):
-    monkeypatch.setenv("PATH", f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}")
+@pytest.mark.slow
+def test_the_gitlab_gate_writes_what_it_keeps(secrets):
     job = example("gitlab.yml")["gate"]
-    Path("boardkit.toml").write_text('[[require]]\ntask = "ship/{commit}"')
-    assert gitlab_job("gate", {"BOARD_URL": pinned(team_wall())}, "3f2a").returncode == 1
-    assert JUnitXml.fromfile(job["artifacts"]["reports"]["junit"]).failures == 2
-    assert all(map(os.path.exists, job["cache"]["paths"] + job["artifacts"]["paths"]))
+    assert gitlab_job("gate", secrets, "3f2a").returncode == 1
+    assert JUnitXml.fromfile(job["artifacts"]["reports"]["junit"]).failures == 3
+    assert all(map(os.path.exists, job["artifacts"]["paths"]))

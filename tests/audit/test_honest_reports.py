@@ -123,13 +123,15 @@ def test_a_report_says_that_no_gate_was_asked_for(run, verdict):
     assert (report["gated"], "no gate" in str(report)) == (True, False)
 
 
-def test_a_report_says_what_a_flag_overrode(verdict):
-    Path("boardkit.toml").write_text("min-witnesses = 2\nmax-age = 0")
+def test_a_flag_tightens_a_limit_and_never_loosens_one(verdict):
+    Path("boardkit.toml").write_text("min-witnesses = 2\nmax-age = 60")
     flags = ("--min-witnesses=0", "--max-age=1", "--max-age=99999d")
-    assert verdict(pinned(team_wall()), *flags)["settings"][1:] == [
-        "--max-age 1 overrode the setting 0.",
-        "--max-age 8639913600 overrode the setting 1.",
-        "--min-witnesses 0 overrode the setting 2.",
+    report = verdict(pinned(team_wall()), *flags, exits=1)
+    assert report["codes"] == ["too-old", "too-few-witnesses"]
+    assert report["settings"][1:] == [
+        "--max-age 1 overrode the setting 60.",
+        "--max-age 8639913600 is looser than the setting 1, which holds.",
+        "--min-witnesses 0 is looser than the setting 2, which holds.",
     ]
 
 
@@ -182,7 +184,7 @@ def test_witness_signers_leave_signers_its_whole_meaning(run, verdict):
     source = pinned(team_wall())
     run("witness", source, "--to=other.txt", "--key", key_file("wit"))
     asked = (source, "--witnessed-on=other.txt", "--signers", signers_file("wit"))
-    assert "no receipt was checked" in verdict(*asked)["settings"][0]
+    assert verdict(*asked, exits=1)["codes"] == ["untrusted-key"]
     Path("witnesses").write_text(signer_line("wit"))
     assert verdict(*asked, "--witness-signers=witnesses", exits=1)["codes"] == ["untrusted-key"]
     signers_file("bo")

@@ -250,7 +250,7 @@ def test_artifacts_start_from_the_settings_folder(run, monkeypatch):
     assert "Is boardkit.toml in this folder?" in lost.err
 
 
-def test_the_first_answer_decides():
+def test_a_denial_fails_it_whenever_it_came():
     denied = release(approver=None)
     answer(denied, "eve")
     answer(denied, "bo", approved=False)
@@ -258,9 +258,7 @@ def test_the_first_answer_decides():
     assert "was denied by bo@people.example.org in entry #14: 'not today'" in fault(judge(denied))
     approved = release()
     answer(approved, "bo", approved=False)
-    report = judge(approved)
-    assert report.ok
-    assert "later denied by bo@people.example.org" in "".join(report.unproven)
+    assert "was denied by bo@people.example.org" in fault(judge(approved))
 
 
 def test_with_artifacts_an_answer_must_have_seen_the_receipt():

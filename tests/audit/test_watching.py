@@ -51,7 +51,10 @@ def test_wait_runs_out_as_a_failed_gate(verdict):
 @pytest.mark.parametrize(
     ("end", "codes"),
     [
-        (lambda wall: wall.fail("bo", "ship", wall.claim("bo", "ship")), ["not-done"]),
+        (
+            lambda wall: wall.resolve("olga", "ship", wall.claim("bo", "ship") and 1, "done"),
+            ["not-done", "resolved"],
+        ),
         (lambda wall: wall.done("bo", "other"), ["not-done", "unclaimed-execution"]),
         (lambda wall: wall.grant("olga", "*", "work"), ["open-board"]),
     ],

@@ -77,15 +77,15 @@ def test_a_stranger_can_neither_accuse_the_board_nor_vouch_for_it(verdict):
     asked = (pinned(wall), "--witnessed-on", "other.txt")
     save(other, "other.txt")
     assert verdict(*asked, exits=1)["codes"] == ["no-checkpoint"]
-    verdict(*asked, "--signers", signers_file("eve"))
+    verdict(*asked, "--witness-signers", signers_file("eve"))
 
     other.post("cy", checkpoint_by("cy", wall))
     other.post("eve", checkpoint_by("eve", wall, "0" * 64))
     other.post("eve", checkpoint_by("cy", wall).replace("\n7\n", "\n8\n"))
     save(other, "other.txt")
     assert any("do not count disagree" in each for each in verdict(*asked)["unproven"])
-    verdict(*asked, "--signers", signers_file("cy"))
-    verdict(*asked, "--signers", signers_file("cy", "eve"), exits=1)
+    verdict(*asked, "--signers", signers_file("bo", "cy"))
+    verdict(*asked, "--signers", signers_file("bo", "cy", "eve"), exits=1)
 
 
 def test_a_trusted_witness_that_was_wrong_can_be_waived_once(run, verdict):

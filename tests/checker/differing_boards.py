@@ -74,8 +74,19 @@ class _Later(_Generator):
         listed = self.random.sample(items, self.pick([1, 1, 2]))
         return self.pick([listed] * 8 + [[], listed[0], [*listed, 1], [listed[0].upper()], None])
 
+    def some_approvers(self):
+        return self.some_list([key_of(author) for author in AUTHORS])
+
+    def some_doubt(self, about):
+        index = max(0, about + self.pick([-1, 0, 0, 1]))
+        odd = [-1, float(index), str(index), [index], True, False, None, 2**53]
+        return self.pick([index] * 12 + [0, 2**53 - 1, *odd])
+
+    def grant_body(self):
+        return super().grant_body() | self.some_of(doubt_from=self.some_doubt(self.wall.size // 2))
+
     def task_body(self):
-        approvers = self.some_list([key_of(author) for author in AUTHORS])
+        approvers = self.some_approvers()
         return super().task_body() | self.some_of(approvers=approvers, not_before=self.some_time())
 
     def move_body(self, kind, label, task):
@@ -84,6 +95,6 @@ class _Later(_Generator):
             "release": {"not_before": self.some_time(), "wakes_on": self.some_list(LABELS)},
             "done": {"result_error": self.pick(["too large", None, 1])},
             "fail": {"elsewhere": claims},
-            "resolve": {"despite": claims, "result": 1},
+            "resolve": {"despite": claims, "result": 1, "approvers": self.some_approvers()},
         }
         return super().move_body(kind, label, task) | self.some_of(**fields.get(kind, {}))

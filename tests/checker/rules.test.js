@@ -113,6 +113,69 @@ test("only an admin may call an unapproved task done", async () => {
   }
 });
 
+const askAgain = { task, attempt: 0, outcome: "requeue", approvers: [bo.key] };
+
+test("only an admin's requeue with a list of keys asks again, and never after a denial", async () => {
+  for (const [by, body, approved, approvers, reason] of [
+    [olga, {}, true, [bo.key], "approval"],
+    [olga, {}, false, [ada.key], "denied"],
+    [ada, {}, true, [ada.key], "ready"],
+    [olga, { approvers: [] }, true, [ada.key], "ready"],
+    [olga, { outcome: "cancel" }, true, [ada.key], "cancelled"],
+  ]) {
+    const board = withTask({ approvers: [ada.key] });
+    board.add(ada, "approval", { task, approved });
+    board.add(by, "resolve", { ...askAgain, ...body });
+    board.add(bo, "approval", { task, approved: true }, { seen: board.size - 1 });
+    const [status] = (await board.verdict()).statuses;
+    assert.deepEqual([status.approval.approvers, status.reason], [approvers, reason]);
+  }
+});
+
+test("a key's lowest doubt_from puts its approval, or its asking again, in doubt", async () => {
+  for (const [key, doubts, doubtFrom, doubtedAt] of [
+    [bo.key, [9, 3, 4, null], 3, 3],
+    [bo.key, [4, -1, "0", 0.5], 4, null],
+    [olga.key, [0], 0, 2],
+    [olga.key, [3], 3, null],
+    ["*", [0], null, null],
+  ]) {
+    const board = withTask({ approvers: [ada.key] });
+    board.add(olga, "resolve", askAgain);
+    board.add(bo, "approval", { task, approved: true });
+    for (const doubt_from of doubts)
+      board.add(olga, "grant", { key, scopes: ["admin"], doubt_from });
+    const { statuses, members } = await board.verdict();
+    assert.equal(members.find((member) => member.key === key).doubtFrom, doubtFrom);
+    assert.equal(statuses[0].approval.doubtedAt, doubtedAt);
+    assert.equal(statuses[0].reason, doubtedAt === null ? "ready" : "approval");
+  }
+});
+
+test("an approval is in doubt if a thief had let its key in", async () => {
+  const [admin, work] = [["admin"], ["work"]];
+  const grant = (by, key, scopes) => [by, "grant", { key, scopes }];
+  const approve = [bo, "approval", { task, approved: true }];
+  for (const [reason, ...entries] of [
+    ["approval", grant(ada, bo.key, admin), approve],
+    ["approval", grant(ada, "*", admin), approve],
+    ["approval", grant(ada, bo.key, admin), grant(bo, bo.key, admin), approve],
+    ["approval", grant(ada, bo.key, admin), approve, grant(olga, bo.key, admin)],
+    ["approval", grant(olga, bo.key, []), grant(ada, bo.key, work), approve],
+    ["ready", grant(ada, bo.key, work), approve],
+    ["ready", approve, grant(ada, bo.key, admin)],
+    ["ready", grant(ada, bo.key, admin), grant(olga, bo.key, admin), approve],
+    ["ready", grant(olga, bo.key, admin), grant(ada, bo.key, admin), approve],
+    ["ready", grant(olga, bo.key, work), grant(ada, "*", admin), approve],
+  ]) {
+    const board = withTask({ approvers: [bo.key] });
+    board.add(olga, "grant", { key: ada.key, scopes: admin });
+    for (const entry of entries) board.add(...entry);
+    board.add(olga, "grant", { key: ada.key, scopes: [], doubt_from: 0 });
+    assert.equal((await board.verdict()).statuses[0].reason, reason, board.text);
+  }
+});
+
 test("a timer binds workers, and changes no verdict", async () => {
   const board = withTask({ not_before: "2099-01-01T00:00:00.000Z" });
   run(board);

@@ -8,6 +8,9 @@ from core.nasty_boards import AUTHORS, SCOPES
 from support.walls import key_of, time_text
 
 NAMES = ["ada", "Ada", "bo", "olga", "OLGA", "chief", "spare"]
+# No `doubt_from` names these keys. The first is granted to only by AUTHORS, the second by nobody,
+# and the last two only by guests. So a guest's key tells how it was let in.
+GUESTS = ["by-grant", "by-star", "by-chain", "by-long-chain"]
 MOVES = {
     "queued": {"claim": 12, "approval": 1, "cancel": 2, "requeue": 1, "steal": 1, "receipt": 1},
     "running": {"step": 7, "receipt": 9, "release": 4, "claim": 5, "renew": 1}
@@ -55,8 +58,9 @@ class _Statuses(_Later):
             label = self.pick(tasks if self.chance(0.2) else tasks[-self.attention :])
             task = self.model.tasks[label]
             moves = MOVES[task.state]
-            if task.state == "queued" and task.made.body.get("approvers"):
-                moves = moves | {"approval": 20}
+            if task.made.body.get("approvers"):
+                moves = moves | {"ask_again": 4, "doubt": 2, "let_in": 4}
+                moves |= {"approval": 20} if task.state == "queued" else {}
             [move] = self.random.choices(list(moves), list(moves.values()))
             getattr(self, f"play_{move}")(label, task)
 
@@ -93,7 +97,7 @@ class _Statuses(_Later):
         self.labels.append(label)
         rare = {
             "after": self.random.sample(earlier, min(len(earlier), self.pick([1, 1, 2]))),
-            "approvers": self.some_list([key_of(author) for author in AUTHORS]),
+            "approvers": self.some_approvers(),
             "not_before": self.some_end(),
             "for": key_of(self.pick([*AUTHORS, "dee"])),
             "max_attempts": self.pick([1, 2]),
@@ -191,9 +195,55 @@ class _Statuses(_Later):
         for author in self.random.sample(AUTHORS, 2):
             self.say(author, "approval", body, task.made.index)
 
+    def play_ask_again(self, label, task):
+        """The answers that follow may not have seen it, and either may then be doubted."""
+        index, approvers = self.wall.size, self.some_approvers()
+        self.resolve(label, task, "requeue", {"approvers": approvers}, task.last_effect)
+        for author in self.random.sample(AUTHORS, self.pick([0, 2, 4, 4])):
+            self.say(author, "approval", {"task": label, "approved": self.chance(0.85)}, index)
+        if self.chance(0.4):
+            self.play_doubt(label, task)
+
+    def play_doubt(self, label, task):
+        """It may be stale, a second one for its key, or by someone who is no admin."""
+        for _ in range(self.pick([1, 2, 3])):
+            to = self.pick(["*", *map(key_of, AUTHORS)])
+            about = self.wall.size - self.pick([1, 2, 3, 4, 5, 8])
+            body = {"key": to, "scopes": SCOPES, "doubt_from": self.some_doubt(about)}
+            if to != key_of("olga") and self.chance(0.7):
+                body["scopes"] = ["post", "task", "work"]
+            self.say(self.pick(["olga"] * 8 + AUTHORS), "grant", body, task.made.index)
+
+    def play_let_in(self, label, task):
+        """An admin lets guests in, one of them approves or asks again, and the admin is doubted."""
+        start, admin = self.wall.size, self.pick(AUTHORS)
+        self.grant("olga", "*", ["post", "task", "work"])
+        self.grant("olga", admin, SCOPES)
+        guests = [self.pick(GUESTS[:2]), *GUESTS[2 : self.pick([2, 2, 3, 4])]]
+        for author, guest in zip([admin, *guests], guests, strict=False):
+            for _ in range(self.pick([1, 1, 2])):
+                self.grant(author, guest, self.pick([SCOPES] * 6 + [["admin"], ["work"], []]))
+        asker, approver = self.pick([("olga", guests[-1])] * 2 + [(guests[-1], "olga")])
+        body = {"task": label, "attempt": task.attempt, "outcome": "requeue"}
+        self.say(asker, "resolve", body | {"approvers": [key_of(approver)]})
+        if self.chance(0.2):
+            self.grant("olga", guests[0], self.pick([SCOPES, ["work"]]))
+        self.say(approver, "approval", {"task": label, "approved": self.chance(0.9)})
+        if self.chance(0.3):
+            self.grant("olga", guests[0], self.pick([SCOPES, ["work"]]))
+        self.grant("olga", admin, SCOPES, doubt_from=self.some_doubt(start + 2))
+
+    def grant(self, author, to, scopes, **fields):
+        key = "*" if to in ("*", "by-star") else key_of(to)
+        # With no `work` for `*`, little else would happen on the board.
+        scopes = sorted({*scopes, "post", "task", "work"}) if key == "*" else scopes
+        stale_about = self.wall.size - 1 if self.chance(0.2) else None
+        self.say(author, "grant", {"key": key, "scopes": scopes} | fields, stale_about)
+
     def resolve(self, label, task, outcome, fields, seen_about=None):
         body = {"task": label, "attempt": task.attempt, "outcome": outcome} | fields
         body |= {"despite": self.some_claims()} if self.chance(0.25) else {}
+        body |= {"approvers": self.some_approvers()} if self.chance(0.15) else {}
         author = self.pick(["olga"] * 4 + [self.author_of(task.made.key)])
         self.say(author, "resolve", body, seen_about)
 

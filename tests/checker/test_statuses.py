@@ -10,9 +10,10 @@ from boardkit.format.times import format_time
 from boardkit.state.why import why_of
 from boardkit.views.html.report import render
 from checker.comparing import javascript
-from checker.status_boards import status_board
+from checker.status_boards import GUESTS, status_board
 from support.pages import full_report
 from support.programs import ROOT, program
+from support.walls import key_of
 
 TABLE = re.findall(
     r"^\| ([a-z ]+) \| `([a-z-]+)` \|.*\| (Yes|No)(, unless it is a step)? \|$",
@@ -80,3 +81,10 @@ def test_they_agree_on_1000_more_boards():
     assert any(a["stepOf"] == b["label"] for steps in unneeded for a in steps for b in steps)
     missing = {each["reason"] for board in boards for each in board if each["state"] == "missing"}
     assert missing == {"run-twice", "run-unclaimed"}
+    waiting = [e["approval"] for board in boards for e in board if e["reason"] == "approval"]
+    for cause in ("decidedAt", "askedAgainAt"):
+        assert any(each[cause] and each[cause] == each["doubtedAt"] for each in waiting), cause
+    doubted = [each for each in waiting if each["doubtedAt"]]
+    for guest in GUESTS:
+        its = [each for each in doubted if each["approvers"] == [key_of(guest)]]
+        assert any(each["doubtedAt"] == each["decidedAt"] for each in its), guest

@@ -93,10 +93,10 @@ test("members have the scopes that count, and each key has one name", async () =
   board.add(olga, "witness", {}, { name: "boss" });
   const { members, names } = await board.verdict();
   assert.deepEqual(members, [
-    { key: olga.key, scopes: ["post", "task", "work", "admin"] },
-    { key: "*", scopes: [] },
-    { key: ada.key, scopes: ["work"] },
-    { key: bo.key, scopes: [] },
+    { key: olga.key, scopes: ["post", "task", "work", "admin"], doubtFrom: null },
+    { key: "*", scopes: [], doubtFrom: null },
+    { key: ada.key, scopes: ["work"], doubtFrom: null },
+    { key: bo.key, scopes: [], doubtFrom: null },
   ]);
   assert.deepEqual(names, { [olga.key]: "olga", [ada.key]: "ada", [bo.key]: "Builder" });
 });

@@ -77,6 +77,7 @@ def test_an_answer_covers_only_the_receipt_that_was_shown(board_file, lead):
 def test_an_answer_that_may_change_nothing_says_so(board_file, lead):
     lead.add_task("build")
     assert boardkit("approve", board_file, "build").stderr == ""
-    assert "has been approved by" in boardkit("deny", board_file, "build").stderr
+    assert boardkit("deny", board_file, "build").stderr == ""
+    assert "has been denied by" in boardkit("approve", board_file, "build").stderr
     lead.add_task("build/ship", approvers=[Identity.default()])
     assert "'build/ship' waits for" in boardkit("approve", board_file, "build").stderr

@@ -122,7 +122,8 @@ def test_run_passes_signals_on_and_stops_for_a_cancel(board, start):
     signalled.terminate()
     board.resolve("b", "cancel", force=True)
     assert (signalled.wait(60), cancelled.wait(60)) == (1, 1)
-    assert board.read(task="a", last=1)[0].body["error"] == "exit status 9"
+    error = board.read(task="a", last=1)[0].body["error"]
+    assert error == "it was told to stop by signal 15: exit status 9"
     assert not any(map(is_alive, lines("pids")))
 
 

@@ -21,7 +21,7 @@ def text_of(name):
 
 def test_every_board_has_an_expected_verdict():
     assert {path.stem for path in FOLDER.glob("*.txt")} == set(EXPECTED["boards"])
-    assert len(EXPECTED["boards"]) == 45
+    assert len(EXPECTED["boards"]) == 46
 
 
 @each_board

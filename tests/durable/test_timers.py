@@ -73,7 +73,7 @@ def test_the_first_answer_stands(board, connect, work):
     for label in ("wire", "gift"):
         board.add_task(label, input=100, approvers=[ada.identity, bo.identity])
     assert (work(board, now), board.claim("wire")) == ({}, None)
-    assert ada.approve("wire") == bo.approve("wire")
+    assert ada.approve("wire") == ada.approve("wire") != bo.approve("wire")
     bo.deny("gift", "too much")
     for late_answer, label in [(bo.deny, "wire"), (ada.approve, "gift")]:
         with pytest.raises(Refused, match="first answer stands"):

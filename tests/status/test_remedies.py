@@ -235,7 +235,7 @@ def test_a_pasted_remedy_finishes_the_task(shop, connect, scene, at):
 
     paste(shown["remedies"][at]["command"])
     if scene is its_only_approver_is_revoked and at == 0:
-        connect(shop.board.url, shop.bob).approve(label)
+        shop.board.approve(label)
     shop.work()
     # These leave the task stuck in another way, with a remedy of its own.
     if re.search("to deny it|first give", shown["remedies"][at]["when"]):

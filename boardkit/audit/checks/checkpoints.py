@@ -47,7 +47,7 @@ class HeldHeads:
         if path and os.path.lexists(os.path.expanduser(path)):
             self._kept = load_checkpoint(path)
             self._held.append(("update-checkpoint", str(path), self._kept))
-        self._is_first_run = bool(path) and self._kept is None
+        self._is_first_run = bool(path) and self._kept is None and not policy.witnessed_on
 
     def remember(self, board: str, head: Head) -> None:
         earlier = make_checkpoint(board, head)
@@ -57,7 +57,7 @@ class HeldHeads:
         for name, source, checkpoint in self._held:
             size = checkpoint.head.size
             if found := mismatch("checkpoint-mismatch", checkpoint, source, scan):
-                outcomes.failed(name, source, found)
+                outcomes.failed(name, source, found, is_final=not may_lag(checkpoint, scan))
             else:
                 outcomes.held = max(outcomes.held, size)
                 outcomes.passed(name, source, f"the board extends the {size:,} frames of {source}")
@@ -68,13 +68,19 @@ class HeldHeads:
             )
 
     def keep(self, report: Report) -> None:
-        is_unsound = any(each.code in UNSOUND for each in report.findings)
+        # A witness board that has lost its checkpoints must not be given a head on trust.
+        is_unsound = any(each.code in {*UNSOUND, "no-checkpoint"} for each in report.findings)
         if is_unsound or not (self._path and report.board):
             return
         if self._kept is None or self._kept.head != report.head:
             self._kept = make_checkpoint(report.board, report.head)
             with replacing(self._path, "checkpoint") as file:
                 file.write(self._kept.text.encode())
+
+
+def may_lag(checkpoint: Checkpoint, scan: Scan) -> bool:
+    """Whether more text could bring the board up to the checkpoint."""
+    return scan.opening.board in (None, checkpoint.board) and checkpoint.head.size > scan.tree.size
 
 
 def mismatch(code: str, checkpoint: Checkpoint, source: str, scan: Scan) -> Finding | None:

@@ -22,7 +22,7 @@ def tell_required(globs: Sequence[str], case: Case, tasks: list[Task], passed: F
 
 def all_closed(case: Case, tasks: list[Task], passed: Facts) -> Rulings:
     if not tasks:
-        yield Ruling(None, "the board has no tasks", "not-complete", may_pass_later=True)
+        yield Ruling(None, "the board has no tasks", "not-complete")
     elif len(passed) == len(tasks):
         done = Counter(task.changed_kind for task in tasks if task.state == "done")
         yield Ruling(
@@ -39,7 +39,7 @@ def tell_all(template: str, case: Case, tasks: list[Task], passed: Facts) -> Rul
 
 def any_to_see(case: Case, tasks: list[Task], passed: Facts) -> Rulings:
     if not tasks:
-        yield Ruling(None, "there is no receipt to see", "too-few-witnesses", may_pass_later=True)
+        yield Ruling(None, "there is no receipt to see", "too-few-witnesses")
 
 
 def is_active(most: float, case: Case, tasks: list[Task], passed: Facts) -> Rulings:
@@ -47,7 +47,7 @@ def is_active(most: float, case: Case, tasks: list[Task], passed: Facts) -> Ruli
     if newest := case.authority.newest_entry():
         by = who(newest.name, newest.key)
         what = f"the newest entry, the {newest.kind} #{newest.index} by {by},"
-        yield age_of(newest, what, most, case.now_ms)._replace(may_pass_later=True)
+        yield age_of(newest, what, most, case.now_ms)._replace(is_final=False)
     else:
         message = "no entry by a key that counts is dated before now"
-        yield Ruling(None, message, "too-old", may_pass_later=True)
+        yield Ruling(None, message, "too-old")

@@ -26,8 +26,10 @@ class Case(NamedTuple):
     authority: Authority
     now_ms: int
     repeats: Repeats
-    #: By name, for the gates that have been judged.
-    passed: dict[str, Facts]
+    #: The checks fill these in: the cancelled tasks that a pattern passed over, and what a pass
+    #: leaves open.
+    passed_over: dict[str, Task]
+    unproven: list[str]
 
 
 class Ruling(NamedTuple):
@@ -36,31 +38,27 @@ class Ruling(NamedTuple):
     subject: str | None
     message: str
     code: str | None = None
-    may_pass_later: bool = False
+    #: Whether no more text could mend it, for as long as its task is one of the gate's.
+    is_final: bool = False
     #: The setting to list it under, if that is not the gate's own.
     name: str | None = None
 
 
-class Doubt(NamedTuple):
-    sentence: str
-
-
 class UnknownMaker(NamedTuple):
-    """A doubt too, but one sentence tells of them all."""
+    """One sentence of the report tells of them all."""
 
     label: str
 
 
 #: A string is a fact, to be told if the task passes. A finding is one of the format's.
-Results = Iterator[str | Ruling | Finding | Doubt | UnknownMaker]
+Results = Iterator[str | Ruling | Finding | UnknownMaker]
 Rulings = Iterator[Ruling]
 TaskCheck = Callable[[Case, Task], Results]
+Selector = Callable[[Case], Iterable[Task | Ruling]]
 
 
-def about(
-    task: Task, predicate: str, code: str | None = None, may_pass_later: bool = False
-) -> Ruling:
-    return Ruling(task.label, f"{quoted(task.label, 200)} {predicate}", code, may_pass_later)
+def about(task: Task, predicate: str, code: str | None = None, *, is_final: bool = True) -> Ruling:
+    return Ruling(task.label, f"{quoted(task.label, 200)} {predicate}", code, is_final)
 
 
 def tell_each(case: Case, tasks: list[Task], passed: Facts) -> Rulings:
@@ -69,12 +67,14 @@ def tell_each(case: Case, tasks: list[Task], passed: Facts) -> Rulings:
 
 class Gate(NamedTuple):
     name: str
-    select: Callable[[Case], Iterable[Task | Ruling]]
+    select: Selector
     #: The first of these that a task fails is the last check that it gets.
     prerequisites: Sequence[TaskCheck] = ()
     checks: Sequence[TaskCheck] = ()
     #: Says what holds of the selected tasks, once each has been checked.
     conclude: Callable[[Case, list[Task], Facts], Rulings] = tell_each
+    #: Whether a later task can take the place of a selected one.
+    may_choose_anew: bool = False
 
 
 class Judge:
@@ -91,36 +91,42 @@ class Judge:
                 f" {who(made.name, made.key)}, is neither a signer nor a member."
             )
 
-    def run(self, gate: Gate) -> None:
-        case, tasks = self._case, []
-        passed = case.passed[gate.name] = {}
+    def run(self, gate: Gate) -> list[Task]:
+        """Returns the tasks that it selected."""
+        case, tasks, passed = self._case, [], Facts()
+        checks, first = self._outcomes.checks, len(self._outcomes.checks)
         for task in gate.select(case):
             if isinstance(task, Ruling):
                 self.rule(gate.name, task)
                 continue
             tasks.append(task)
             facts: list[str] = []
-            meets = partial(self._meets, gate.name, task, facts)
+            meets = partial(self._meets, gate, task, facts)
             # The list makes every check run, so that the report has each fault.
             if all(map(meets, gate.prerequisites)) and all(list(map(meets, gate.checks))):
                 passed[task.label] = facts
         for ruling in gate.conclude(case, tasks, passed):
-            self.rule(gate.name, ruling)
+            self.rule(
+                gate.name, ruling._replace(is_final=ruling.is_final and not gate.may_choose_anew)
+            )
+        if gate.name != "require":  # Each flag's checks are listed together.
+            checks[first:] = sorted(checks[first:], key=lambda e: (e.name != gate.name, e.name))
+        return tasks
 
-    def _meets(self, name: str, task: Task, facts: list[str], check: TaskCheck) -> bool:
-        is_met = True
+    def _meets(self, gate: Gate, task: Task, facts: list[str], check: TaskCheck) -> bool:
+        is_met, stays = True, not gate.may_choose_anew
         for result in check(self._case, task):
             if isinstance(result, str):
                 facts.append(result)
             elif isinstance(result, Ruling):
                 is_met &= result.code is None
-                self.rule(name, result)
+                self.rule(gate.name, result._replace(is_final=result.is_final and stays))
             elif isinstance(result, Finding):
                 is_met &= result.task != task.label
                 if result.severity != "error":  # With --fail-on, it has failed the run already.
-                    self._outcomes.failed(name, result.task, replace(result, severity="error"))
-            elif isinstance(result, Doubt):
-                self._outcomes.unproven.append(result.sentence)
+                    raised = replace(result, severity="error")
+                    is_final = stays and task.state == "done"
+                    self._outcomes.failed(gate.name, result.task, raised, is_final=is_final)
             else:
                 self._unknown_makers[result.label] = None
         return is_met
@@ -136,4 +142,4 @@ class Judge:
         found = audit_finding(code, ruling.message, incident)
         if task := self._case.state.tasks.get(subject or ""):
             found.task, found.line, found.index = task.label, task.changed_line, task.changed_index
-        self._outcomes.failed(name, subject, found, may_pass_later=ruling.may_pass_later)
+        self._outcomes.failed(name, subject, found, is_final=ruling.is_final)

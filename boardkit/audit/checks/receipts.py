@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from boardkit.audit.authority import NO_MEMBER
 from boardkit.audit.checks.judge import Case, Results, Ruling, UnknownMaker, about
 from boardkit.format.inert import quoted
 from boardkit.format.times import format_time
@@ -20,11 +21,48 @@ def receipt_of(case: Case, task: Task) -> Entry:
 
 
 def is_in(states: Sequence[str], code: str, case: Case, task: Task) -> Results:
-    if task.state in states:
-        return
-    goes_on = task.state in ("queued", "running") and not task.is_denied
-    why = why_of(case.state, task.label, case.now_ms)
-    yield about(task, f"is not done ({why.status}): {why.detail}", code, goes_on)
+    """A requeue can free a task that has failed or was cancelled, so that is not final."""
+    if task.state not in states:
+        why = why_of(case.state, task.label, case.now_ms)
+        yield about(task, f"is not done ({why.status}): {why.detail}", code, is_final=False)
+
+
+def was_not_denied_its_start(case: Case, task: Task) -> Results:
+    """For a gate that wants a receipt, and so will never pass."""
+    if task.is_denied and case.authority.knows_maker(task) and task.step_of is None:
+        why = why_of(case.state, task.label, case.now_ms)
+        yield about(task, f"is not done ({why.status}): {why.detail}", "not-done")
+
+
+def hides_no_failure(case: Case, task: Task) -> Results:
+    """Whether the last word on a failure is no thief's."""
+    entries = case.state.history.of_task(task.label) if case.state.members.doubts else ()
+    acts = (each for each in entries if each.effective)
+    resolve = next((each for each in acts if each.kind == "resolve"), None)
+    doubt = resolve and case.authority.doubt(resolve)
+    if resolve and doubt and any(each.kind == "fail" for each in acts):
+        by = f"{who(resolve.name, resolve.key)}, {doubt}"
+        yield about(task, f"has failed, and was resolved by {by}", "failed-task", is_final=False)
+
+
+def is_beyond_doubt(case: Case, task: Task) -> Results:
+    """Whether a done task rests on no thief, in any entry that acted on it or its steps."""
+    state = case.state
+    for each in (
+        (task, *state.family(task)) if task.state == "done" and state.members.doubts else ()
+    ):
+        approval = each.terms.answer_index if each.terms and each.approved else None
+        for entry in state.history.of_task(each.label):
+            has_acted = entry.effective if entry.kind != "approval" else entry.index == approval
+            if has_acted and (doubt := case.authority.doubt(entry)):
+                step = "" if each is task else f" of {quoted(each.label, 200)}"
+                act = f"the {entry.kind}{step} in entry #{entry.index}"
+                yield about(
+                    task,
+                    f"rests on {act} by {who(entry.name, entry.key)}, {doubt}",
+                    "untrusted-key",
+                )
+                return
 
 
 def has_receipt(case: Case, task: Task) -> Results:
@@ -37,12 +75,16 @@ def has_receipt(case: Case, task: Task) -> Results:
 def is_vouched_for(names: Sequence[Pattern], case: Case, task: Task) -> Results:
     """With no names, any key that counts will do."""
     authority, receipt = case.authority, receipt_of(case, task)
+    if task.state == "done" and authority.doubt(receipt):
+        return  # `is_beyond_doubt` says so.
     objection = authority.objection(receipt)
     if objection or (names and not authority.is_one_of(receipt, names)):
         verb = "done" if receipt.kind == "done" else "resolved"
         by = authority.name_of(receipt) + (f", {objection}" if objection else "")
         must = f"; it must be {either(names)}" if names else ""
-        yield about(task, f"was {verb} by {by}{must}", "untrusted-key")
+        # A stranger who resolved its own task may yet be made a member.
+        is_final = task.state == "done" and objection != NO_MEMBER
+        yield about(task, f"was {verb} by {by}{must}", "untrusted-key", is_final=is_final)
     elif task.state == "done" and not authority.knows_maker(task):
         yield UnknownMaker(task.label)
 
@@ -69,17 +111,19 @@ def age_of(entry: Entry, what: str, most: float, now_ms: int) -> Ruling:
     else:
         age = f"{max(seconds, 0):,.0f} seconds old, and may be {most:,.0f}"
     code = None if -CLOCK_LEAD_SECONDS <= seconds <= most else "too-old"
-    return Ruling(None, f"{what} is {age}", code, name="max-age")
+    return Ruling(None, f"{what} is {age}", code, seconds > most, "max-age")
 
 
 def is_witnessed(least: int, case: Case, task: Task) -> Results:
+    if task.state != "done":
+        return
     count, keys = case.authority.witnesses(receipt_of(case, task))
     saw = f"other keys that saw the receipt for {quoted(task.label)}: {count}, of {least} needed"
     if count < least:
-        yield Ruling(task.label, saw, "too-few-witnesses", may_pass_later=True)
+        yield Ruling(task.label, saw, "too-few-witnesses", name="min-witnesses")
     else:
         names = map(case.state.who, islice(keys, min(least, 5)))
-        yield Ruling(task.label, f"{saw}, such as {', '.join(names)}")
+        yield Ruling(task.label, f"{saw}, such as {', '.join(names)}", name="min-witnesses")
 
 
 def when(entry: Entry) -> str:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from boardkit.audit.artifacts import recorded_in, unless_written
 from boardkit.audit.checks.artifacts import Artifacts
 from boardkit.audit.checks.judge import (
     Case,
-    Doubt,
     Facts,
     Results,
     Ruling,
@@ -15,13 +15,15 @@ from boardkit.audit.checks.judge import (
     about,
     tell_each,
 )
-from boardkit.audit.checks.receipts import either, ran_once, receipt_of
-from boardkit.audit.checks.selections import listed, matching
+from boardkit.audit.checks.receipts import either, is_beyond_doubt, ran_once, receipt_of
+from boardkit.audit.checks.selections import matching
 from boardkit.audit.provenance import command_digest
-from boardkit.format.inert import one_line, quoted
+from boardkit.format.inert import listed, one_line, quoted
+from boardkit.state.entries import Entry
 from boardkit.state.findings import who
 from boardkit.state.patterns import Pattern
 from boardkit.state.tasks import Task
+from boardkit.state.why import said
 
 _ABSENT = object()
 
@@ -38,6 +40,7 @@ def began_after(patterns: Sequence[Pattern], case: Case, task: Task) -> Results:
                 yield fault
                 return
             yield from ran_once(case, other)
+            yield from is_beyond_doubt(case, other)
         yield f"it began after {listed([quoted(each.label, 200) for each in others])}"
 
 
@@ -45,7 +48,11 @@ def _out_of_order(case: Case, task: Task, earlier: Task, must: str) -> Ruling | 
     claim, receipt = case.state.history[task.won_index], receipt_of(case, earlier)
     shown = quoted(earlier.label, 200)
     if receipt.kind != "done":
-        return about(task, f"{must}, and {shown} has no `done` receipt", "out-of-order")
+        # One that is not done may yet be thrown out of the match.
+        is_final = earlier.state == "done"
+        return about(
+            task, f"{must}, and {shown} has no `done` receipt", "out-of-order", is_final=is_final
+        )
     if objection := case.authority.objection(receipt):
         by = f"{who(receipt.name, receipt.key)}, {objection}"
         return about(task, f"{must}, and {shown} was done by {by}", "untrusted-key")
@@ -78,34 +85,41 @@ def gave_result(wanted: Any, case: Case, task: Task) -> Results:
 
 def is_approved(names: Sequence[Pattern], after_receipt: bool, case: Case, task: Task) -> Results:
     authority, receipt = case.authority, receipt_of(case, task)
-    answers = [each for each in case.state.history.of_task(task.label) if each.kind == "approval"]
-    counted, passed_over = [], []
-    for answer in reversed(answers):
+    approvals, passed_over = [], []
+    for answer in _answers(case, task):
         name = authority.name_of(answer)
-        if answer.key == receipt.key:
+        if not answer.body["approved"]:
+            passed_over.append(f"{name} denied it, but is not one of those")
+        elif answer.key == receipt.key:
             passed_over.append(f"{name} answered, but did the task")
+        elif doubt := authority.doubt(answer):
+            passed_over.append(f"{name} answered, {doubt}")
         elif authority.objection(answer) or not authority.is_one_of(answer, names):
             passed_over.append(f"{name} answered, but is not one of those")
         elif after_receipt and answer.seen <= receipt.index:
             passed_over.append(f"{name} answered before seeing the receipt and its artifacts")
         else:
-            counted.append((f"{name} in entry #{answer.index}", answer))
-    if not counted:
-        found = listed(list(dict.fromkeys(passed_over))) or "nobody has answered"
-        wanted = f"must be approved by {either(names)}"
-        yield about(task, f"{wanted}; {found}", "not-approved", may_pass_later=True)
+            approvals.append(f"{name} in entry #{answer.index}")
+    if approvals:
+        yield f"it was approved by {approvals[0]}"
         return
-    by, first = counted[0]
-    if not first.body["approved"]:
-        why = f": {quoted(first.payload.reason, 200)}" if first.payload.reason else ""
-        yield about(task, f"was denied by {by}{why}", "not-approved")
-        return
-    if denial := next((by for by, answer in counted if not answer.body["approved"]), None):
-        yield Doubt(
-            f"That everyone agrees to {quoted(task.label, 200)}: only the first answer counts,"
-            f" and it was later denied by {denial}."
-        )
-    yield f"it was approved by {by}"
+    found = listed(list(dict.fromkeys(passed_over))) or "nobody has answered"
+    wanted = f"must be approved by {either(names)}"
+    yield about(task, f"{wanted}; {found}", "not-approved", is_final=False)
+
+
+def is_not_denied(names: Sequence[Pattern], case: Case, task: Task) -> Results:
+    """Whenever the denial came, so that no other setting can take it away."""
+    denials = (each for each in _answers(case, task) if not each.body["approved"])
+    if denial := next((each for each in denials if case.authority.may_deny(each, names)), None):
+        by = f"{case.authority.name_of(denial)} in entry #{denial.index}{said(denial)}"
+        is_final = task.state == "done" or (case.authority.knows_maker(task) and not task.step_of)
+        yield about(task, f"was denied by {by}", "not-approved", is_final=is_final)
+
+
+def _answers(case: Case, task: Task) -> list[Entry]:
+    entries = case.state.history.of_task(task.label)
+    return [each for each in entries if each.kind == "approval"][::-1]
 
 
 def made_files(
@@ -117,10 +131,14 @@ def made_files(
     results = {task.label: receipt_of(case, task).payload.result for task in tasks}
     faults, files = artifacts.compare(results)
     subject = tasks[0].label if len(tasks) == 1 else pattern.text
-    yield from (Ruling(subject, fault, "wrong-artifact") for fault in faults)
+    # Another task may yet match, and bring the files that this one lacks.
+    yield from (Ruling(subject, fault, "wrong-artifact", pattern.is_literal) for fault in faults)
     for label, facts in passed.items():
-        made = [f"{name} (SHA-256 {digest})" for name, digest in files[label].items()]
-        facts.append(f"it made {listed(made)}")
+        case.unproven.extend(unless_written(label, recorded_in(results[label])))
+        for verb, is_leftover in ("made", False), ("found, and did not write,", True):
+            its = (each for each in files[label] if each.is_leftover == is_leftover)
+            if shown := [f"{one_line(each.name, 200)} (SHA-256 {each.digest})" for each in its]:
+                facts.append(f"it {verb} {listed(shown)}")
     if not faults:
         yield from tell_each(case, tasks, passed)
 

@@ -1,16 +1,15 @@
 """Which tasks a gate is about. A selection that finds too few says so."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
 
 from boardkit.audit.checks.judge import Case, Ruling
-from boardkit.format.inert import quoted
+from boardkit.format.inert import listed, quoted
 from boardkit.state.patterns import Pattern
 from boardkit.state.tasks import Task
 
 Selection = Iterable[Task | Ruling]
-_LISTED = 10
 
 
 def every_task(case: Case) -> Selection:
@@ -21,25 +20,30 @@ def done_tasks(case: Case) -> Selection:
     return (task for task in case.state.tasks.values() if task.state == "done")
 
 
-def passed_by(gate: str, case: Case) -> Selection:
-    return (case.state.tasks[label] for label in case.passed[gate])
-
-
 def by_pattern(pattern: Pattern, least: int, newest: bool, case: Case) -> Selection:
     tasks, shown = matching(pattern, case), quoted(pattern.text, 200)
-    if len(tasks) < least:
-        found = listed([quoted(task.label, 200) for task in tasks])
-        few = f"{least:,} tasks must match {shown}, and the board has only {len(tasks):,}: {found}"
-        message = few if tasks else f"no task matches {shown}"
-        yield Ruling(pattern.text, message, "not-done", may_pass_later=True)
-    yield from tasks[-1:] if newest else tasks
+    labels = {task.label for task in tasks}
+    counted = [task for task in tasks if labels.isdisjoint(_outer_tasks(case, task))]
+    if len(counted) < least:
+        found = listed([quoted(task.label, 200) for task in counted])
+        few = (
+            f"{least:,} tasks must match {shown}, and the board has only {len(counted):,}: {found}"
+        )
+        yield Ruling(pattern.text, few if tasks else f"no task matches {shown}", "not-done")
+    yield from counted[-1:] if newest else tasks
+
+
+def _outer_tasks(case: Case, step: Task) -> Iterator[str]:
+    while step.step_of is not None:
+        step = case.state.tasks[step.step_of]
+        yield step.label
 
 
 def by_globs(globs: Sequence[str], case: Case) -> Selection:
     required: dict[str, Task] = {}
     for glob in globs:
         if not (tasks := matching_glob(glob, case)):
-            yield Ruling(glob, f"no task matches {quoted(glob)}", "not-done", may_pass_later=True)
+            yield Ruling(glob, f"no task matches {quoted(glob)}", "not-done")
         required |= {task.label: task for task in tasks}
     yield from required.values()
 
@@ -70,7 +74,10 @@ def _was_thrown_out(case: Case, task: Task) -> bool:
         return True
     if task.state != "cancelled" or case.authority.knows_maker(task):
         return False
-    return not case.authority.objection(case.state.history[task.changed_index])
+    if case.authority.objection(case.state.history[task.changed_index]):
+        return False
+    case.passed_over[task.label] = task
+    return True
 
 
 def _is_needless(case: Case, step: Task) -> bool:
@@ -80,8 +87,3 @@ def _is_needless(case: Case, step: Task) -> bool:
     while step.state == "queued":
         step = case.state.tasks[str(step.step_of)]
     return not case.authority.objection(case.state.history[step.changed_index])
-
-
-def listed(items: Sequence[str], separator: str = ", ") -> str:
-    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
-    return separator.join(items[:_LISTED]) + more

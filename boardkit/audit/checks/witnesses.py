@@ -5,12 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from boardkit.audit.checks.checkpoints import mismatch, parse_saved_checkpoint
+from boardkit.audit.checks.checkpoints import may_lag, mismatch, parse_saved_checkpoint
 from boardkit.audit.findings import audit_finding
+from boardkit.audit.membership import Membership
 from boardkit.audit.policy import Path
 from boardkit.audit.scan import Scan, Watch
 from boardkit.audit.source import open_source
-from boardkit.audit.trust import Membership, Signers
+from boardkit.audit.trust import Signers
 from boardkit.boards.address import parse_address
 from boardkit.boards.registry import BoardOptions, options_for
 from boardkit.boards.tokens import Tokens
@@ -48,7 +49,15 @@ class WitnessBoard:
         board, pinned = open_source(address, None, BoardOptions(token=token))
         self._shown = board.home.shown
         self._posted: dict[str, _Posted] = {}
-        self._scan = Watch(board, pinned, timeout, self._begin).read()
+        self._watch = Watch(board, pinned, timeout, self._begin)
+
+    @property
+    def _scan(self) -> Scan:
+        return self._watch.replica
+
+    def read(self) -> None:
+        """Read on. What it has shown counts even if it is rewritten since."""
+        self._watch.read()
 
     def _begin(self, watch: Follower) -> Scan:
         scan = Scan(watch, on_entry=self._observe)
@@ -72,19 +81,21 @@ class WitnessBoard:
                 continue
             source = f"a checkpoint on {self._shown}"
             found = mismatch("witness-mismatch", checkpoint, source, scan)
-            if not any(is_trusted(key, posted.at_ms) for key in checkpoint.keys):
+            keys = {key for key in checkpoint.keys if is_trusted(key, posted.at_ms)}
+            if not keys:
                 strangers += found is not None
-                continue
-            trusted += 1
-            if found:
-                outcomes.failed("witnessed-on", self._shown, found)
-            else:
-                held = max(held, checkpoint.head.size)
+            elif found:
+                trusted += 1
+                is_final = not may_lag(checkpoint, scan)
+                outcomes.failed("witnessed-on", self._shown, found, is_final=is_final)
+            # A checkpoint has no date, so none by a key that may have been stolen counts for it.
+            elif keys.difference(scan.members.doubts, self._scan.members.doubts):
+                trusted, held = trusted + 1, max(held, checkpoint.head.size)
         if held:
             message = f"the board extends a checkpoint of {held:,} frames on {self._shown}"
             outcomes.passed("witnessed-on", self._shown, message)
         if not trusted:
-            why = "holds no checkpoint of this board by a signer or a member"
+            why = "holds no checkpoint of this board by a signer or a member that is not in doubt"
             message = f"{self._shown} {why if elsewhere else 'is not another board'}"
             found = audit_finding("no-checkpoint", message, self._shown)
             outcomes.failed("witnessed-on", self._shown, found)

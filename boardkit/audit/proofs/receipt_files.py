@@ -2,15 +2,14 @@
 
 import json
 import os
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from boardkit.audit.checks.artifacts import by_file_name, difference, recorded_in
+from boardkit.audit.artifacts import Pairing, recorded_in, unless_written
 from boardkit.audit.findings import audit_finding
-from boardkit.audit.policy import Path, Policy, settings_in_force
+from boardkit.audit.policy import Path, Policy, digests_of, settings_in_force
 from boardkit.audit.proofs.checkpoints import sign_checkpoint
 from boardkit.audit.proofs.sshsig import signature_file, signers_line
 from boardkit.audit.provenance import describe_artifacts
@@ -63,7 +62,7 @@ def verify_receipt(
     if "" in (expect_task, export, *files):
         raise InvalidInput("a task, a file or a folder has an empty name", "Is a variable unset?")
     heads = policy.checkpoint or policy.update_checkpoint or policy.witnessed_on
-    if policy.has_gates or policy.no_failed_tasks or heads:
+    if policy.has_gates or heads:
         raise InvalidInput(
             f"{path} is a receipt for one entry, and gates and checkpoints need the whole board",
             "Verify the board; or leave them out, with --no-config if they come from a file.",
@@ -90,6 +89,7 @@ def verify_receipt(
         receipt=True,
         gated=is_gated,
         settings=[*settings_in_force(policy), *(signers.remarks() if signers else ())],
+        sha256=digests_of(policy, signers),
     )
     try:
         inclusion = check_receipt(read_text(address.location, "the receipt", RECEIPT_FILE_BYTES))
@@ -108,8 +108,14 @@ def verify_receipt(
         principals = ",".join(filter(None, dict.fromkeys(names)))
         report.proven = list(_proven(inclusion, keys, principals))
         report.unproven = list(_unproven(report, signers))
+        if signers and not any(signers.allow(key, now_ms, now_ms) for key in keys):
+            report.unproven.append(
+                "That it was signed in time: its key is no longer valid, and the date is that"
+                " key's own word. If the key was stolen, remove its line from the signers."
+            )
         if is_gated:
             _judge(inclusion, principals, expect_task, files, outcomes)
+            report.unproven += outcomes.unproven
         if export is not None and not outcomes.findings:
             _export(inclusion.frames, next(filter(None, names), frame.key), export)
     report.findings = list(outcomes.findings.values())
@@ -130,22 +136,21 @@ def _judge(
     if label is not None:
         by = principals or f"key {frame.key[:8]}, which no signers file names"
         outcomes.passed("expect-task", label, f"entry #{inclusion.index} is {whose}, by {by}")
-    recorded = recorded_in(payload_of("done", inclusion.body).result)
-    named = by_file_name(recorded)
-    faults = {}
+    faults, local = {}, dict[str, str]()
     for path in map(str, files):
         try:
-            described = describe_artifacts([path])
+            local |= {each["name"]: each["digest"]["sha256"] for each in describe_artifacts([path])}
         except InvalidInput as fault:
-            faults[path], described = f"{quoted(path, 200)} is missing: {fault.message}", []
-        for each in described:
-            name, digest = each["name"], each["digest"]["sha256"]
-            digests = recorded.get(name) or named.get(posixpath.basename(name))
-            if digest in (digests or ()):
-                message = f"{quoted(name, 200)} is in {whose}, with the SHA-256 {digest}"
-                outcomes.passed("artifact", name, message)
-            else:
-                faults[name] = difference(name, digest, digests, whose)
+            faults[path] = f"{quoted(path, 200)} is missing: {fault.message}"
+    recorded = recorded_in(payload_of("done", inclusion.body).result)
+    pairing = Pairing(local, [recorded], whose)
+    outcomes.unproven += unless_written(str(found), recorded) if files else ()
+    faults |= pairing.faults()
+    for path, name in pairing.pairs.items():
+        if path not in faults:
+            named = "" if name == path else f" as {quoted(name, 200)}"
+            message = f"{quoted(path, 200)} is in {whose}{named}, with the SHA-256 {local[path]}"
+            outcomes.passed("artifact", path, message)
     for name, message in faults.items():
         outcomes.failed("artifact", name, audit_finding("wrong-artifact", message, name))
 
@@ -154,8 +159,8 @@ def _vouching_keys(inclusion: Inclusion, signers: Signers | None, now_ms: int) -
     keys, frame = list(inclusion.checkpoint.keys), inclusion.frames[0]
     if signers is None:
         return keys
-    # A checkpoint has no date, so its key must be valid today.
-    allowed = [key for key in keys if signers.allow(key, now_ms, now_ms)]
+    # A checkpoint has no date. It was signed at some time between its entry and now.
+    allowed = [key for key in keys if signers.allow(key, now_ms, min(frame.at_ms, now_ms))]
     if not allowed:
         raise BadReceipt("signers", f"{keys[0][:8]}, which signed the checkpoint, is not allowed")
     if not signers.allow(frame.key, frame.at_ms, frame.at_ms):

@@ -56,7 +56,11 @@ const SENTENCES = {
   "not-needed": () => "the task that it is a step of no longer needs it",
   blocked: ({ tasks, keys }) =>
     tasks ? `after ${tasks}` : `queued for ${keys}, who may not work here`,
-  approval: ({ keys }) => (keys ? `waiting for approval from ${keys}` : "nobody can approve it"),
+  approval: ({ by, keys }) => {
+    const cause = "may have been stolen, or let in by a thief";
+    if (by) return `its approval is in doubt, since the key of ${by} ${cause}`;
+    return keys ? `waiting for approval from ${keys}` : "nobody can approve it";
+  },
   after: ({ tasks }) => `after ${tasks}`,
   "not-before": ({ until }) => `not before ${until}`,
   parked: ({ tasks, until }) => `parked${tasks && ` on ${tasks}`}${until && ` until ${until}`}`,

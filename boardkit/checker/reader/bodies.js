@@ -21,7 +21,7 @@ function textLike(pattern) {
 }
 
 /** @type {(least: number, most?: number) => FieldForm} */
-const integerIn =
+export const integerIn =
   (least, most = Number.MAX_SAFE_INTEGER) =>
   (value) =>
     typeof value === "bigint" && value >= least && value <= most;

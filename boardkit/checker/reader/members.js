@@ -1,9 +1,11 @@
 // Section 3: who has which scopes, and whose a name is.
 
+import { integerIn } from "./bodies.js";
 import { lastBelow } from "./indexes.js";
 
 /** @import { Findings } from "./findings.js" */
 /** @import { Frame } from "./frames.js" */
+/** @import { Json } from "./json.js" */
 
 /**
  * @typedef {object} Grant
@@ -11,7 +13,7 @@ import { lastBelow } from "./indexes.js";
  * @property {Map<string, number>} since For each scope given, the log's size from which the key
  *   has had it without a break.
  *
- * @typedef {{key: string, scopes: string[], name?: string | null}} GrantBody
+ * @typedef {{key: string, scopes: string[], name?: string | null, doubt_from?: Json}} GrantBody
  */
 
 const ALL_SCOPES = ["post", "task", "work", "admin"];
@@ -31,6 +33,17 @@ export class Members {
   #lastUsed = new Map();
   /** @type {Set<string>} */
   #clashes = new Set();
+  /**
+   * Each key's lowest `doubt_from` (section 7).
+   * @type {Map<string, number>}
+   */
+  #doubts = new Map();
+  /**
+   * Every grant in the log's order, with the grant that was in force for its author. Those of the
+   * `open` have no author.
+   * @type {{grant: Grant, to: string, author: string | null, under: Grant | undefined}[]}
+   */
+  #history = [];
   #findings;
 
   /** @param {Findings} findings */
@@ -53,7 +66,7 @@ export class Members {
    * @param {number} index
    * @param {GrantBody} body
    */
-  grant(frame, index, { key, scopes, name }) {
+  grant(frame, index, { key, scopes, name, doubt_from }) {
     const wanted = ALL_SCOPES.filter((scope) => scopes.includes(scope));
     const present = this.#latest(key);
     const stale = present !== undefined && present.index >= frame.seenSize;
@@ -61,8 +74,39 @@ export class Members {
     if (given.length < wanted.length) {
       this.#findings.blame("stale-grant", frame, "had not seen a later grant, so it adds no scope");
     }
-    this.#give(key, given, index);
-    if (name && key !== "*") this.#giveName(key, name);
+    this.#give(key, given, index, frame.key);
+    if (key === "*") return;
+    if (name) this.#giveName(key, name);
+    if (integerIn(0)(doubt_from)) {
+      this.#doubts.set(key, Math.min(Number(doubt_from), this.#doubts.get(key) ?? Infinity));
+    }
+  }
+
+  /**
+   * Makes the test of whether an entry is in doubt (verify.md, "Stolen keys"). A `doubt_from`
+   * reaches back, so the test holds only until the next grant.
+   * @returns {(entry: {key: string, index: number}) => boolean}
+   */
+  doubts() {
+    /** @type {Map<string, Grant>} */
+    const rightful = new Map();
+    /**
+     * The void grants that give more than was rightful.
+     * @type {Set<Grant | undefined>}
+     */
+    const lettingIn = new Set();
+    /** @type {(key: string, index: number, under: Grant | undefined) => boolean} */
+    const inDoubt = (key, index, under) =>
+      index >= (this.#doubts.get(key) ?? Infinity) || lettingIn.has(under);
+    for (const { grant, to, author, under } of this.#history) {
+      if (author && inDoubt(author, grant.index, under)) {
+        const due = (rightful.get(to) ?? rightful.get("*"))?.since;
+        if ([...grant.since.keys()].some((scope) => !due?.has(scope))) lettingIn.add(grant);
+      } else {
+        rightful.set(to, grant);
+      }
+    }
+    return ({ key, index }) => inDoubt(key, index, this.#inForce(key, index));
   }
 
   /**
@@ -87,9 +131,7 @@ export class Members {
    * @param {Frame} frame
    */
   scopesSeenBy({ key, seenSize }) {
-    const size = Math.max(seenSize, 1);
-    const grant = this.#lastWithin(key, size) ?? this.#lastWithin("*", size);
-    return [...(grant?.since.keys() ?? [])];
+    return [...(this.#inForce(key, Math.max(seenSize, 1))?.since.keys() ?? [])];
   }
 
   /** @param {Frame} frame A frame of the log. */
@@ -108,7 +150,11 @@ export class Members {
 
   /** The opener, "*", and every key that a grant names. */
   list() {
-    return Array.from(this.#grants.keys(), (key) => ({ key, scopes: this.scopesHeldBy(key) }));
+    return Array.from(this.#grants.keys(), (key) => ({
+      key,
+      scopes: this.scopesHeldBy(key),
+      doubtFrom: this.#doubts.get(key) ?? null,
+    }));
   }
 
   /** Each key's one name: the latest granted that is still its own, or else the last it used. */
@@ -131,12 +177,20 @@ export class Members {
    * @param {string} key
    * @param {string[]} scopes
    * @param {number} index
+   * @param {string | null} author
    */
-  #give(key, scopes, index) {
+  #give(key, scopes, index, author = null) {
     const before = this.#latest(key)?.since;
     const since = new Map(scopes.map((scope) => [scope, before?.get(scope) ?? index + 1]));
     const grants = this.#grants.get(key) ?? [];
-    grants.push({ index, since });
+    const grant = { index, since };
+    this.#history.push({
+      grant,
+      to: key,
+      author,
+      under: author ? this.#latest(author) : undefined,
+    });
+    grants.push(grant);
     this.#grants.set(key, grants);
   }
 
@@ -146,11 +200,12 @@ export class Members {
   }
 
   /**
-   * The key's own last grant among the log's first frames.
+   * The grant in force for a key after the log's first frames: its own, or else that to "*".
    * @param {string} key
    * @param {number} size
    */
-  #lastWithin(key, size) {
-    return lastBelow(this.#grants.get(key) ?? [], size);
+  #inForce(key, size) {
+    const own = lastBelow(this.#grants.get(key) ?? [], size);
+    return own ?? lastBelow(this.#grants.get("*") ?? [], size);
   }
 }

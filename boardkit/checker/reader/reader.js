@@ -99,7 +99,7 @@ export class Reader {
       witnessed: this.#witnesses.witnessed,
       findings,
       tasks: this.#tasks.list(),
-      statuses: this.#tasks.statuses(now, mayWork),
+      statuses: this.#tasks.statuses(now, mayWork, this.#members.doubts()),
       threads: this.#threads.list(),
       members: this.#members.list(),
       names,

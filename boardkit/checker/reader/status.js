@@ -20,6 +20,7 @@
  * @typedef {object} Surroundings
  * @property {(label: string) => Task | undefined} taskOf
  * @property {(key: string) => boolean} mayWork
+ * @property {(entry: {key: string, index: number}) => boolean} doubts Whether it is in doubt.
  * @property {number} now
  */
 
@@ -84,7 +85,23 @@ export function statusOf(label, runs, around) {
     attempt: task?.attempt ?? 0,
     stepOf,
     resultAt: task?.resultIndex ?? null,
+    approval: task?.approvers ? approvalOf(task, around.doubts) : null,
     grounds,
+  };
+}
+
+/**
+ * @param {Task} task One that has `approvers`.
+ * @param {Surroundings["doubts"]} doubts
+ */
+function approvalOf({ approvers, decision, askedAgain }, doubts) {
+  // A denial stands, whoever wrote it or asked for it.
+  const restsOn = decision?.approved ? [decision, askedAgain] : [];
+  return {
+    approvers: [...(approvers ?? [])],
+    askedAgainAt: askedAgain?.index ?? null,
+    decidedAt: decision?.index ?? null,
+    doubtedAt: restsOn.find((entry) => entry && doubts(entry))?.index ?? null,
   };
 }
 
@@ -139,7 +156,7 @@ function stateRow(task, around) {
  * @param {Surroundings} around
  * @returns {Row}
  */
-function queuedRow(task, { taskOf, mayWork, now }) {
+function queuedRow(task, { taskOf, mayWork, doubts, now }) {
   const { approvers, assignee, decision, notBefore, parking } = task;
   if (decision?.approved === false) return ["denied", { entries: [decision.index] }];
   if (task.isNotNeeded) return ["not-needed", {}];
@@ -147,6 +164,8 @@ function queuedRow(task, { taskOf, mayWork, now }) {
   if (blockers.length) return ["blocked", { labels: blockers }];
   if (assignee && !mayWork(assignee)) return ["blocked", { keys: [assignee] }];
   if (approvers && !decision) return ["approval", { keys: [...approvers] }];
+  const { doubtedAt } = approvalOf(task, doubts);
+  if (doubtedAt !== null) return ["approval", { entries: [doubtedAt] }];
   const unfinished = task.after.filter((label) => taskOf(label)?.state !== "done");
   if (unfinished.length) return ["after", { labels: unfinished }];
   if (notBefore !== null && notBefore > now) return ["not-before", { until: notBefore }];

@@ -54,9 +54,14 @@ export class Task {
   latestClaim = null;
   /**
    * The answer that approved or denied it.
-   * @type {{approved: boolean, index: number} | null}
+   * @type {{approved: boolean, key: string, index: number} | null}
    */
   decision = null;
+  /**
+   * The requeue that last asked again.
+   * @type {{key: string, index: number} | null}
+   */
+  askedAgain = null;
   /** @type {{until: number | null, labels: string[], seenSize: number} | null} */
   parking = null;
   /**
@@ -278,7 +283,7 @@ export class Task {
   }
 
   /** @param {TaskEntry} entry */
-  resolve({ frame, index, body }) {
+  resolve({ frame, index, body, scopes }) {
     if (Number(body.attempt) !== this.attempt || this.state === "done") return false;
     if (this.state === "cancelled" && frame.seenSize <= this.#cancelIndex) return false;
     if (body.outcome === "done") {
@@ -292,6 +297,12 @@ export class Task {
       this.assignee = body.to ?? null;
       this.tries = 0;
       this.#stolenAt = -Infinity;
+      const asked = scopes.includes("admin") ? itemsIn(body.approvers, isHex64) : [];
+      if (asked.length && this.approvers && this.decision?.approved !== false) {
+        this.approvers = new Set(asked);
+        this.decision = null;
+        this.askedAgain = { key: frame.key, index };
+      }
     }
     return true;
   }

@@ -7,7 +7,7 @@ import { Task } from "./task.js";
 /** @import { Entry } from "./entries.js" */
 /** @import { FindingCode, Findings } from "./findings.js" */
 /** @import { Json } from "./json.js" */
-/** @import { Runs } from "./status.js" */
+/** @import { Runs, Surroundings } from "./status.js" */
 /** @import { TaskEntry, WinningClaim } from "./task.js" */
 
 export class Tasks {
@@ -98,7 +98,9 @@ export class Tasks {
     const task = this.#tasks.get(body.task);
     if (!task || typeof body.approved !== "boolean") return false;
     if (!agrees || frame.seenSize <= task.madeIndex) return false;
-    if (task.approvers?.has(frame.key)) task.decision ??= { approved: body.approved, index };
+    if (task.approvers?.has(frame.key) && frame.seenSize > (task.askedAgain?.index ?? -1)) {
+      task.decision ??= { approved: body.approved, key: frame.key, index };
+    }
     task.newsIndex = index;
     return true;
   }
@@ -135,10 +137,11 @@ export class Tasks {
    * Of each task, and then of each label that has receipts but that nobody added.
    * @param {number} now
    * @param {(key: string) => boolean} mayWork
+   * @param {Surroundings["doubts"]} doubts
    */
-  statuses(now, mayWork) {
+  statuses(now, mayWork, doubts) {
     const added = Array.from(this.#tasks.values(), ({ label }) => label);
-    const around = { taskOf: this.#taskOf, mayWork, now };
+    const around = { taskOf: this.#taskOf, mayWork, doubts, now };
     return Array.from(new Set([...added, ...this.#runs.keys()]), (label) =>
       statusOf(label, this.#runs.get(label), around),
     );

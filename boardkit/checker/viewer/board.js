@@ -14,6 +14,12 @@ import { element } from "./dom.js";
  * @property {boolean} effective
  * @property {Record<string, any>} body
  *
+ * @typedef {object} Approval Entries are given by index.
+ * @property {string[]} approvers The present ones. None if nobody can approve.
+ * @property {number | null} [askedAgainAt] The requeue that last asked again.
+ * @property {number | null} [decidedAt] The answer that approved or denied the task.
+ * @property {number | null} [doubtedAt] Whichever of those puts its approval in doubt.
+ *
  * @typedef {object} Standing
  * @property {string} label
  * @property {string} status One of `tones`.
@@ -23,12 +29,13 @@ import { element } from "./dom.js";
  * @property {number} attempt
  * @property {string | null} stepOf
  * @property {number | null} [resultAt] The index of the entry that holds its result.
+ * @property {Approval | null} [approval] Null if it has no `approvers`.
  * @property {[when: string, command: string][]} [remedies]
  *
  * @typedef {Standing & {tone: string, rank: number, parent?: ViewedTask, steps: ViewedTask[],
  *   history: ViewedEntry[], made?: ViewedEntry}} ViewedTask
  * @typedef {{entry: ViewedEntry, parent?: Post, depth: number, replies: Post[]}} Post
- * @typedef {{key: string, scopes: readonly string[]}} ViewedMember
+ * @typedef {{key: string, scopes: readonly string[], doubtFrom?: number | null}} ViewedMember
  *
  * @typedef {object} Given
  * @property {number} now

@@ -15,17 +15,25 @@ export function memberList({ given, names }) {
   counts.delete("*");
   const rows = Array.from(counts, ([key, entries]) => {
     const scopes = (members.get(key)?.scopes ?? everyone).join(", ") || "revoked";
-    return { key, entries, name: names.get(key) ?? "", scopes };
+    const doubtFrom = members.get(key)?.doubtFrom;
+    const doubt = doubtFrom == null ? "" : `in doubt from #${doubtFrom}`;
+    return { key, entries, name: names.get(key) ?? "", scopes, doubt };
   });
   return pagedList({
     name: "members",
     rows: rows.sort((a, b) => b.entries - a.entries),
     pageRows: 10,
-    searchText: ({ name, key, scopes }) => `${name} ${key} ${scopes}`,
+    searchText: ({ name, key, scopes, doubt }) => `${name} ${key} ${scopes} ${doubt}`,
     draw: (shown) => {
-      const cells = shown.map(({ name, key, scopes, entries }) => [
+      const cells = shown.map(({ name, key, scopes, doubt, entries }) => [
         name,
-        scopes === "revoked" ? badge("error", scopes) : scopes,
+        element(
+          "span",
+          "",
+          scopes === "revoked" ? badge("error", scopes) : scopes,
+          doubt && " ",
+          doubt && badge("warning", doubt),
+        ),
         element("code", "", key),
         number(entries),
       ]);

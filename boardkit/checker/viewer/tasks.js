@@ -109,18 +109,27 @@ function otherTasks(board, labels) {
  * @param {Board} board
  * @param {ViewedTask} task
  */
-function approvers(board, { made, history }) {
-  const keys = made?.body.approvers;
-  if (keys == null) return [];
-  if (!Array.isArray(keys) || !keys.length || !keys.every(isHex64))
-    return ["nobody can approve it"];
-  const answer = history.find(
-    ({ kind, effective, key }) => kind === "approval" && effective && keys.includes(key),
+function approvalFacts(board, task) {
+  const approval = task.approval;
+  if (!approval) return null;
+  const { approvers, askedAgainAt, decidedAt, doubtedAt } = approval;
+  const [asked, answer, doubted] = [askedAgainAt, decidedAt, doubtedAt].map((at) =>
+    task.history.find(({ index }) => index === at),
   );
-  const said = answer?.body.approved ? badge("ok", "approved") : badge("error", "denied");
-  return [...new Set(keys)]
+  const approved = doubted ? badge("warning", "approval in doubt") : badge("ok", "approved");
+  const said = answer?.body.approved ? approved : badge("error", "denied");
+  const lines = approvers
     .slice(0, LISTED_LABELS)
     .map((key) => element("p", "", board.who(key), " ", key === answer?.key && said));
+  return {
+    Approvers: lines.length ? lines : "nobody can approve it",
+    "Asked again by": asked && [board.who(asked.key), ` at ${asked.at}`],
+    "In doubt": doubted && [
+      `#${doubted.index}, since the key of `,
+      board.who(doubted.key),
+      " may have been stolen, or let in by a thief",
+    ],
+  };
 }
 
 /**
@@ -217,7 +226,7 @@ export function taskView(board, task) {
     After: otherTasks(board, body.after),
     Needs: body.needs?.length && isolated(body.needs.join(", ")),
     "Not before": typeof body.not_before === "string" && isolated(body.not_before),
-    Approvers: approvers(board, task),
+    ...approvalFacts(board, task),
     "Parked until": typeof parking.not_before === "string" && isolated(parking.not_before),
     "Wakes on": released && otherTasks(board, parking.wakes_on),
   });

@@ -2,8 +2,11 @@
 
 import logging
 from collections.abc import Iterable
+from functools import partial
+from typing import Any
 
 from boardkit.errors import InvalidInput, InvalidKey, Refused
+from boardkit.format.bodies import Body
 from boardkit.format.frames import KEY
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import EVERYONE, SCOPES
@@ -37,41 +40,67 @@ def key_of(session: Session, who: str) -> str:
     return owner.key
 
 
-def grant(
-    session: Session, who: str, scopes: Iterable[str], only: bool, name: str | None
-) -> Flow[Receipt]:
+def known_scopes(scopes: Iterable[str]) -> Scopes:
     asked = frozenset(several(scopes))
     for unknown in sorted(asked.difference(SCOPES)):
         raise InvalidInput(f"{quoted(unknown)} is not a scope", f"Use {', '.join(SCOPES)}.")
-    # One at a time: a grant that has not seen the one before it would be stale.
-    receipt = yield from session.writing.granting.around(_grant(session, who, asked, only, name))
-    given = session.replica.history[receipt.index or 0].body
+    return asked
 
-    def on_guard(guard: Session) -> Flow[Receipt]:
-        # All of the key's scopes, which makes up for a grant that this guard missed.
-        granting = _grant(guard, given["key"], frozenset(given["scopes"]), only, name)
-        return guard.writing.granting.around(granting)
 
+def grant(
+    session: Session, who: str, scopes: Iterable[str], only: bool, name: str | None, **here: Any
+) -> Flow[Receipt]:
+    """On the board and its guards. The fields in `here` mean something on the board alone."""
+    asked = known_scopes(scopes)
+    yield from ready_to_write(session, session.deadline())
+    key = who if who == EVERYONE else key_of(session, who)
+    if name is not None:
+        refuse_a_name_in_use(session, name, key)
+    receipt = yield from grant_here(session, key, asked, only, name=name, **here)
+    # All of the key's scopes, which makes up for a grant that a guard missed.
+    scopes = frozenset(session.replica.history[receipt.index or 0].body["scopes"])
+    on_guard = partial(grant_here, key=key, asked=scopes, only=only, name=name)
     for trouble in (yield from ask_every_guard(session, on_guard)).troubles.values():
         logger.warning("a guard did not take that change, so repeat it later: %s", trouble)
     return receipt
 
 
-def _grant(
-    session: Session, who: str, asked: Scopes, only: bool, name: str | None
-) -> Flow[Receipt]:
-    deadline = session.deadline()
-    yield from ready_to_write(session, deadline)
+def refuse_a_name_in_use(session: Session, name: str, *rightful: str) -> None:
+    """Whoever then revoked that name would revoke the new key, and leave the old one at work."""
     members = session.replica.members
-    key = who if who == EVERYONE else key_of(session, who)
+    owner = members.owner_of(name) if isinstance(name, str) else None
+    is_anothers = owner and owner.granted_at is not None and owner.key not in rightful
+    if owner and is_anothers and members.scopes(owner.key):
+        raise Refused(
+            f"the name {quoted(name)} belongs to key {owner.key[:8]}, which still has scopes",
+            f"To put the new key in its place, give --replaces {owner.name}.",
+        )
+
+
+def grant_here(session: Session, key: str, asked: Scopes, only: bool, **more: Any) -> Flow[Receipt]:
+    # One at a time: a grant that has not seen the one before it would be stale.
+    return session.writing.granting.around(_grant(session, key, asked, only, more))
+
+
+def _grant(session: Session, key: str, asked: Scopes, only: bool, more: Body) -> Flow[Receipt]:
+    yield from ready_to_write(session, session.deadline())
+    members = session.replica.members
     scopes = asked if only else asked | members.scopes(key)
-    admins = [each for each in members.grants if "admin" in members.scopes(each)]
-    if admins == [key] and "admin" not in scopes and "admin" in members.scopes(session.key):
+    if (
+        members.admins() == [key]
+        and "admin" not in scopes
+        and "admin" in members.scopes(session.key)
+    ):
         raise Refused(
             "that would remove the last admin, and nobody could ever grant again",
             "Grant admin to another key first.",
         )
-    body = without_absent(key=key, scopes=list(in_order(scopes)), name=name)
+    if scopes and key in members.doubts:
+        raise Refused(
+            f"key {key[:8]} may have been stolen, and no gate will ever count it again",
+            "Make a new key.",
+        )
+    body = without_absent(key=key, scopes=list(in_order(scopes)), **more)
     [receipt] = yield from commit(
         session, [draft("grant", session.host.uuid(), body)], durable=True
     )

@@ -14,6 +14,7 @@ from boardkit.state.why import closing_entry, why_of
 from boardkit.version import __version__
 from boardkit.views.html import markup
 from boardkit.views.report import Report
+from boardkit.views.wording import settings_of
 
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -28,6 +29,7 @@ def render(report: Report) -> str:
     page = markup.templates().get_template("report.html")
     return page.render(
         report=report,
+        settings=settings_of(report),
         by_code=by_code,
         troubles=troubles_of(state, reasons_of(state, now_ms)),
         tones=TONES,
@@ -55,7 +57,11 @@ def _given(report: Report, state: State, now_ms: int) -> dict[str, object]:
         "frames": report.head.size,
         "entries": entries,
         "writers": list(writers),
-        "members": [asdict(each) | {"name": state.name(each.key)} for each in report.members],
+        "members": [
+            asdict(each)
+            | {"name": state.name(each.key), "doubtFrom": state.members.doubts.get(each.key)}
+            for each in report.members
+        ],
         "guards": report.guards,
         "quorum": report.quorum,
         "moves": [asdict(move) for move in report.moves],
@@ -77,6 +83,14 @@ def _task(state: State, label: str, now_ms: int) -> dict[str, object]:
     }
     if task and (closing := closing_entry(state, task)):
         row["resultAt"] = closing.index
+    if task and (terms := task.terms) and terms.approvers is not None:
+        doubted_at = terms.asked_index if state.was_asked_by_a_thief(task) else terms.answer_index
+        row["approval"] = {
+            "approvers": list(dict.fromkeys(terms.approvers)),
+            "askedAgainAt": terms.asked_index or None,
+            "decidedAt": terms.answer_index or None,
+            "doubtedAt": doubted_at if terms.approved and state.doubted_approver(task) else None,
+        }
     if why.is_stuck and why.remedies:
         row["remedies"] = [(each.when, each.command("URL")) for each in why.remedies]
     return row

@@ -218,7 +218,7 @@ class Backlog:
             times = (task.until_ms - task.lease * 1000, agent.host.monotonic())
             self.paces.setdefault(holder, Pace()).running.setdefault(task.label, times)
             wait = takeover_in(agent, task)
-            if task.may_run_again and self.can_run(task) and not task.lacks_approval:
+            if task.may_run_again and self.can_run(task) and not agent.replica.needs_approval(task):
                 if wait > 0:
                     self._rest(task, wait, sight=LONGEST_WATCH_SECONDS)
                 else:

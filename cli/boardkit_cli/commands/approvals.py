@@ -40,7 +40,7 @@ def deny(
     yes: _Yes = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Sign that you do not approve a task. The first answer stands."""
+    """Sign that you do not approve a task. It fails any gate that counts your key."""
     _answer(board, task, False, reason, yes, output)
 
 

@@ -5,14 +5,25 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
-from boardkit_cli.output import hint, say, say_either, say_json, say_receipt, say_table
+from boardkit_cli.output import (
+    entry_line,
+    entry_object,
+    hint,
+    say,
+    say_either,
+    say_json,
+    say_receipt,
+    say_table,
+)
 
 if TYPE_CHECKING:
     from boardkit import Client
+    from boardkit.state.why import Standing
 
 _MEMBERS_SHOWN = 200
 _Grantee = Annotated[
@@ -39,10 +50,16 @@ def init(
         int | None,
         typer.Option(help="How many guards must clear a start. By default most of them."),
     ] = None,
+    admin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="A second admin, in case your key is lost."),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Open a board, and print its pinned URL: the one thing to share."""
-    url = board.init(members=members, title=title, guards=guard or (), quorum=quorum)
+    url = board.init(
+        members=members, title=title, guards=guard or (), quorum=quorum, admins=admin or ()
+    )
     if guard:
         from boardkit.sync.read.guards import survival
 
@@ -67,23 +84,35 @@ def grant(
     board: "Client",
     grantee: _Grantee,
     scope: Annotated[
-        list[str], typer.Option(help="post, task, work or admin. Repeat it, or use commas.")
-    ],
+        list[str] | None, typer.Option(help="post, task, work or admin. Repeat it, or use commas.")
+    ] = None,
     only: Annotated[bool, typer.Option("--only", help="Take its other scopes away.")] = False,
     name: Annotated[str | None, typer.Option(help="Give the key this name on the board.")] = None,
+    replaces: Annotated[
+        str | None,
+        typer.Option(metavar="OLD", help="Take that key's scopes, name and tasks, and revoke it."),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Add to a key's scopes. It prints a head that covers the grant."""
-    scopes = [each.strip() for given in scope for each in given.split(",")]
-    receipt = board.grant(grantee, scopes, only=only, name=name)
+    if not scope and replaces is None:
+        raise InvalidInput("give --scope, or --replaces")
+    scopes = [each.strip() for given in scope or () for each in given.split(",")]
+    receipt = board.grant(grantee, scopes, only=only, name=name, replaces=replaces)
     head = board.head
     [entry] = board.read((receipt.index or 0) - 1, first=1)
     given = {"grantee": entry.body["key"], "scopes": entry.body["scopes"]}
+    old = entry.body.get("replaces")
+    given |= {"replaces": old} if old else {}
     if output is Format.JSON:
         say_json(asdict(receipt) | given | {"head": asdict(head)})
     else:
         say_receipt(receipt, output, f"{given['grantee'][:8]} may {', '.join(given['scopes'])}")
         say(f"head {head}")
+        if old:
+            say(f"{old[:8]} is revoked")
+            hint("Any signers file that lists the old key needs a line for the new one.")
+            _say_unfinished(board.unfinished(old))
 
 
 @writes
@@ -93,32 +122,54 @@ def revoke(
     cancel_tasks: Annotated[
         bool, typer.Option("--cancel-tasks", help="Cancel the unfinished tasks that it made.")
     ] = False,
+    compromised_since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME|INDEX", help="It was stolen: no gate counts it from then on."),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Take all of a key's scopes, and list its unfinished tasks. Its earlier entries stand."""
+    """Take all of a key's scopes, and list its unfinished tasks."""
     from boardkit.views.tasks import task_object
-    from boardkit_cli.commands.task.views import say_tasks
 
-    receipt = board.revoke(grantee)
+    receipt = board.revoke(grantee, compromised_since=compromised_since)
+    [entry] = board.read((receipt.index or 0) - 1, first=1)
+    key, since = entry.body["key"], entry.body.get("doubt_from")
+    doubted = [] if since is None else board.read(since - 1, by=key)
     if output is Format.TEXT:
         say_receipt(receipt, output, "revoked")
-    cancelled = board.cancel_tasks(grantee, reason="its maker was revoked") if cancel_tasks else []
-    left = board.unfinished(grantee)
+        if since is not None:
+            say(f"its entries from #{since} on, which no gate counts any more: {len(doubted):,}")
+            for each in doubted:
+                say(entry_line(each))
+    for member in board.members() if since is not None else ():
+        if member.in_doubt and member.scopes:
+            hint(f"boardkit: a thief may have let in {member.key}, which can still write")
+    cancelled = board.cancel_tasks(key, reason="its maker was revoked") if cancel_tasks else []
+    left = board.unfinished(key)
     if output is Format.JSON:
         listed = [task_object(each, board.url) for each in left]
-        say_json(asdict(receipt) | {"cancelled": cancelled, "unfinished": listed})
+        doubts = {"doubt_from": since, "doubted": list(map(entry_object, doubted))}
+        say_json(asdict(receipt) | {"cancelled": cancelled, "unfinished": listed} | doubts)
         return
     if cancel_tasks:
         say(f"tasks cancelled: {len(cancelled):,}")
+    _say_unfinished(left)
     if left:
-        say(f"unfinished tasks that it made, holds or has in its queue: {len(left):,}")
-        say_tasks(left[-_MEMBERS_SHOWN:])
-        if len(left) > _MEMBERS_SHOWN:
-            hint(f"These are the last {_MEMBERS_SHOWN}; --format json has them all.")
         hint(
-            "Workers still run the tasks that it made, unless you give --cancel-tasks."
+            "Workers still run the tasks that it made, unless you give --cancel-tasks; and those"
+            " that it approved, unless you give --compromised-since."
             " `boardkit task resolve` and `task reassign` free the others."
         )
+
+
+def _say_unfinished(left: "list[Standing]") -> None:
+    from boardkit_cli.commands.task.views import say_tasks
+
+    if left:
+        say(f"unfinished tasks that it made, holds, has in its queue or answers for: {len(left):,}")
+        say_tasks(left[-_MEMBERS_SHOWN:])
+    if len(left) > _MEMBERS_SHOWN:
+        hint(f"These are the last {_MEMBERS_SHOWN}; --format json has them all.")
 
 
 @reads
@@ -126,12 +177,12 @@ def members(board: "Client", output: FormatOption = Format.TEXT) -> None:
     """List who may do what."""
     everyone = board.members()
     if output is Format.JSON:
-        say_json([asdict(member) for member in everyone])
+        say_json([{n: v for n, v in asdict(each).items() if v is not False} for each in everyone])
         return
     rows = [
         (
             "(anyone else)" if member.key == "*" else member.name or "-",
-            ",".join(member.scopes) or "none",
+            (",".join(member.scopes) or "none") + " (in doubt)" * member.in_doubt,
             member.key,
         )
         for member in everyone

@@ -105,8 +105,12 @@ def verify(
     trust_anyone: Annotated[
         bool, option("--trust-anyone", None, GATES, "Judge gates though strangers can write.")
     ] = False,
+    artifacts_from: Annotated[
+        list[str] | None,
+        option("--artifacts-from", "DIR", GATES, "Look for a requirement's artifacts here."),
+    ] = None,
     wait: Annotated[
-        str | None, option("--wait", "SECONDS", GATES, "Wait for a gate that may come true.")
+        str | None, option("--wait", "SECONDS", GATES, "Wait while more text could make it pass.")
     ] = None,
     checkpoint: Annotated[
         list[str] | None,
@@ -206,6 +210,10 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
             flag = name.replace("_", "-").removesuffix("s")
             raise InvalidInput(f"--{flag} is for a receipt file", "Make one with `boardkit prove`.")
 
+    if policy.wait:
+        from boardkit_cli.connecting import show_notices
+
+        show_notices()
     token = None if given["token_from"] is None else os.environ.get(given["token_from"], "")
     if token == "":
         raise InvalidInput("--token-from names a variable that is not set, or is empty")

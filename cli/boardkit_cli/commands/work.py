@@ -60,6 +60,12 @@ def run(
     wait: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="Wait for somebody else's outcome.")
     ] = 0,
+    rerun: Annotated[
+        bool,
+        typer.Option(
+            "--rerun", help="It is safe to repeat: run it again if it failed or is in doubt."
+        ),
+    ] = False,
     time_limit: _TimeLimit = None,
     keep_output: _KeepOutput = False,
     record_command: _RecordCommand = False,
@@ -84,7 +90,7 @@ def run(
     wanted = NewTask(task, parse_json(task_input, "--input"), safety)
     what = Command(command, recording, time_limit, stands_in=True)
     with ready_for(what):
-        raise typer.Exit(StandIn(board, what, lease, wait).run(wanted, every))
+        raise typer.Exit(StandIn(board, what, lease, wait, rerun).run(wanted, every))
 
 
 @writes

@@ -3,6 +3,7 @@
 import json
 import math
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -10,10 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from boardkit import FinalFailure, InvalidInput, Lease, LeaseLost
-from boardkit.audit.provenance import describe_artifacts
+from boardkit.audit.provenance import Versions, describe_artifacts, versions_of
 from boardkit.client.command_run import Stopped, hand_back, report_stop, terms_of
 from boardkit.client.signals import named
 from boardkit.format.inert import quoted
+from boardkit.work.failures import describe_error
 from boardkit.work.finish import EndedOtherwise
 from boardkit.work.lease import check_lease
 from boardkit_cli.execution.family import Family, find_program, get_ready
@@ -23,6 +25,8 @@ from boardkit_cli.execution.streams import OURS, CommandStreams
 from boardkit_cli.execution.terminal import Job, our_job, suspending_commands_too
 
 _CHECK_SECONDS = 0.05
+# A signal to the whole group may end the command before we have heard of it.
+_SIGNAL_LAG_SECONDS = 0.25
 _ENVIRONMENT_VALUE_CHARS = 100_000
 
 
@@ -57,7 +61,9 @@ class Execution:
         self._command, self._url, self._lease = command, url, lease
         self._group = our_job() if command.stands_in else 0
         self._family: Family | None = None
+        self._starting = threading.Lock()
         self._stop_signal: int | None = None
+        self._told_at = math.inf
         #: Once it has run: why it failed, the receipt's result, and whether our output is gone.
         self.error: str | None = None
         self.result: dict[str, Any] = {}
@@ -67,7 +73,9 @@ class Execution:
         """Run it and end the claim. It raises `LeaseLost` if the command had to be stopped."""
         lease, recording = self._lease, self._command.recording
         result_file = ResultFile(recording.result_file) if recording.result_file else None
-        family, streams = self._start(self._variables())
+        before = versions_of(recording.artifacts)
+        with self._starting:
+            family, streams = self._start(self._variables())
         began = time.monotonic()
         with closing(Job(family, is_apart=not self._group)) as job:
             try:
@@ -76,8 +84,11 @@ class Execution:
                 streams.drain(lambda: bool(lost or self._stop_signal or self._loss()))
                 self.has_broken_output = streams.are_broken
                 self.error = _in_words(family.status) or streams.loss
+                if was_told := self._told_at < began + seconds + _SIGNAL_LAG_SECONDS:
+                    ending = _in_words(family.status) or "exit status 0"
+                    self.error = f"it was told to stop by signal {self._stop_signal}: {ending}"
                 if not (lost or self.error):
-                    self._record_artifacts()
+                    self._record_artifacts(before)
                 # A bare command may leave a daemon behind. But nothing may overlap a retry.
                 if not (self.error and terms_of(lease).movable):
                     family.leave()
@@ -87,19 +98,21 @@ class Execution:
         self.result |= streams.summary(bool(lost or self.error))
         self.result |= recording.of_command(self._command.words)
         self.result |= result_file.fields() if result_file else {}
-        self._report(lost)
+        self._report(lost, was_told)
 
     def stop(self, number: int) -> None:
         """Pass a signal on to all of it. What outlives the command then gets the grace."""
-        self._stop_signal = number
+        self._stop_signal, self._told_at = number, min(self._told_at, time.monotonic())
         if self._family:
             self._family.pass_on(number, to_all=True)
 
     def tell(self, number: int) -> bool:
         """Pass a signal on to the command alone. Returns False if it has not started."""
-        if self._family:
-            self._family.pass_on(number, to_all=False)
-        return self._family is not None
+        with self._starting:  # It may be running already.
+            family = self._family
+        if family:
+            family.pass_on(number, to_all=False)
+        return family is not None
 
     def _variables(self) -> dict[str, str]:
         lease = self._lease
@@ -169,21 +182,23 @@ class Execution:
             )
         return None
 
-    def _record_artifacts(self) -> None:
+    def _record_artifacts(self, before: Versions) -> None:
         try:
             if patterns := self._command.recording.artifacts:
-                self.result["artifacts"] = describe_artifacts(patterns)
+                self.result["artifacts"] = describe_artifacts(patterns, before)
         except InvalidInput as fault:
             self.error = fault.message
         except OSError as fault:
             self.error = f"cannot look for its artifacts: {fault.strerror}"
 
-    def _report(self, lost: LeaseLost | None) -> None:
+    def _report(self, lost: LeaseLost | None, was_told: bool) -> None:
         lease = self._lease
         # The command may have ended the claim itself, with `boardkit task`.
         with suppress(EndedOtherwise):
             if lost:
-                report_stop(lease, lost, self.result)
+                report_stop(lease, describe_error(lost), self.result, is_signal=False)
+            elif was_told:
+                report_stop(lease, str(self.error), self.result, is_signal=True)
             elif self.error:
                 lease.fail(self.error, result=self.result)
             else:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from boardkit.audit.artifacts import recorded_in
 from boardkit.audit.provenance import command_digest
 from boardkit.client.command_run import Outcome
 from boardkit.errors import LeaseLost, PossiblyCommitted
 from boardkit.format import inert
-from boardkit.format.inert import one_line, quoted
+from boardkit.format.inert import listed, one_line, quoted
 from boardkit.limits import KEPT_OUTPUT_BYTES
 from boardkit.views.tasks import remedy_lines, sentence
 from boardkit_cli.exits import Exit
@@ -24,6 +25,7 @@ def tell(outcome: Outcome, words: list[str], failure_here: str | None) -> Exit:
     if failure_here:
         cause = one_line(failure_here)
         hint(f"boardkit: the command failed{'' if cause in standing else f': {cause}'}; {standing}")
+        _advise(outcome)
         return Exit.FAILED
     if not (outcome.started and task.state == "done"):
         hint(f"boardkit: {'' if outcome.started else 'not run here: '}{standing}")
@@ -33,17 +35,34 @@ def tell(outcome: Outcome, words: list[str], failure_here: str | None) -> Exit:
         return _of_done(outcome, words)
     for line in remedy_lines(outcome.standing, "URL"):
         hint(line)
+    _advise(outcome)
     has_failed = outcome.standing.why.condition in ("failed", "cancelled", "denied", "not-needed")
     has_failed |= outcome.started and task.state == "failed"  # It was cut off here.
     return Exit.FAILED if has_failed else Exit.NOT_OURS
 
 
+def _advise(outcome: Outcome) -> None:
+    if (
+        outcome.standing.why.condition == "in-doubt"
+        and outcome.standing.task.ending != "stood-down"
+    ):
+        hint(
+            "If the command is safe to repeat, give `run` the flag --rerun. Do not resolve it as"
+            " done if a gate requires it: a gate wants a receipt, and a done task never runs again."
+        )
+
+
 def flaws_of(result: dict[str, Any]) -> list[str]:
     """What the receipt of finished work lacks."""
     leads = {"output_error": "some output was lost: ", "result_file_error": ""}
-    return [
-        lead + one_line(str(result[name]), 300) for name, lead in leads.items() if name in result
-    ]
+    flaws = [lead + one_line(str(result[n]), 300) for n, lead in leads.items() if n in result]
+    files = recorded_in(result)
+    if old := [quoted(each.name, 200) for each in files if each.is_leftover]:
+        cure = ". A gate refuses them: build in a clean folder, under a new label" * (
+            len(old) < len(files)
+        )
+        flaws.append(f"its command did not write these artifacts: {listed(old)}{cure}")
+    return flaws
 
 
 def _of_done(outcome: Outcome, words: list[str]) -> Exit:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from boardkit.audit.provenance import command_digest
+from boardkit.audit.provenance import command_digest, version_of
 from boardkit.errors import InvalidInput
 from boardkit.format.bodies import MalformedBody
 from boardkit.format.inert import quoted
@@ -50,7 +50,7 @@ class ResultFile:
 
     def __init__(self, path: str) -> None:
         self._path, self._name = os.path.expanduser(path), f"the result file {quoted(path, 200)}"
-        self._before = self._version()
+        self._before = version_of(self._path)
 
     def fields(self) -> dict[str, Any]:
         """The work has happened, so a bad file is noted, and does not stop the receipt."""
@@ -63,7 +63,7 @@ class ResultFile:
         return {name: value for name, value in found.items() if name not in _OUR_FIELDS}
 
     def _read(self) -> dict[str, Any]:
-        if self._version() in (None, self._before) or not os.path.isfile(self._path):
+        if version_of(self._path) in (None, self._before) or not os.path.isfile(self._path):
             raise InvalidInput(f"the command did not write {self._name}")
         try:
             found = strict_json(read_text(self._path, "the result file", RESULT_FILE_BYTES))
@@ -72,10 +72,3 @@ class ResultFile:
         if not isinstance(found, dict):
             raise InvalidInput(f"{self._name} is not a JSON object")
         return found
-
-    def _version(self) -> tuple[int, ...] | None:
-        try:
-            status = os.stat(self._path)
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -17,9 +17,11 @@ from boardkit_cli.output import hint
 
 
 class StandIn:
-    def __init__(self, board: Client, command: Command, lease: int, wait: float) -> None:
+    def __init__(
+        self, board: Client, command: Command, lease: int, wait: float, rerun: bool
+    ) -> None:
         self._board, self._command = board, command
-        self._tries = CommandRun(board, self._handle, lease=lease, wait=wait)
+        self._tries = CommandRun(board, self._handle, lease=lease, wait=wait, rerun=rerun)
         self._execution: Execution | None = None
         self._stop_signal = 0
 

@@ -267,6 +267,10 @@ def resolve(
         bool, typer.Option("--force", help="Even if it is at work, or may have run.")
     ] = False,
     result: Annotated[str | None, json_option("--result", "With done: what came of it.")] = None,
+    approver: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="With requeue, as an admin: ask these keys instead."),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Settle a task by hand, as an admin or as its maker."""
@@ -274,7 +278,15 @@ def resolve(
     if len(outcomes) != 1:
         raise InvalidInput("give one outcome: requeue, done or cancel")
     value = parse_json(result, "--result")
-    receipt = board.resolve(task, outcomes.pop(), to=to, reason=reason, force=force, result=value)
+    receipt = board.resolve(
+        task,
+        outcomes.pop(),
+        to=to,
+        reason=reason,
+        force=force,
+        result=value,
+        approvers=approver or (),
+    )
     say_receipt(receipt, output, f"resolved {quoted(task)}")
 
 
