@@ -305,13 +305,14 @@ class Run:
         return self.is_not_needed(label)
 
     def matches(self, pattern):
-        exact, found = pattern.replace(STAR, "*"), [t for t in self.tasks if fits(t, pattern)]
-        return [label for label in found if label == exact or not self.is_passed_over(label)]
+        found = [label for label in self.tasks if fits(label, pattern)]
+        return [label for label in found if STAR not in pattern or not self.is_passed_over(label)]
 
     def shell_matches(self, text):
         if text in self.tasks and self.has_known_maker(text):
-            return self.matches(text.replace("*", STAR))
-        found = [t for t in self.tasks if fnmatchcase(t, text) and not self.is_passed_over(t)]
+            found = self.matches(text.replace("*", STAR))
+        else:
+            found = [t for t in self.tasks if fnmatchcase(t, text) and not self.is_passed_over(t)]
         return [label for label in self.tasks if label == text or label in found]
 
     def required_by(self, requirement):
