@@ -22,6 +22,7 @@ bench: .venv/.installed-dev .tools/obsigna/.installed .tools/peers/.installed
 	$(BIN)/python benchmarks/client.py
 	$(BIN)/python benchmarks/checker_page.py
 	$(BIN)/python benchmarks/guards.py
+	$(BIN)/python benchmarks/private.py
 	mkdir -p .tools/bin && bash -c 'source .ci/setup/durable-streams.sh'
 	$(BIN)/python benchmarks/server.py
 

@@ -21,11 +21,14 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from boardkit.testing import simulate
 from boardkit.testing.scenes import SCENES, play
-from simulation.sabotage import RULES, SCENE_RULES, WRITE_RULES
+from simulation.sabotage import RULES, SCENE_RULES, SECRET_RULES, WRITE_RULES
 
 SWITCHES = {name: (off, "storm") for name, off in RULES.items()} | SCENE_RULES
 SWITCHES |= {name: (off, "twins") for name, (off, _) in WRITE_RULES.items()}
-# A storm costs as much as ten scenes, and the forks have a run of their own.
+SWITCHES |= {name: (off, "secrets") for name, off in SECRET_RULES.items()}
+HARMS = {name: harm for name, (_, harm) in WRITE_RULES.items()}
+HARMS |= dict.fromkeys(SECRET_RULES, "no_revoked_key_reads")
+# A storm costs as much as ten scenes. The forks and the secrets have runs of their own.
 MIX = [
     "storm",
     "killed-steps",
@@ -92,9 +95,7 @@ def main():
         print(f"broken in {count:,} runs: {name}")
     if not broken:
         print("no invariant was broken")
-    harm = (
-        WRITE_RULES[options.without][1] if options.without in WRITE_RULES else "once_tasks_run_once"
-    )
+    harm = HARMS.get(options.without, "once_tasks_run_once")
     return not broken[harm] if options.without else bool(broken)
 
 

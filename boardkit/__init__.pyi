@@ -17,6 +17,7 @@ from .errors import BoardBehind as BoardBehind
 from .errors import BoardkitError as BoardkitError
 from .errors import BoardMissing as BoardMissing
 from .errors import BoardUnreachable as BoardUnreachable
+from .errors import Erased as Erased
 from .errors import FinalFailure as FinalFailure
 from .errors import HistoryRewritten as HistoryRewritten
 from .errors import IdConflict as IdConflict
@@ -34,6 +35,7 @@ from .errors import StorageError as StorageError
 from .errors import TaskFailed as TaskFailed
 from .errors import TimedOut as TimedOut
 from .errors import TryAgain as TryAgain
+from .errors import Unreadable as Unreadable
 from .errors import WrongBoard as WrongBoard
 from .format.merkle import Head as Head
 from .state.entries import Entry as Entry

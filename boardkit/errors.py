@@ -19,6 +19,8 @@ BoardkitError
 ├── TryAgain              raised by a handler: it did nothing, so run it again later
 ├── TaskFailed            the task that was waited for failed, was cancelled or was denied
 │   └── ResultLost
+│       └── Erased
+├── Unreadable            a value on a private board does not open for this key
 ├── InDoubt               nobody knows whether the task has run
 ├── TimedOut
 └── StorageError          this machine's disk
@@ -115,6 +117,14 @@ class TaskFailed(BoardkitError):
 
 class ResultLost(TaskFailed):
     """The task is done, and must not run again, but its result could not be stored."""
+
+
+class Erased(ResultLost):
+    """An admin has erased the value from the board's store."""
+
+
+class Unreadable(BoardkitError):
+    """A value on a private board does not open for this key. It may for another."""
 
 
 class InDoubt(BoardkitError):

@@ -17,6 +17,12 @@ MOVES = 1_000
 DEFAULT_CAP_BYTES = 5_000
 SMALLEST_CAP_BYTES = 1_000
 
+# The private fields of one entry, as JSON: in the entry itself, and in a store.
+SEALED_BYTES = 8 * MIB
+STORED_BYTES = 256 * MIB
+# How much of what it has opened a client keeps in memory.
+OPENED_BYTES = 32 * MIB
+
 # Reading.
 DOCUMENT_BYTES = 1024 * MIB
 REPLY_BYTES = 64 * MIB

@@ -1,4 +1,5 @@
 import os
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
@@ -27,6 +28,55 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "home"
     monkeypatch.setenv("BOARDKIT_HOME", str(folder))
     return folder
+
+
+#: These also run on private boards, except for the tests that are marked `in_the_clear`.
+ALSO_PRIVATELY = (
+    *(
+        "durable/",
+        "lasting/test_a",
+        "lasting/test_g",
+        "lasting/test_m",
+        "agents/test_mcp",
+        "audit/test_keys",
+    ),
+    *("work/test_h", "work/test_l", "work/test_o", "work/test_r", "work/test_st", "work/test_w"),
+    *(
+        "commands/test_r",
+        "commands/test_commands",
+        "cli/test_approvals",
+        "cli/test_status",
+        "cli/test_history",
+    ),
+    *(
+        "client/test_posting",
+        "client/test_outbox",
+        "client/test_write_path",
+        "client/test_rewrites",
+    ),
+)
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    is_chosen = test.nodeid.removeprefix("tests/").startswith(ALSO_PRIVATELY)
+    if is_chosen and not test.get_closest_marker("in_the_clear"):
+        private = pytest.param("private", marks=pytest.mark.slow)
+        metafunc.parametrize("privacy", [pytest.param(None, id="clear"), private], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def privacy(request, home, tmp_path_factory, monkeypatch):
+    """Half of the private runs have a store. BOARDKIT_TEST_STORES=1 chooses the other half."""
+    if getattr(request, "param", None):
+        from support.privately import make_boards_private
+
+        draw = zlib.crc32(request.node.name.encode()) + int(
+            os.environ.get("BOARDKIT_TEST_STORES", 0)
+        )
+        store = str(tmp_path_factory.mktemp("store")) if draw % 2 else None
+        make_boards_private(monkeypatch, store)
+    return bool(getattr(request, "param", None))
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 """`verify`: holds a board to a policy, once or for as long as it is watched."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -11,6 +13,7 @@ from boardkit.audit.findings import Collector, Waiving, rule_for
 from boardkit.audit.policy import Path, Policy, digests_of, settings_in_force, with_flags
 from boardkit.audit.scan import Progress, Scan, Watch, report_on
 from boardkit.audit.source import Source, StreamSource, open_source
+from boardkit.boards.blobs import open_store
 from boardkit.boards.registry import BoardOptions
 from boardkit.boards.tokens import Tokens
 from boardkit.client.driver import SystemHost
@@ -22,11 +25,14 @@ from boardkit.errors import (
 )
 from boardkit.format.frames import Frame
 from boardkit.format.inert import one_line
+from boardkit.format.payloads import SEALED
 from boardkit.format.times import parse_time
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding, ignore
+from boardkit.state.keyring import NotFetched
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
+from boardkit.sync.read.blobs import OpenStore, fetch
 from boardkit.sync.read.catch_up import catch_up, read_afresh, wait_for_change
 from boardkit.sync.read.follower import Follower
 from boardkit.views.report import Outcomes, Report
@@ -35,6 +41,7 @@ if TYPE_CHECKING:
     from boardkit.audit.checks.checkpoints import HeldHeads
     from boardkit.audit.checks.guards import GuardCheck
     from boardkit.audit.trust import Signers
+    from boardkit.storage.identity import Identity
 
 logger = logging.getLogger("boardkit")
 
@@ -59,6 +66,7 @@ def verify(
     policy: Policy | None = None,
     guards: bool | None = None,
     settle: float | None = None,
+    key: "Identity | Path | None" = None,
 ) -> Report:
     """Check every signature and rule. It needs no key, and never writes to the board.
 
@@ -73,13 +81,20 @@ def verify(
     policy: gates, waivers and checkpoints. No boardkit.toml is read unless you load it.
     guards: whether to read the board's guards. By default they are read for a URL.
     settle: seconds that new text must keep its place, where the usual for the kind is wrong.
+    key: a member's key, to open a private board's values. The report may then hold them.
 
     Bad text is a finding in the report. `BoardUnreachable` means that there is no verdict.
     """
     policy = with_flags(policy or Policy(), board=board, allow_noise=allow_noise, strict=strict)
     options = BoardOptions(kind, token, reverse, settle=settle)
     clock = clock_at(now, source if isinstance(source, Board) else None)
-    return Auditor(source, policy, options, timeout, clock, progress, on_entry, guards).verdict()
+    if isinstance(key, str | os.PathLike):
+        from boardkit.storage.identity import Identity
+
+        key = Identity.load(key)
+    return Auditor(
+        source, policy, options, timeout, clock, progress, on_entry, guards, key=key
+    ).verdict()
 
 
 def clock_at(now: datetime | str | None, board: Board | None = None) -> Callable[[], int]:
@@ -112,11 +127,13 @@ class Auditor:
         on_entry: Callable[[Entry], None] = ignore,
         guards: bool | None = None,
         history: bool = False,
+        key: "Identity | None" = None,
     ) -> None:
         policy.refuse_unused()
         for code in policy.fail_on:
             rule_for(code)
-        self.policy, self.keeps_history = policy, history
+        self.policy, self.keeps_history, self.key = policy, history, key
+        self.open_store: OpenStore = open_store
         places, pinned = open_source(source, policy.board, options)
         self.board = places.home
         self.on_entry = on_entry
@@ -141,6 +158,7 @@ class Auditor:
         self.next_index = 0
         self._may_pass_later = False
         self._watch = Watch(places, pinned, timeout, lambda watch: _Pass(self, watch))
+        self._watch.open_store = lambda *where: self.open_store(*where)
         self._guards: GuardCheck | None = None
         self._guard_settings = (guards, options)
 
@@ -167,6 +185,7 @@ class Auditor:
     def report(self, *, is_waiting: bool = False) -> Report:
         """The verdict on the text so far."""
         policy, reader, now_ms = self.policy, self.scan, self.clock()
+        reader.keyring.troubles.clear()  # The store may be back.
         outcomes, waiving = Outcomes(), self.scan.waiving.copy()
         if reader.gates:
             reader.gates.judge(reader.repeats, now_ms, outcomes, is_waiting)
@@ -202,12 +221,32 @@ class Auditor:
         report.unproven += outcomes.unproven
         report.incidents = outcomes.incidents
         report.settings = [*settings_in_force(policy), *waiving.remarks()]
+        if reader.opening.is_private:
+            self._tell_of_privacy(report)
         every = list(filter(None, (self.signers, self._witness_signers)))
         report.settings += (remark for signers in every for remark in signers.remarks())
         report.sha256 = digests_of(policy, *every)
         lasting = any(map(report.fails_on, self.scan.waiving.collector.findings()))
         self._may_pass_later = not (lasting or outcomes.final)
         return report
+
+    def _tell_of_privacy(self, report: Report) -> None:
+        scan, saving = self.scan, [each for each in report.tasks if each.sealed_save_index]
+        progress: list[object] = [SEALED] * len(saving)
+        if self.key:
+            saves = [scan.history[each.sealed_save_index] for each in saving]
+            progress = [each.payload.checkpoint for each in scan.keyring.open_all(saves)]
+            report.settings.append(
+                f"Key {self.key.key[:8]} was given to open this private board, so this report may"
+                " hold private text."
+            )
+        else:
+            report.unproven.append("What the sealed values are: no member's key was given.")
+        shown = {t.label: replace(t, checkpoint=p) for t, p in zip(saving, progress, strict=True)}
+        report.tasks = [shown.get(each.label, each) for each in report.tasks]
+
+    def fetch(self, lack: NotFetched) -> object:
+        return self._watch.run(fetch(self._watch.blobs, lack, self._watch.deadline()))
 
     def read(self) -> None:
         """The witnesses come first, so that no honest checkpoint is ahead of the board's text."""
@@ -276,6 +315,7 @@ class _Pass(Scan):
     def __init__(self, auditor: Auditor, watch: Follower) -> None:
         super().__init__(watch, on_finding=self._heed_finding, on_entry=self._heed_entry)
         policy, self._auditor, self._size = auditor.policy, auditor, 0
+        self.keyring.opener, self.keyring.fetch_at_once = lambda: auditor.key, auditor.fetch
         collector = Collector(policy.allow_noise, policy.fail_on)
         self.waiving = Waiving(policy.waivers, auditor.clock(), collector)
         #: By task, each `repeated-execution` that is not waived. The collector may drop some.
@@ -294,9 +334,9 @@ class _Pass(Scan):
     def heed_frame(self, frame: Frame, index: int) -> None:
         super().heed_frame(frame, index)
         if index == 0:
-            self.keeps_history = bool(
-                self._auditor.keeps_history or self.gates or self.opening.quorum
-            )
+            is_opened = self._auditor.key and self.opening.is_private
+            is_asked = self._auditor.keeps_history or self.gates or is_opened
+            self.keeps_history = bool(is_asked or self.opening.quorum)
         if self._auditor.on_frame:
             self._auditor.on_frame(frame, index)
 

@@ -1,69 +1,36 @@
 """A prefix in an S3 bucket: one numbered object for each append, and none is ever replaced."""
 
 import re
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from typing import Any
 
-import boto3
 from botocore import exceptions as aws
-from botocore.config import Config
-from botocore.parsers import ResponseParserError
 
-from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, LimitExceeded, Refused
-from boardkit.format.inert import one_line
-from boardkit.limits import FRAME_BYTES, S3_OBJECT_BYTES, S3_SILENCE_SECONDS
+from boardkit.boards.s3_bucket import CONDITIONAL, REQUESTS_AT_ONCE, InBucket, status_of
+from boardkit.errors import BoardMissing, BoardUnreachable, LimitExceeded, Refused
+from boardkit.limits import FRAME_BYTES, S3_OBJECT_BYTES
 from boardkit.sync.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Flow, call
 
-_ADDRESS = re.compile(r"s3://([\w.-]{3,255})(?:/+([^?]*?))?/*", re.ASCII)
 _NUMBERED = re.compile(r"(0[0-9]{11})\.txt")
 _CURSOR = re.compile(r"([0-9]{1,12}):(.*)")
 _PROBE = "probe"
 _OBJECTS_IN_A_PAGE = 200
-_DOWNLOADS_AT_ONCE = 16
 _TRIES_FOR_A_NUMBER = 4
-_SETTINGS = "Check the AWS settings, such as AWS_PROFILE or AWS_ACCESS_KEY_ID."
-_CONDITIONAL = "Use an S3 server that has conditional writes."
-_ADVICE = {
-    "AccessDenied": "Reading needs s3:ListBucket and s3:GetObject, and writing s3:PutObject too.",
-    "NotImplemented": _CONDITIONAL,
-    "501": _CONDITIONAL,
-    "RequestTimeTooSkewed": "Check this machine's clock.",
-}
-_CONFIG = Config(
-    # The flows retry. A retry in here would take its own first try for another writer's.
-    retries={"total_max_attempts": 1},
-    connect_timeout=S3_SILENCE_SECONDS,
-    read_timeout=S3_SILENCE_SECONDS,
-    max_pool_connections=_DOWNLOADS_AT_ONCE,
-    # Many servers other than Amazon's know nothing of the newer checksums.
-    request_checksum_calculation="when_required",
-    response_checksum_validation="when_required",
-)
 
 
-class S3Board(Board):
+class S3Board(InBucket, Board):
     kind = "s3"
     cap = FRAME_BYTES
     may_lag = False
     poll_seconds = (0.5, 10.0)
 
     def __init__(self, url: str) -> None:
-        place = _ADDRESS.fullmatch(url)
-        if place is None:
-            raise InvalidInput(
-                "an S3 address is written s3://BUCKET/PREFIX",
-                "The credentials and the endpoint come from the usual AWS settings.",
-            )
-        self._bucket, self._prefix = place[1], f"{place[2]}/" if place[2] else ""
-        super().__init__(f"s3://{self._bucket}/{self._prefix}".rstrip("/"))
-        self._client: Any = None
-        self._connecting = threading.Lock()
+        super().__init__(self._locate(url))
         #: A number that was seen in use, from which a writer looks for the end.
         self._known = 0
         #: The number that each unfinished append last asked for, by its key.
@@ -93,7 +60,7 @@ class S3Board(Board):
             if not last and not new and not any(self._list(Prefix=self._prefix + _PROBE)):
                 raise BoardMissing(f"there is no board at {self.shown}", "Check the address.")
             numbers = range(last + 1, last + 1 + len(new))
-            with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
                 objects = list((pool.map if len(new) > 1 else map)(self._get, numbers))
         self._known = last + len(new)
         if not new:
@@ -138,7 +105,7 @@ class S3Board(Board):
             if all(self._put_new(self._prefix + _PROBE, b"") for _ in range(2)):
                 raise Refused(
                     f"the server of {self.shown} ignores If-None-Match, so appends could be lost",
-                    _CONDITIONAL,
+                    CONDITIONAL,
                 )
         self._is_conditional = True
 
@@ -184,55 +151,7 @@ class S3Board(Board):
             )
         except aws.ClientError as error:
             # 409 is the answer while the other write is still on its way.
-            if _status(error) not in (409, 412):
+            if status_of(error) not in (409, 412):
                 raise
             return False
         return True
-
-    @contextmanager
-    def _explained(self, failure: type[BoardUnreachable | Refused]) -> Iterator[None]:
-        try:
-            with self._connecting:
-                self._client = self._client or _connect()
-            yield
-        except aws.ClientError as error:
-            status, code = _status(error), one_line(error.response["Error"].get("Code", ""), 80)
-            if code == "NoSuchBucket":
-                raise BoardMissing(
-                    f"there is no bucket {self._bucket}", "Make it, or check the address."
-                ) from None
-            cause = f"HTTP {status} ({code})"
-            if (
-                status in (408, 429)
-                or code == "RequestTimeout"
-                or (status >= 500 and status != 501)
-            ):
-                raise Transient(cause) from None
-            advice = _ADVICE.get(code, _SETTINGS)
-            raise failure(
-                f"the server of {self.shown} refused a request: {cause}", advice
-            ) from None
-        except aws.SSLError:
-            cause = f"the TLS certificate of the S3 endpoint of {self.shown} is not trusted"
-            raise failure(cause, "Check AWS_ENDPOINT_URL and AWS_CA_BUNDLE.") from None
-        except aws.ProxyConnectionError:
-            advice = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-            raise Transient("the proxy did not connect", no_server=True, advice=advice) from None
-        except aws.ConnectionError:
-            cause, advice = "the S3 endpoint does not answer", "Check AWS_ENDPOINT_URL."
-            raise Transient(cause, no_server=True, advice=advice) from None
-        except (aws.HTTPClientError, aws.IncompleteReadError, ResponseParserError):
-            raise Transient("the connection was dropped, or there was no answer in time") from None
-        except aws.BotoCoreError as error:
-            raise failure(f"cannot use {self.shown}: {one_line(str(error))}", _SETTINGS) from None
-
-
-def _connect() -> Any:
-    try:
-        return boto3.Session().client("s3", config=_CONFIG)
-    except ValueError:
-        raise InvalidInput("the S3 endpoint is no URL", "Check AWS_ENDPOINT_URL.") from None
-
-
-def _status(error: Any) -> int:
-    return int(error.response["ResponseMetadata"]["HTTPStatusCode"])

@@ -9,7 +9,7 @@ from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
 from boardkit.format.writer import several
-from boardkit.limits import BODY_BYTES
+from boardkit.limits import STORED_BYTES
 from boardkit.storage.public_keys import KeyLike, key_or_name
 from boardkit.storage.textfiles import read_bytes
 from boardkit.work.manage import NewTask
@@ -47,7 +47,7 @@ def labels(given: str | Iterable[str]) -> frozenset[str]:
 
 def attachment(file: FileLike | None) -> tuple[str, bytes] | None:
     if isinstance(file, str | os.PathLike):
-        return os.path.basename(file), read_bytes(file, "the file", BODY_BYTES)
+        return os.path.basename(file), read_bytes(file, "the file", STORED_BYTES)
     if not isinstance(file, tuple | None):
         raise InvalidInput("a file is given as its path, or as (name, bytes)")
     return file

@@ -17,7 +17,7 @@ from boardkit.storage.public_keys import KeyLike
 from boardkit.sync import queries
 from boardkit.sync.effects import Flow
 from boardkit.sync.queries import Query
-from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.sync.read.catch_up import mending
 from boardkit.sync.write import open
 from boardkit.work import claim
 from boardkit.work.finish import give_back
@@ -44,6 +44,8 @@ class AsyncClient(BaseClient):
     grant = awaited(Client.grant)
     revoke = awaited(Client.revoke)
     members = awaited(Client.members)
+    mask = awaited(Client.mask)
+    erase = awaited(Client.erase)
     post = awaited(Client.post)
     post_many = awaited(Client.post_many)
     append = awaited(Client.append)
@@ -84,9 +86,7 @@ class AsyncClient(BaseClient):
             query = Query(since, thread, written=wanted)
             entries = await run_async(
                 self._driver,
-                past_a_lost_cache(
-                    self._session, partial(queries.next_entries, self._session, query)
-                ),
+                mending(self._session, partial(queries.next_entries, self._session, query)),
             )
             since = entries[-1].index
             for entry in entries:
@@ -142,5 +142,5 @@ class AsyncClient(BaseClient):
         def undo(won: LeaseState | None) -> Flow[None]:
             yield from give_back(self._session, won) if won else ()
 
-        held = await run_async(self._driver, past_a_lost_cache(self._session, claiming), undo)
+        held = await run_async(self._driver, mending(self._session, claiming), undo)
         return AsyncLease(self._session, self._driver, held, time_limit) if held else None

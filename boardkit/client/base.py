@@ -15,7 +15,7 @@ from boardkit.errors import InvalidInput
 from boardkit.format.merkle import Head
 from boardkit.format.writer import check_cap
 from boardkit.state.tasks import Safety
-from boardkit.storage.identity import Identity
+from boardkit.storage.identity import Identity, has_default
 from boardkit.storage.public_keys import KeyLike
 from boardkit.sync.adapter import Board
 from boardkit.sync.read import losses
@@ -63,6 +63,7 @@ class BaseClient:
             url if isinstance(url, Board) else parse_address(url),
             BoardOptions(kind, token, reverse, settle=settle),
             cache(lambda: identity or Identity.default(home)),
+            lambda: identity is not None or has_default(home),
             home,
             timeout,
             cap,

@@ -36,12 +36,13 @@ from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.queries import Query, TaskFilter
 from boardkit.sync.read import outcomes
-from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.sync.read.catch_up import mending
 from boardkit.sync.standings import Status
 from boardkit.sync.write import grants, open, outbox
 from boardkit.sync.write.outbox import Flushed
 from boardkit.sync.write.posts import Post, append, post
 from boardkit.work import approvals, claim, finish, holding, leftovers, manage, rotation
+from boardkit.work.erase import Erasure, erase
 from boardkit.work.lease import check_lease
 from boardkit.work.manage import NewTask, time_after
 from boardkit.work.resolve import cancel, reassign, resolve, retry
@@ -76,12 +77,18 @@ class Client(BaseClient):
         guards: Iterable[PathLike] = (),
         quorum: int | None = None,
         admins: Iterable[KeyLike] = (),
+        private: bool = False,
+        store: PathLike | None = None,
     ) -> Flow[str]:
         """Open the board, for everyone or for `members` only. Returns the pinned address.
 
         `guards` are other boards. A `once` task starts only if a `quorum` of them clear it.
+        Only members can read a `private` board's values. A `store` keeps those beside the board.
         """
-        yield from init(self._connection, members, title, several(guards), quorum, keys(admins))
+        access = "private" if private else "members" if members else "public"
+        yield from init(
+            self._connection, access, title, store, several(guards), quorum, keys(admins)
+        )
         return self.url
 
     @blocking
@@ -122,6 +129,19 @@ class Client(BaseClient):
     @blocking
     def members(self) -> Flow[list[Member]]:
         return queries.members(self._session)
+
+    @blocking
+    def mask(self, text: str) -> Flow[str]:
+        """On a private board: 32 hex digits that can stand for the text in a public label."""
+        return queries.mask(self._session, text)
+
+    @blocking
+    def erase(self, *patterns: str, entries: Iterable[int] = (), reason: str) -> Flow[Erasure]:
+        """Delete the values of finished tasks and their steps, and of the posts in `entries`.
+
+        It needs a store. The `reason` is public. It is safe to run again.
+        """
+        return erase(self._session, patterns, list(entries), reason)
 
     @blocking
     def post(
@@ -195,9 +215,7 @@ class Client(BaseClient):
         while True:
             query = Query(since, thread, written=wanted)
             entries = self._driver.run(
-                past_a_lost_cache(
-                    self._session, partial(queries.next_entries, self._session, query)
-                )
+                mending(self._session, partial(queries.next_entries, self._session, query))
             )
             since = entries[-1].index
             yield from entries

@@ -10,11 +10,14 @@ from boardkit.client.base import BaseClient, connection_of
 from boardkit.client.driver import Run
 from boardkit.client.handlers import perform
 from boardkit.client.lease import Lease
+from boardkit.format.payloads import Sealed
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY
-from boardkit.state.why import Standing, standing_of
+from boardkit.state.why import Standing
 from boardkit.sync.effects import Flow, HandlerRaised
+from boardkit.sync.read.catch_up import look_up
 from boardkit.sync.retries import Deadline
+from boardkit.sync.standings import standings_of
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
 from boardkit.work.call import TaskCall
@@ -112,10 +115,14 @@ class CommandRun:
             self._is_handling = False
         if self._is_stopped and not ran.started:
             raise Stopped
-        standing = standing_of(session.replica, wanted.task, session.host.now_ms())
+        [standing] = yield from standings_of(session, [wanted.task])
         task, result = standing.task, standing.task.result
+        if isinstance(result, Sealed) and not ran.started:  # It may tell of a flaw.
+            read = partial(session.replica.value_at, standing.result_index or 0)
+            result = (yield from look_up(session, read)).result
         if task.state == "failed" and result is None:
-            result = session.replica.history[task.changed_index].payload.result
+            failure = partial(session.replica.payload_at, task.changed_index)
+            result = (yield from look_up(session, failure)).result
         fields = result if isinstance(result, dict) else {}
         return Outcome(standing, ran.started, ran.error, fields)
 

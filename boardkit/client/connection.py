@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 from boardkit.boards.address import Address, parse_address
+from boardkit.boards.blobs import open_store
 from boardkit.boards.registry import BoardOptions, open_board, options_for, places_of
 from boardkit.client.driver import Driver, SystemHost
 from boardkit.client.parallel import ParallelChecker
@@ -19,6 +20,7 @@ from boardkit.storage.notebook import DiskNotebook
 from boardkit.storage.outbox import DiskOutbox
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
+from boardkit.sync.read.catch_up import mending
 from boardkit.sync.stores import Cache, Notebook, Outbox
 from boardkit.work.agent import Agent
 from boardkit.work.claim import wind_up
@@ -54,6 +56,8 @@ class Connection:
     target: Address | Board
     options: BoardOptions
     identity: Callable[[], Identity]
+    #: Whether that would give a key without making one.
+    has_key: Callable[[], bool]
     home: str | os.PathLike[str] | None
     timeout: float
     cap: int | None
@@ -77,6 +81,10 @@ class Connection:
     def run(self, flow: Flow[T]) -> T:
         """Run a flow to its end, blocking this thread."""
         return self.driver.run(flow)
+
+    def run_mending(self, attempt: Callable[[], Flow[T]]) -> T:
+        """As `run`, for a flow that may have to begin again."""
+        return self.run(mending(self.session, attempt))
 
     def go_to(self, address: str) -> None:
         """The service has chosen the new board's address."""
@@ -142,6 +150,8 @@ class Connection:
             pinned,
             self.timeout,
             self.beside,
+            lambda: identity() if self.has_key() else None,
+            cache(open_store),
             signer=identity,
             outbox=outbox,
             base64=self.base64,

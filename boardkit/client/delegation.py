@@ -1,5 +1,6 @@
 """Leases whose work is handed to somebody that this process cannot watch, such as a model."""
 
+from collections.abc import Callable
 from copy import deepcopy
 
 from boardkit.client.async_client import AsyncClient
@@ -10,7 +11,7 @@ from boardkit.format.frames import UUID
 from boardkit.state.entries import Entry
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.sync.read.catch_up import look_up, mending
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work import finish, holding
 
@@ -32,7 +33,7 @@ async def started_lease(board: AsyncClient, claim: str) -> AsyncLease | None:
             held.go("start")
         return AsyncLease(session, driver, held)
 
-    return await run_async(driver, past_a_lost_cache(session, find))
+    return await run_async(driver, mending(session, find))
 
 
 async def confirm(lease: AsyncLease) -> None:
@@ -49,18 +50,20 @@ def is_movable(lease: AsyncLease) -> bool:
     return lease._held.task.movable
 
 
-def earlier_receipts(lease: AsyncLease) -> list[Entry]:
+async def earlier_receipts(lease: AsyncLease) -> list[Entry]:
     """The entry that finished each of the tasks that this one comes `after`."""
-    session = lease._session
-    with lease._driver.turn:
-        earlier = (session.replica.tasks[label] for label in dict.fromkeys(lease._held.task.after))
-        return [
-            deepcopy(session.replica.named(session.replica.history[task.changed_index]))
-            for task in earlier
-        ]
+    session, labels = lease._session, dict.fromkeys(lease._held.task.after)
+    return await _entries(lease, lambda: [session.replica.tasks[e].changed_index for e in labels])
 
 
-def written_entry(lease: AsyncLease, receipt: Receipt) -> Entry:
+async def written_entry(lease: AsyncLease, receipt: Receipt) -> Entry:
     """What the log holds. Ending a claim again gives the first receipt, whatever was asked."""
-    with lease._driver.turn:
-        return deepcopy(lease._session.replica.history[receipt.index or 0])
+    return (await _entries(lease, lambda: [receipt.index or 0]))[0]
+
+
+async def _entries(lease: AsyncLease, indexes: Callable[[], list[int]]) -> list[Entry]:
+    def copies() -> list[Entry]:
+        replica = lease._session.replica
+        return deepcopy([replica.named(replica.history[at]) for at in indexes()])
+
+    return await run_async(lease._driver, look_up(lease._session, copies))

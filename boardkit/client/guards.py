@@ -9,13 +9,14 @@ from itertools import filterfalse
 from urllib.parse import urlsplit
 
 from boardkit.boards.address import Address, parse_address
+from boardkit.boards.blobs import store_address
 from boardkit.client.connection import Connection
 from boardkit.errors import InvalidInput, InvalidKey, Refused
 from boardkit.format.bodies import Body
 from boardkit.format.frames import KEY
 from boardkit.format.inert import quoted
-from boardkit.format.kinds import SCOPES
 from boardkit.limits import GUARDS
+from boardkit.state.members import scopes_on
 from boardkit.state.route import ADDRESS, is_quorum
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
@@ -33,8 +34,9 @@ PathLike = str | os.PathLike[str]
 
 def init(
     connection: Connection,
-    members: bool,
+    access: str,
     title: str | None,
+    store: PathLike | None,
     guards: Sequence[PathLike],
     quorum: int | None,
     admins: Sequence[str],
@@ -42,6 +44,9 @@ def init(
     """Nothing is opened until the whole choice has been checked."""
     for unknown in filterfalse(KEY.fullmatch, admins):
         raise InvalidKey(f"the admin {quoted(unknown)} is not a key or a key file")
+    if store is not None and access != "private":
+        raise InvalidInput("only a private board has a store", "Give --private too.")
+    members, named_store = access != "public", None if store is None else store_address(store)
     addresses = [_nameable(each, "a guard") for each in guards]
     if quorum is None and addresses:
         quorum = len(addresses) // 2 + 1
@@ -50,7 +55,7 @@ def init(
         connection.go_to((yield from open.allocate(connection.session)))
     session = connection.session
     opening_them = _open_guards(connection, addresses, members, quorum) if addresses else None
-    yield from open.init(session, members, title, opening_them)
+    yield from open.init(session, access, title, named_store, opening_them)
     if addresses and not _has_guards(session, addresses, quorum):
         raise Refused(
             f"{session.home.shown} is already open, with other guards or none",
@@ -61,7 +66,7 @@ def init(
     for key in admins:
         # Not one that has a grant, since that may be a revocation.
         if key not in session.replica.members.grants:
-            yield from grant(session, key, frozenset(SCOPES), False, None)
+            yield from grant(session, key, scopes_on(access), False, None)
 
 
 def _has_guards(session: Agent, addresses: list[Address], quorum: int | None) -> bool:
@@ -147,7 +152,7 @@ def _open_guards(
             guard = connection.beside(str(address))
         yield from open.look_for_board(guard)
         if guard.replica.board is None:
-            yield from open.init(guard, members, None)
+            yield from open.init(guard, "members" if members else "public")
         _warn_of_other_access(guard, members)
         if guard.board_id in pinned:
             raise InvalidInput(f"{guard.home.shown} holds the same board as another guard")
@@ -159,7 +164,7 @@ def _open_guards(
 
 
 def _warn_of_other_access(guard: Agent, members: bool) -> None:
-    is_public = guard.replica.opening.access != "members"
+    is_public = guard.replica.opening.access == "public"
     if members and is_public:
         logger.warning("the guard %s is public, so a stranger can stop tasks", guard.home.shown)
     elif not members and not is_public:

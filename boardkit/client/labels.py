@@ -3,12 +3,14 @@
 import inspect
 import re
 import sys
+from collections.abc import Callable
 from string import Formatter
 from typing import Any
 
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
 
+_MASK = "mask"
 _ADDRESS = re.compile(" at 0x[0-9a-f]{6}", re.IGNORECASE)
 
 
@@ -30,15 +32,25 @@ def check_names(template: str, ignore: frozenset[str], signature: inspect.Signat
         )
 
 
-def label_of(template: str, arguments: dict[str, Any]) -> str:
+def has_mask(template: str) -> bool:
+    return any(spec == _MASK for _, _, spec, _ in Formatter().parse(template))
+
+
+def label_of(template: str, arguments: dict[str, Any], mask: Callable[[str], str] = str) -> str:
     try:
-        return _Labeller().vformat(template, (), arguments)
+        return _Labeller(mask).vformat(template, (), arguments)
     except (AttributeError, LookupError, TypeError, ValueError) as fault:
         kind = EmptyField if isinstance(fault, EmptyField) else InvalidInput
         raise kind(f"the label {quoted(template)} cannot be made: {fault}") from None
 
 
 class _Labeller(Formatter):
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        self._mask = mask
+
+    def format_field(self, value: Any, format_spec: str) -> Any:
+        return self._mask(format(value)) if format_spec == _MASK else format(value, format_spec)
+
     def get_field(self, field_name: str, args: Any, kwargs: Any) -> Any:
         self._field = field_name
         return super().get_field(field_name, args, kwargs)

@@ -22,7 +22,7 @@ from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
-from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.sync.read.catch_up import look_up
 from boardkit.work import finish, holding, start, steps
 from boardkit.work.agent import Agent
 from boardkit.work.call import TaskCall
@@ -66,16 +66,17 @@ class BaseLease:
     @property
     def results(self) -> dict[str, Any]:
         """The results of the tasks that this one comes `after`, by label."""
-        session = self._session
+        session, results = self._session, dict[str, Any]()
 
-        def look() -> Flow[dict[str, Any]]:
-            yield from ()
-            replica = session.replica
-            return {
-                each: outcome_of(replica, replica.tasks[each]) for each in self._held.task.after
-            }
+        def look() -> None:
+            for each in self._held.task.after:
+                results[each] = outcome_of(session.replica, session.replica.tasks[each])
 
-        return self._driver.run(past_a_lost_cache(session, look))
+        if session.replica.opening.is_private:  # A store's outage is waited out, as a step's is.
+            self._driver.run(self._scheduler.look(look))
+        else:
+            self._driver.run(look_up(session, look))
+        return results
 
     @property
     def until(self) -> str:

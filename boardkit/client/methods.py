@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 
 from boardkit.client.driver import Driver
 from boardkit.sync.effects import Flow
-from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.sync.read.catch_up import mending
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -46,7 +46,7 @@ def _call(
 
     arguments = tuple(map(lasting, arguments))
     options = {name: lasting(each) for name, each in options.items()}
-    return past_a_lost_cache(owner._session, lambda: flow(owner, *arguments, **options))
+    return mending(owner._session, lambda: flow(owner, *arguments, **options))
 
 
 async def run_async(

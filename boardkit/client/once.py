@@ -10,10 +10,11 @@ from typing import Any, get_type_hints
 
 from boardkit.client.connection import Connection
 from boardkit.client.handlers import check_function, is_async, perform, running_leases
-from boardkit.client.labels import EmptyField, check_names, label_of
+from boardkit.client.labels import EmptyField, check_names, has_mask, label_of
 from boardkit.client.lease import AsyncLease, Lease, effect_key
 from boardkit.client.methods import run_async
 from boardkit.errors import (
+    Erased,
     IdConflict,
     InDoubt,
     InvalidInput,
@@ -21,6 +22,7 @@ from boardkit.errors import (
     ResultLost,
     TaskFailed,
     TimedOut,
+    Unreadable,
 )
 from boardkit.format.annotations import returned_by
 from boardkit.format.inert import quoted
@@ -28,6 +30,8 @@ from boardkit.format.kinds import SAFETIES
 from boardkit.state.tasks import Safety
 from boardkit.state.terms import RUN_ONLY
 from boardkit.sync.effects import Flow, HandlerRaised
+from boardkit.sync.queries import masks
+from boardkit.sync.read.catch_up import mending
 from boardkit.sync.retries import Deadline
 from boardkit.work.agent import Agent
 from boardkit.work.call import TaskCall
@@ -116,6 +120,7 @@ def once_per(
     check_function(function, "the function", may_be_async=True)
     signature, awaits = inspect.signature(function), is_async(function)
     check_names(template, ignore, signature)
+    is_masked = has_mask(template)
     # Not before the first call, since the class may be defined further down.
     returns = cache(partial(returned_by, function))
 
@@ -123,16 +128,26 @@ def once_per(
         bound = signature.bind(*arguments, **keywords)
         bound.apply_defaults()
         try:
-            label = label_of(template, bound.arguments)
+            # With a stand-in for each mask, so that a bad call is refused before any read.
+            label = label_of(template, bound.arguments, lambda _: "…")
         except EmptyField as fault:
             if not options.as_tool:
                 raise
             return _telling(f"Refused: {fault.message}. Nothing was done.")
+        itself = partial(function, *arguments, **keywords)
+        return masked(bound, itself) if is_masked else labelled(bound, itself, label)
+
+    def masked(bound: inspect.BoundArguments, itself: Callable[[], Any]) -> Flow[Any]:
+        session = connection.session
+        mask = yield from mending(session, partial(masks, session))
+        return (yield from labelled(bound, itself, label_of(template, bound.arguments, mask)))
+
+    def labelled(bound: inspect.BoundArguments, itself: Callable[[], Any], label: str) -> Flow[Any]:
         # An approver has to see all that the function will be given.
         given = Arguments(bound, bool(options.approvers), ignore, label)
         work = Work(returns=returns(), retry=options.retry, hidden=given.hidden)
         call = options.call(label, given.input, work, given.match, given.classes)
-        called = _run(connection, call, partial(function, *arguments, **keywords), options, awaits)
+        called = _run(connection, call, itself, options, awaits)
         return _for_a_model(connection.session, label, called) if options.as_tool else called
 
     @wraps(function)
@@ -185,6 +200,10 @@ def _for_a_model(session: Agent, label: str, called: Flow[Any]) -> Flow[Any]:
         news = "In doubt: this may or may not have been done, and a person has to find out."
     except IdConflict:
         news = "Conflict: this was asked for before, with other arguments. Nothing was done now."
+    except Erased:
+        news = "Erased: this was asked for before, and its record has been erased since."
+    except Unreadable:
+        news = "Unreadable: this was asked for before, and its record does not open for this key."
     except ResultLost:
         news = "Done, but its result could not be stored."
     except TaskFailed as failure:

@@ -86,7 +86,7 @@ def is_equal(value: Any, other: Any) -> bool:
     return _canonical(value) == _canonical(other)
 
 
-def parse_body(kind: str, text: str) -> tuple[Body, bytes]:
+def parse_body(kind: str, text: str, is_private: bool = False) -> tuple[Body, bytes]:
     """The body, and a digest that two entries share just when kind and body are equal."""
     if not text.startswith("{"):
         text = _from_base64(text).lstrip(_JSON_SPACE)
@@ -103,9 +103,13 @@ def parse_body(kind: str, text: str) -> tuple[Body, bytes]:
     could_be_deep = end > 2 * BODY_DEPTH and text.count("{") + text.count("[") > BODY_DEPTH
     if could_be_deep and _is_too_deep(body):
         raise MalformedBody(_TOO_DEEP)
+    compared = body
     try:
+        if is_private and "sealed" in body:
+            compared = dict(body)
+            _canonical(compared.pop("sealed")).encode()
         # Python writes 1 and 1.0, and 0.0 and -0.0, differently, just as the format compares them.
-        canonical = (kind + _canonical(body)).encode()
+        canonical = (kind + _canonical(compared)).encode()
     except UnicodeEncodeError:
         raise MalformedBody("has a lone surrogate") from None
     return body, sha256(canonical).digest()[:DIGEST_BYTES]

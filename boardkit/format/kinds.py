@@ -9,6 +9,8 @@ from boardkit.format.frames import KEY, NAME, UUID
 from boardkit.limits import DURATION_SECONDS, LABEL_CHARS
 
 SCOPES = ("post", "task", "work", "admin")
+#: It counts on a private board alone.
+READ = "read"
 SAFETIES = ("once", "idempotent", "checkpointed")
 OUTCOMES = ("requeue", "done", "cancel")
 EVERYONE = "*"
@@ -75,7 +77,7 @@ _NAME = _matching(NAME, "1 to 32 ASCII letters, digits, dots, dashes and undersc
 
 # Fields that may hold anything, such as `data` and `result`, need no row.
 KINDS: dict[str, Kind] = {
-    "open": Kind(None, {"access": _one_of("public", "members")}, {"title": _STRING}),
+    "open": Kind(None, {"access": _one_of("public", "members", "private")}, {"title": _STRING}),
     "grant": Kind("admin", {"key": _GRANTEE, "scopes": _list_of(_STRING)}, {"name": _NAME}),
     "post": Kind(
         "post",

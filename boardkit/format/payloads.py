@@ -1,7 +1,8 @@
 """What users put in an entry, as against the fields that the rules read.
 
 Every input, result, error and post is read through `payload_of`, and every value that a user's
-function gives is written through `storable`, `results.py` or `calls.py`.
+function gives is written through `storable`, `results.py` or `calls.py`. On a private board these
+are the fields that `sealing.py` puts in a box.
 """
 
 from collections.abc import Iterator
@@ -42,9 +43,70 @@ _FIELDS: dict[str, dict[str, type]] = {
 }
 
 
-def payload_of(kind: str, body: Body) -> Payload:
+#: The format's private fields. Those of an `x-…` entry are all but `sealed`.
+_PRIVATE = {
+    "post": ("text", "data", "file"),
+    "task": ("input",),
+    **dict.fromkeys(("renew", "release"), ("checkpoint",)),
+    **dict.fromkeys(("done", "fail", "resolve"), ("result", "error", "error_types", "reason")),
+    "approval": ("reason",),
+}
+#: Fields of our own that would tell of a private one, so they go in its box.
+_TELLING = {
+    "task": ("classes",),
+    **dict.fromkeys(("done", "fail", "resolve"), ("result_form", "result_error")),
+}
+#: What a box that does not open is taken to hide.
+_HIDDEN = {
+    "post": "text",
+    "task": "input",
+    "renew": "checkpoint",
+    "release": "checkpoint",
+    "done": "result",
+    "fail": "error",
+    "resolve": "reason",
+    "approval": "reason",
+}
+
+
+class Sealed(str):
+    """In place of a value that cannot be read: the word "sealed", or "erased"."""
+
+    __slots__ = ()
+
+
+SEALED, ERASED = Sealed("sealed"), Sealed("erased")
+
+
+def can_be_sealed(kind: str) -> bool:
+    return kind in _PRIVATE or kind.startswith("x-")
+
+
+def hidden_in(kind: str) -> str:
+    """For a message."""
+    return _HIDDEN.get(kind, "body").replace("checkpoint", "saved progress")
+
+
+def private_names(kind: str, body: Body) -> list[str]:
+    """Of the fields that the body has, and that must not be in the clear on a private board."""
+    if kind.startswith("x-"):
+        return [name for name in body if name != "sealed"]
+    return [name for name in _PRIVATE.get(kind, ()) if name in body]
+
+
+def boxed_names(kind: str, body: Body) -> list[str]:
+    return private_names(kind, body) + [name for name in _TELLING.get(kind, ()) if name in body]
+
+
+def payload_of(kind: str, body: Body, hidden: Sealed | None = None) -> Payload:
+    """`hidden` stands in for whatever the body's box holds."""
     forms = _FIELDS.get(kind, {})
-    return Payload(**{n: body[n] for n in forms if n in body and isinstance(body[n], forms[n])})
+    found = {n: body[n] for n in forms if n in body and isinstance(body[n], forms[n])}
+    if hidden and kind in _HIDDEN:
+        found[_HIDDEN[kind]] = hidden
+        if kind == "resolve" and body["outcome"] == "done":
+            found["result"] = hidden
+    return Payload(**found)
 
 
 def storable(value: Any, what: str) -> Any:

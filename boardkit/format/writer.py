@@ -18,12 +18,12 @@ from boardkit.format.kinds import check_fields
 from boardkit.format.merkle import Head
 from boardkit.format.signatures import signed_data
 from boardkit.format.times import format_time
-from boardkit.limits import BODY_BYTES, FRAME_BYTES, PARTS, SMALLEST_CAP_BYTES
+from boardkit.limits import BODY_BYTES, FRAME_BYTES, PARTS, SMALLEST_CAP_BYTES, STORED_BYTES
 
 _RISKY_ASCII = re.compile(r"[<>&\x7f]|[\[|](?=bk1)|(?<= ) ")
 _OTHER_SCRIPTS = re.compile(r"([\x00-\x7f])([^\x00-\x7f]+)")
 _INVISIBLE = frozenset({"Cc", "Cf", "Cn", "Zl", "Zp", "Zs"})
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 T = TypeVar("T")
 
@@ -80,8 +80,9 @@ def draft(kind: str, uuid: str, body: Body) -> Draft:
     if not isinstance(body, dict):
         raise InvalidInput(f"the body of the {kind} must be a dict")
     try:
-        text = _compact(body)
-        _check_size(len(text))
+        text = compact_json(body)
+        if len(text) > STORED_BYTES + BODY_BYTES:  # Its board's own limit comes when it is signed.
+            _check_size(len(text))
         parsed, digest = parse_body(kind, text)
         check_fields(kind, parsed)
     except MalformedBody as fault:
@@ -125,6 +126,7 @@ def sign_frames(
 
 def encoded(entry: Draft, in_base64: bool) -> bytes:
     """The body as its frames carry it. Raises `InvalidInput` if that is too large."""
+    _check_size(len(entry.text))
     body = base64.b64encode(entry.text.encode()) if in_base64 else escape(entry.text).encode()
     _check_size(len(body))
     return body

@@ -134,6 +134,16 @@ RULES: dict[str, Rule] = {
         "A grant was made without seeing a later one for the same key, so it added no scope.",
         "Check `boardkit members`, and grant again if the scopes are still wanted.",
     ),
+    "unsealed-entry": Rule(
+        "warning",
+        "An entry on a private board has a private field in the clear. It still counts.",
+        "Anyone can read that field, and it cannot be erased. Upgrade the agent that wrote it.",
+    ),
+    "retired-secret": Rule(
+        "warning",
+        "An entry is sealed under a secret that its author had seen retired, or that nobody made.",
+        "A revoked key may be able to read it. Find out what software wrote it.",
+    ),
     "lost-scope": Rule(
         "warning",
         "A key lost a scope between deciding to write and the write landing. It has no effect.",

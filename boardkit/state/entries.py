@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 from boardkit.format.bodies import DIGEST_BYTES, Body
 from boardkit.format.kinds import RECEIPT_KINDS, TASK_KINDS
-from boardkit.format.payloads import Payload, payload_of
+from boardkit.format.payloads import ERASED, SEALED, Payload, Sealed, payload_of
 from boardkit.state.log import Author, Log
 from boardkit.state.store import Store
 from boardkit.state.terms import is_approval
 
+NO_KEY = "no key was given"
+WAS_ERASED = "it was erased"
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, weakref_slot=True)
 class Entry:
     """An accepted entry. Only the reader makes one, so its signature has been checked."""
 
@@ -38,10 +41,19 @@ class Entry:
     claimed: bool = False
     #: In a history: the index of the entry before it about the same task, or in the same thread.
     previous: int | None = field(default=None, compare=False, repr=False)
+    #: On a private board: why its private fields are not in `body`. None if they are.
+    sealed: str | None = None
 
     @property
     def payload(self) -> Payload:
-        return payload_of(self.kind, self.body)
+        return payload_of(self.kind, self.body, self.stand_in)
+
+    @property
+    def stand_in(self) -> Sealed | None:
+        """The word that is shown in place of its private fields."""
+        if self.sealed is None:
+            return None
+        return ERASED if self.sealed.startswith(WAS_ERASED) else SEALED
 
     @property
     def task(self) -> str | None:

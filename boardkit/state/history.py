@@ -2,12 +2,27 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, MutableMapping
+from hashlib import sha256
+from itertools import chain
+from uuid import UUID
 
 from boardkit.format.kinds import KINDS, TASK_KINDS
 from boardkit.format.series import Series
 from boardkit.state.entries import Entry
 from boardkit.state.store import Store
 from boardkit.state.tasks import Task
+
+LOST_KINDS = ("x-lost-done", "x-lost-fail")
+_TAG_CHARS = 18
+
+
+def lost_run_id(label: str, receipt_id: str) -> str:
+    """It begins alike for all of one task, since on a private board the label is in the box."""
+    return _tag(label) + receipt_id[_TAG_CHARS:]
+
+
+def _tag(label: str) -> str:
+    return str(UUID(bytes=sha256(f"lost {label}".encode()).digest()[:16], version=4))[:_TAG_CHARS]
 
 
 class History:
@@ -69,8 +84,8 @@ class History:
         """On a guard: the starts of one task of the board that it guards."""
         return self._on(f"start {board} {label}")
 
-    def lost_runs(self, label: str) -> Iterator[Entry]:
-        return self._on(f"lost {label}")
+    def lost_runs(self, label: str, kind: str = "x-lost-done") -> Iterator[Entry]:
+        return chain(self._on(f"{kind} {label}"), self._on(f"sealed {kind} {_tag(label)}"))
 
     def post(self, uuid: str) -> Entry | None:
         """The first post with this id, whoever wrote it."""
@@ -105,6 +120,8 @@ def _topic(entry: Entry) -> str | None:
         return f"task {entry.body['task']}"
     if entry.kind == "start" and entry.effective:
         return f"start {entry.body['board']} {entry.body['task']}"
-    if entry.kind == "x-lost-done":
-        return f"lost {entry.body.get('task')}"
+    if entry.kind in LOST_KINDS and entry.sealed:
+        return f"sealed {entry.kind} {entry.id[:_TAG_CHARS]}"
+    if entry.kind in LOST_KINDS:
+        return f"{entry.kind} {entry.body.get('task')}"
     return f"thread {entry.body['thread']}" if entry.kind == "post" else None

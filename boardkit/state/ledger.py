@@ -63,6 +63,8 @@ class Ledger:
         _mark_changed(task, entry, frame)
         if kind not in ("claim", "renew", "steal") and not (kind == "release" and task.parking):
             task.news_index = entry.index
+        if kind in ("renew", "release") and (entry.sealed or body.get("checkpoint") is not None):
+            task.sealed_save_index = entry.index if entry.sealed else 0
         if kind in ENDING_KINDS:
             task.ending = _ending(entry)
         if kind == "release":
@@ -109,7 +111,7 @@ class Ledger:
     def _note_resolve(self, entry: Entry, frame: Frame, task: Task, scopes: Scopes) -> None:
         outcome, reason = entry.body["outcome"], entry.payload.reason
         deed = f"{who(entry.name, entry.key)} resolved {quoted(task.label)} as {outcome}"
-        said = f": {quoted(reason, 200)}" if reason else ""
+        said = f": {quoted(reason, 200)}" if reason and not entry.sealed else ""
         self._report(finding("resolved", deed + said, cite(frame), task=task.label))
         if outcome == "done" and task.lacks_approval and "admin" not in scopes:
             message = f"{deed}, though it was not approved"

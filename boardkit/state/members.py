@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from boardkit.format.frames import KEY, Frame
-from boardkit.format.kinds import EVERYONE, SCOPES
+from boardkit.format.kinds import EVERYONE, READ, SCOPES
 from boardkit.state.entries import Entry
 from boardkit.state.findings import OnFinding, cite, finding, who
 from boardkit.state.store import Store
@@ -57,8 +57,13 @@ class Member:
     in_doubt: bool = False
 
 
+def scopes_on(access: str | None) -> Scopes:
+    """Those that count on such a board."""
+    return frozenset((READ, *SCOPES) if access == "private" else SCOPES)
+
+
 def in_order(scopes: Scopes) -> tuple[str, ...]:
-    return tuple(scope for scope in SCOPES if scope in scopes)
+    return tuple(scope for scope in (READ, *SCOPES) if scope in scopes)
 
 
 class Members:
@@ -75,7 +80,7 @@ class Members:
 
     def open(self, frame: Frame, access: str) -> None:
         everyone = _PUBLIC if access == "public" else frozenset()
-        for key, scopes in ((frame.key, frozenset(SCOPES)), (EVERYONE, everyone)):
+        for key, scopes in ((frame.key, scopes_on(access)), (EVERYONE, everyone)):
             self.grants[key] = [Grant(0, scopes, dict.fromkeys(scopes, 1), frame.key)]
         self._give(frame.name, frame.key, 0)
 
@@ -103,9 +108,10 @@ class Members:
             return grant.scopes
         return frozenset(scope for scope, since in grant.since.items() if since <= max(size, 1))
 
-    def grant(self, entry: Entry, frame: Frame) -> None:
+    def grant(self, entry: Entry, frame: Frame, access: str | None) -> None:
         key, name = entry.body["key"], entry.body.get("name")
-        asked = frozenset(SCOPES).intersection(entry.body["scopes"])
+        is_barred = access == "private" and key == EVERYONE
+        asked = scopes_on(access).intersection(() if is_barred else entry.body["scopes"])
         before = self._in_force(key)
         given = asked & before.scopes if before.index >= entry.seen else asked
         if given != asked:

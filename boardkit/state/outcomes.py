@@ -42,7 +42,7 @@ def error_for(state: State, label: str, setback: Setback) -> TaskFailed | InDoub
     if setback.condition == "denied":
         verb += f" by {state.who(last.key)}"
     between = "" if last.task == label else f" waits for {quoted(str(last.task))}, which"
-    message = f"task {quoted(label)}{between} {verb}{said(last)}"
+    message = f"task {quoted(label)}{between} {verb}{said(state, last)}"
     return (
         InDoubt(message, DOUBT_ADVICE) if setback.condition == "in-doubt" else TaskFailed(message)
     )
@@ -66,10 +66,11 @@ def outcome_of(state: State, task: Task) -> Any:
     assert closing
     if closing.payload.result_error is not None:
         raise ResultLost(
-            f"task {quoted(task.label)} is done, but its result could not be stored{said(closing)}",
+            f"task {quoted(task.label)} is done, but its result could not be stored"
+            + said(state, closing),
             "Do not run it again.",
         )
-    return deepcopy(closing.payload.result)
+    return deepcopy(state.value_at(closing.index).result)
 
 
 def timed_out(state: State, label: str, seconds: float, now_ms: int) -> TimedOut:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -9,14 +10,16 @@ from boardkit.format.bodies import Body, MalformedBody, parse_body
 from boardkit.format.frames import NO_BOARD, Frame
 from boardkit.format.kinds import TASK_KINDS, check_fields, scope_needed
 from boardkit.format.merkle import Head
+from boardkit.format.payloads import can_be_sealed
 from boardkit.format.scanner import Damage, Scanner, batches
 from boardkit.format.signatures import Checker, pack_check
-from boardkit.state.entries import AcceptedIds, Entry, entry_tag
+from boardkit.state.entries import NO_KEY, AcceptedIds, Entry, entry_tag
 from boardkit.state.findings import Evidence, Finding, OnFinding, cite, finding, ignore, who
 from boardkit.state.ledger import Ledger
 from boardkit.state.log import Author, Log
 from boardkit.state.members import Members, Scopes
 from boardkit.state.route import Route, guards_in, is_start
+from boardkit.state.secrets import Secrets
 from boardkit.state.sendings import Sendings
 from boardkit.state.store import PackedStore, Store
 from boardkit.state.threads import Threads
@@ -33,6 +36,12 @@ class Opening:
     #: Pinned addresses, and how many of them must clear a start. 0 if the board has no guards.
     guards: tuple[str, ...] = ()
     quorum: int = 0
+    #: The address of a private board's store.
+    store: str | None = None
+
+    @property
+    def is_private(self) -> bool:
+        return self.access == "private"
 
 
 class Reader:
@@ -63,6 +72,7 @@ class Reader:
         self._log = Log(store)
         self._accepted = AcceptedIds(store, self._log)
         self.members = Members(store, on_finding)
+        self.secrets = Secrets(store, self.members, on_finding)
         self.threads = Threads(store, self._accepted, on_finding)
         self._ledger = Ledger(store, on_finding)
         self.tree, self.authors = self._log.tree, self._log.authors
@@ -183,6 +193,9 @@ class Reader:
             self._join(frame, scopes)
         elif self.members.scopes_at(frame.key, frame.seen_size):
             self._flag("lost-scope", frame, "landed after its key lost its scopes", True)
+            if self.opening.store:
+                with suppress(MalformedBody):
+                    self.secrets.note_other_sending(frame, parse_body(frame.kind, frame.piece)[0])
         else:
             self._flag("outsider", frame, "comes from a key that had no scope", True)
 
@@ -193,6 +206,8 @@ class Reader:
             self.opening.board, self.opening.key = board, frame.key
             self.opening.access, self.opening.title = body["access"], body.get("title")
             self.opening.guards, self.opening.quorum = guards_in(body)
+            if self.opening.is_private and isinstance(body.get("store"), str):
+                self.opening.store = body["store"]
             self.members.open(frame, body["access"])
             self._join(frame, self.members.scopes(frame.key))
             return
@@ -209,7 +224,7 @@ class Reader:
             text = frame.piece if frame.parts == 1 else self._sendings.add(frame, author)
             if text is None:
                 return
-            body, digest = parse_body(frame.kind, text)
+            body, digest = parse_body(frame.kind, text, is_private := self.opening.is_private)
             check_fields(frame.kind, body)
         except MalformedBody as fault:
             self._flag("malformed-entry", frame, f"has a body that {fault}")
@@ -228,13 +243,17 @@ class Reader:
             frame.line,
             frame.parts,
         )
-        self._take_entry(entry, frame, author, digest, scopes)
+        if is_private and body.get("sealed") is not None and can_be_sealed(frame.kind):
+            entry.sealed = NO_KEY
+        if not self._take_entry(entry, frame, author, digest, scopes) and is_private:
+            self.secrets.note_other_sending(frame, body)
 
     # Section 3: entries.
 
     def _take_entry(
         self, entry: Entry, frame: Frame, author: Author, digest: bytes, scopes: Scopes
-    ) -> None:
+    ) -> bool:
+        """Returns whether it is accepted."""
         key, kind, body = entry.key, entry.kind, entry.body
         tag = entry_tag(author, entry.id)
         if earlier := self._accepted.get(tag):
@@ -245,11 +264,15 @@ class Reader:
         elif self.permits(scopes, key, kind, body):
             thread = self._act(entry, frame, author, digest, scopes)
             self._accepted.add(tag, entry.index, thread, digest)
+            if self.opening.is_private:
+                self.secrets.take(entry, frame, scopes)
             self._on_entry(entry)
+            return True
         elif self.permits(self.members.scopes_at(key, entry.seen), key, kind, body):
             self._flag("lost-scope", frame, "landed after its key lost the scope for it")
         else:
             self._flag("out-of-scope", frame, f"needs the scope `{scope_needed(kind)}`")
+        return False
 
     def _act(
         self, entry: Entry, frame: Frame, author: Author, digest: bytes, scopes: Scopes
@@ -268,7 +291,7 @@ class Reader:
         elif entry.kind == "start":
             entry.effective = is_start(entry, scopes)
         elif entry.kind == "grant":
-            self.members.grant(entry, frame)
+            self.members.grant(entry, frame, self.opening.access)
         return 0
 
     def _flag(self, code: str, frame: Frame, predicate: str, noise: bool = False) -> None:

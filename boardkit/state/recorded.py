@@ -8,7 +8,7 @@ from typing import Any
 from boardkit.errors import BoardkitError, ResultLost, TaskFailed
 from boardkit.format.annotations import family_of, name_of
 from boardkit.format.inert import one_line, quoted
-from boardkit.format.payloads import Payload
+from boardkit.format.payloads import Payload, Sealed
 from boardkit.state.outcomes import Setback, error_for, outcome_of
 from boardkit.state.state import State
 from boardkit.state.tasks import Task
@@ -37,7 +37,8 @@ def value_of(state: State, task: Task, wanted: Any) -> Any:
 
     json, closing = outcome_of(state, task), closing_entry(state, task)
     try:
-        return rebuilt(json, deepcopy(closing.payload.result_form) if closing else None, wanted)
+        form = state.value_at(closing.index).result_form if closing else None
+        return rebuilt(json, deepcopy(form), wanted)
     except NotWhole as fault:
         is_by_hand = closing is not None and closing.kind == "resolve"
         cure = "Let its annotation admit what was given by hand" if is_by_hand else _OLD_CODE
@@ -48,7 +49,9 @@ def value_of(state: State, task: Task, wanted: Any) -> Any:
 
 
 def error_of(state: State, label: str, setback: Setback) -> BoardkitError:
-    failure, payload = error_for(state, label, setback), state.history[setback.at].payload
+    failure, payload = error_for(state, label, setback), state.payload_at(setback.at)
+    if isinstance(payload.error, Sealed):
+        return failure
     # Version 0.1.0 gave the class only at the start of the text.
     names = (payload.error_types or [(payload.error or "").partition(": ")[0]])[:MOST_ERROR_TYPES]
     if setback.condition != "failed" or not all(isinstance(each, str) for each in names):

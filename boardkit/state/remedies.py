@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from boardkit.format.inert import one_line, quoted
 from boardkit.format.kinds import EVERYONE
+from boardkit.format.payloads import Sealed
 from boardkit.state.state import State
 from boardkit.state.status import NO_LEASE_ENDS, condition_of
 from boardkit.state.tasks import Task
@@ -53,7 +54,8 @@ def _is_at_fault(state: State, step: Task) -> bool:
     if condition_of(state, step, NO_LEASE_ENDS) not in ("failed", "cancelled", "denied"):
         return False
     task = state.tasks[str(step.step_of)]
-    error, own_error = (state.history[each.changed_index].payload.error for each in (task, step))
+    error, own_error = (state.error_of(each) for each in (task, step))
+    error = None if isinstance(error, Sealed) else error
     is_blamed = error is not None and (quoted(step.label) in error or error == own_error)
     return is_blamed or state.tasks[str(task.last_step)].index < step.news_index
 
@@ -150,7 +152,7 @@ def _retries(state: State, task: Task) -> Iterator[Remedy]:
 
 
 def _has_changed(state: State, task: Task) -> bool:
-    return (state.history[task.changed_index].payload.error or "").startswith(CHANGED_CODE)
+    return (state.error_of(task) or "").startswith(CHANGED_CODE)
 
 
 def _if_it_ran(task: Task) -> Remedy:
@@ -192,5 +194,5 @@ def _shell_word(word: str) -> str:
 
 
 def _needs_other_code(state: State, task: Task) -> bool:
-    error = state.history[task.changed_index].payload.error or ""
+    error = state.error_of(task) or ""
     return task.last_step is not None and error.startswith(("ResultLost: ", "IdConflict: "))

@@ -1,14 +1,17 @@
 """A board as it stands: what the client, the verifier and the wall all feed, and ask."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from boardkit.format.frames import Frame
+from boardkit.format.payloads import Payload
 from boardkit.format.signatures import Checker
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding, OnFinding, ignore
 from boardkit.state.history import History
+from boardkit.state.keyring import Keyring, NotFetched
 from boardkit.state.reader import Reader
 from boardkit.state.store import PackedStore, Store
 from boardkit.state.tasks import TRANSITIONS, Change, Task
@@ -37,6 +40,9 @@ class State(Reader):
             store=store,
         )
         self.history = History(store)
+        self.keyring = Keyring(self.opening, self.secrets)
+        #: An entry's private fields are read through one of these two.
+        self.opened, self.unsealed = self.keyring.opened, self.keyring.unsealed
         #: A verdict and a task's status need no entries. Choose before the first is accepted.
         self.keeps_history = True
         #: By label, whether or not anybody has added such a task.
@@ -47,6 +53,8 @@ class State(Reader):
 
     def _keep(self, entry: Entry) -> None:
         self.revivals.clear()
+        if entry.kind == "erase" and entry.effective:
+            self.keyring.drop_copies()
         if self.keeps_history:
             label = entry.task
             self.history.add(entry, None if label is None else self.tasks.get(label))
@@ -80,8 +88,25 @@ class State(Reader):
         return entry if has_won else None
 
     def named(self, entry: Entry) -> Entry:
-        """With the name that its key has now."""
-        return replace(entry, name=self.name(entry.key) or entry.name)
+        """With the name that its key has now, and opened if it can be."""
+        return replace(self.opened(entry), name=self.name(entry.key) or entry.name)
+
+    def payload_at(self, index: int) -> Payload:
+        """To be shown. What cannot be opened is there as the word "sealed"."""
+        return self.opened(self.history[index]).payload
+
+    def value_at(self, index: int) -> Payload:
+        """To be acted on. What cannot be opened is an error."""
+        return self.unsealed(self.history[index]).payload
+
+    @contextmanager
+    def fetching_together(self) -> Iterator[None]:
+        try:
+            with self.keyring.fetching_together():
+                yield
+        except NotFetched:
+            self.revivals.clear()  # They went by errors that were not at hand.
+            raise
 
     # Tasks.
 
@@ -89,6 +114,15 @@ class State(Reader):
         """Those that are neither done nor cancelled, in the order they were added."""
         tasks = [self.tasks[label] for label in list(self.history.unfinished)]
         return sorted(tasks, key=lambda task: task.index)
+
+    def progress(self, task: Task, read: Callable[[int], Payload]) -> Any:
+        """What was last saved. `read` is `payload_at` or `value_at`."""
+        at = task.sealed_save_index
+        return read(at).checkpoint if at else task.checkpoint
+
+    def error_of(self, task: Task) -> str | None:
+        """The error of its last attempt, if that failed and nothing has happened since."""
+        return self.payload_at(task.changed_index).error if task.changed_kind == "fail" else None
 
     def steps(self, task: Task) -> list[Task]:
         """Its own steps, in order."""

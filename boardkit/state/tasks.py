@@ -42,6 +42,8 @@ class Task:
     attempt: int = 0
     tries: int = 0
     checkpoint: Any = None
+    #: The index of the entry that last saved progress, if that entry is sealed.
+    sealed_save_index: int = 0
     #: The latest winning claim: its key, its UUID, its length in seconds, and when it runs out.
     holder: str | None = None
     claim: str | None = None

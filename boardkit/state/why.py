@@ -8,6 +8,7 @@ from itertools import islice
 from boardkit.errors import NoSuchTask
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import RECEIPT_KINDS
+from boardkit.format.payloads import Sealed
 from boardkit.format.times import format_time
 from boardkit.state.entries import Entry
 from boardkit.state.remedies import Remedy, able_approvers, remedies_for, steps_at_fault
@@ -86,7 +87,9 @@ def closing_entry(state: State, task: Task) -> Entry | None:
     """The entry that holds the task's result, even if that came too late to finish it."""
     last = state.history[task.changed_index] if task.state == "done" else None
     late = state.late_done(task)
-    if late is None or (last and (last.kind == "done" or last.payload.result is not None)):
+    if late is None or (
+        last and (last.kind == "done" or state.opened(last).payload.result is not None)
+    ):
         return last
     return state.history[late]
 
@@ -94,8 +97,9 @@ def closing_entry(state: State, task: Task) -> Entry | None:
 def copy_of(state: State, task: Task) -> Task:
     """For a caller, who may change it: with its input and result, and sharing nothing."""
     given, closing = copy(task), closing_entry(state, task)
-    given.input = state.history[task.index].payload.input
-    given.result = closing and closing.payload.result
+    given.input = state.payload_at(task.index).input
+    given.result = closing and state.payload_at(closing.index).result
+    given.checkpoint = state.progress(task, state.payload_at)
     for name in ("input", "result", "checkpoint", "terms"):
         if (value := getattr(given, name)) is not None:
             setattr(given, name, deepcopy(value))
@@ -113,7 +117,7 @@ def standing_of(state: State, label: str, now_ms: int) -> Standing:
         state.history[task.index].at,
         state.name(task.maker),
         state.name(task.holder),
-        state.history[task.changed_index].payload.error,
+        state.error_of(task),
         task.step_of,
         closing.index if closing else None,
     )
@@ -150,10 +154,14 @@ def why_of(state: State, label: str, now_ms: int) -> Why:
     return Why(code, text, since_ms, is_stuck(state, label, code), remedies, condition)
 
 
-def said(entry: Entry) -> str:
+def said(state: State, entry: Entry) -> str:
     """The error or the reason that it gives, to end a sentence with."""
-    payload = entry.payload
+    if entry.kind == "done" and "result_error" not in entry.body:
+        return ""  # Its result may be large, and in a store.
+    payload = state.opened(entry).payload
     text = payload.error or payload.reason or payload.result_error
+    if isinstance(text, Sealed):
+        return f" ({text})"
     return f": {quoted(text, _QUOTED_CHARS)}" if text else ""
 
 
@@ -172,7 +180,7 @@ class _Words:
             since_ms = state.history[task.won_index].at_ms if is_live else task.until_ms
         elif task.terms and task.is_denied:
             answer = state.history[task.terms.answer_index]
-            text, since_ms = f"denied by {state.who(answer.key)}{said(answer)}", answer.at_ms
+            text, since_ms = f"denied by {state.who(answer.key)}{said(state, answer)}", answer.at_ms
         else:
             text = "; ".join(self._queued()) if task.state == "queued" else self._ended()
         if task.state != "done" and (late := closing_entry(state, task)):
@@ -197,9 +205,9 @@ class _Words:
         by = state.who(last.key)
         if task.state == "cancelled":
             doubt = f"; {state.who(task.holder)} may have run it" if task.may_have_run else ""
-            return f"cancelled by {by}{said(last)}{doubt}"
+            return f"cancelled by {by}{said(state, last)}{doubt}"
         if last.kind == "resolve":
-            return f"resolved by hand as done, by {by}{said(last)}"
+            return f"resolved by hand as done, by {by}{said(state, last)}"
         text = {
             "done": f"done by {by}",
             "result-lost": f"done by {by}, but its result was lost",
@@ -208,16 +216,20 @@ class _Words:
             "fail": f"failed under {by}",
         }[str(task.ending)]
         steps = [each.label for each in steps_at_fault(state, task)] if last.kind == "fail" else []
-        return text + said(last) + (f"; at its step {self._with_states(steps)}" if steps else "")
+        return (
+            text
+            + said(state, last)
+            + (f"; at its step {self._with_states(steps)}" if steps else "")
+        )
 
     def _queued(self) -> Iterator[str]:
-        task, last = self._task, self._last
+        state, task, last = self._state, self._task, self._last
         waits = waits_of(self._state, task, self._now_ms)
         yield from [text for each in waits for text in self._wait(each)] or ["ready"]
         if last.kind == "fail":
-            yield f"try {task.tries} of {task.max_attempts} failed{said(last)}"
+            yield f"try {task.tries} of {task.max_attempts} failed{said(state, last)}"
         elif last.kind == "resolve":
-            yield f"requeued by {self._state.who(last.key)}{said(last)}"
+            yield f"requeued by {self._state.who(last.key)}{said(state, last)}"
 
     def _wait(self, code: str) -> Iterator[str]:
         state, task = self._state, self._task

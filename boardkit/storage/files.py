@@ -49,8 +49,8 @@ def sync_folder(folder: Path) -> None:
 
 
 @contextmanager
-def _appearing(
-    path: Path, mode: int, prepare: Callable[[Path], object], replace: bool = True
+def appearing(
+    path: Path, mode: int, prepare: Callable[[Path], object] = lambda _: None, replace: bool = True
 ) -> Iterator[IO[bytes]]:
     """The file appears complete and on disk, or not at all.
 
@@ -70,7 +70,7 @@ def _appearing(
 
 def write_whole(path: Path, data: bytes, *, replace: bool = True) -> None:
     """Write a file of boardkit's own, which only this user can read."""
-    with _appearing(path, 0o600, lambda _: None, replace) as file:
+    with appearing(path, 0o600, replace=replace) as file:
         file.write(data)
     sync_folder(path.parent)
 
@@ -104,7 +104,7 @@ def replacing(path: str | os.PathLike[str], kind: str = "report") -> Iterator[IO
                 if other != kind and re.match(pattern, beginning):
                     raise InvalidInput(f"{path} is a {other}, so it is not overwritten")
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _appearing(target, 0o666, prepare) as file:
+        with appearing(target, 0o666, prepare) as file:
             yield file
 
 

@@ -7,6 +7,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+from nacl.public import PrivateKey
 from nacl.signing import SigningKey
 
 from boardkit.errors import InvalidInput, InvalidKey, StorageError
@@ -16,6 +17,8 @@ from boardkit.format.signatures import ssh_key_blob, ssh_string
 from boardkit.storage import key_files
 from boardkit.storage.files import explained, make_private_folder, write_whole
 from boardkit.storage.home import state_folder
+
+_DEFAULT_FILE = "default.key"
 
 
 class Identity:
@@ -64,7 +67,7 @@ class Identity:
             raise InvalidKey("BOARDKIT_KEY is set, but empty", "Is a CI secret missing?")
         if named:
             return cls.load(named)
-        path = state_folder(home) / "default.key"
+        path = state_folder(home) / _DEFAULT_FILE
         if not path.exists():
             with explained(f"make the state folder {path.parent}", "Set BOARDKIT_HOME."):
                 make_private_folder(path.parent)
@@ -79,6 +82,9 @@ class Identity:
 
     def sign(self, data: bytes) -> bytes:
         return self._signing_key.sign(data).signature
+
+    def opening_key(self) -> PrivateKey | None:
+        return self._signing_key.to_curve25519_private_key()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an OpenSSH key with mode 0600, and its `.pub`. No file is ever overwritten."""
@@ -130,8 +136,16 @@ class _AgentIdentity(Identity):
 
         return ssh_agent.sign(self.key, data)
 
+    def opening_key(self) -> None:
+        return None
+
     def save(self, path: str | os.PathLike[str]) -> None:
         raise InvalidKey("this key is in ssh-agent, which never gives one out")
+
+
+def has_default(home: str | os.PathLike[str] | None) -> bool:
+    """Whether `Identity.default` would find a key, and not make one."""
+    return "BOARDKIT_KEY" in os.environ or (state_folder(home) / _DEFAULT_FILE).exists()
 
 
 def _read(path: str | os.PathLike[str]) -> str:

@@ -25,6 +25,7 @@ _STARTS = "starts.jsonl"
 class DiskNotebook(Notebook):
     def __init__(self, path: Path) -> None:
         self._path, self._starts_path = path, path.with_name(_STARTS)
+        self._owes_secret = path.with_name("owes-secret")
         self._folder, self._has_warned = path.parent, False
         #: For each board, an empty file for each address at which this machine has started a task.
         self._addresses = path.parents[2] / "addresses"
@@ -32,6 +33,7 @@ class DiskNotebook(Notebook):
 
     def load(self) -> Notes:
         notes = self._read()
+        notes.owes_secret = os.path.exists(self._owes_secret)
         for start in self._starts_in(_RECENT_BYTES):
             if start.board == notes.board and start.size > notes.head.size:
                 notes.head = Head(start.size, start.root)
@@ -107,11 +109,16 @@ class DiskNotebook(Notebook):
                 fields = {"board": notes.board, "head": str(notes.head), "tasks": lost}
                 make_private_folder(record.parent)
                 write_whole(record, json.dumps({"version": VERSION} | fields, indent=1).encode())
+                write_whole(self._owes_secret, b"")
             with suppress(FileNotFoundError, NotADirectoryError):
                 self._starts_path.rename(self._path.with_name(f"starts-before-{stamp}.jsonl"))
             if self._path.exists():
                 self._write(replace(notes, board=None, head=EMPTY_HEAD))
         return str(record) if record.exists() else None
+
+    def note_new_secret(self) -> None:
+        with suppress(OSError):  # Then the next process makes one too.
+            self._owes_secret.unlink()
 
     def _read(self) -> Notes:
         try:

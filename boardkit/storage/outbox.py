@@ -18,13 +18,14 @@ from boardkit.format.writer import draft
 from boardkit.storage.files import explained, make_private_folder, write_whole
 from boardkit.storage.home import parse_versioned
 from boardkit.storage.journal import SUFFIX, Journal, fresh_name, open_locked
-from boardkit.sync.outgoing import Outgoing
+from boardkit.sync.outgoing import Outgoing, Seal
 from boardkit.sync.stores import Batch, Outbox
 
 logger = logging.getLogger("boardkit")
 
-#: Version 2 may hold an entry that is not signed yet. Any other batch is written as version 1.
-VERSION = 2
+#: Version 2 may hold an entry that is not signed yet, and version 3 one that is sealed. A batch is
+#: written in the lowest that can hold it.
+VERSION = 3
 _NAME = re.compile(rb"[0-9a-f-]+\.json")
 
 
@@ -35,6 +36,9 @@ class _StoredEntry(msgspec.Struct, omit_defaults=True):
     frames: list[str]
     #: Only if it has no frames.
     seen: Head | None = None
+    #: Only if it is sealed.
+    own_box: str | None = None
+    blob: bytes | None = None
 
 
 class _StoredBatch(msgspec.Struct):
@@ -175,13 +179,14 @@ def _lines_of(journal: Path) -> list[tuple[str, bytes]]:
 def _encode(batch: Batch) -> bytes:
     entries = [
         _StoredEntry(
-            *(each.draft.kind, each.draft.id, each.draft.body),
+            *(each.draft.kind, each.draft.id, each.as_sent.body),
             [frame.text for frame in each.frames],
             None if each.frames else each.seen,
+            *((each.seal.own_box, each.seal.blob) if each.seal else (None, None)),
         )
         for each in batch.entries
     ]
-    version = 1 if all(each.frames for each in entries) else VERSION
+    version = max(3 if each.own_box else 1 if each.frames else 2 for each in entries)
     return msgspec.json.encode(_StoredBatch(version, batch.board, entries))
 
 
@@ -194,8 +199,11 @@ def _decode(content: bytes, path: Path) -> Batch:
     entries = []
     for each in stored.entries:
         entry = draft(each.kind, each.id, each.body)
+        seal = Seal(entry, each.own_box, each.blob) if each.own_box else None
         entries.append(
-            Outgoing(entry, each.seen, []) if each.seen else Outgoing.signed(entry, each.frames)
+            Outgoing(entry, each.seen, [], seal)
+            if each.seen
+            else Outgoing.signed(entry, each.frames, seal)
         )
     return Batch(stored.board, entries)
 

@@ -64,7 +64,17 @@ class Page:
     settled: "Page | None" = None
 
 
-class Board(ABC):
+class Service:
+    """What requests go to: a board, or a private board's store."""
+
+    #: The address for errors, logs and reports, without its secrets.
+    shown: str
+    #: What its replies have shown: that something is there, and how far our clock is ahead of its.
+    has_answered = False
+    clock_offset_seconds: float | None = None
+
+
+class Board(Service, ABC):
     """An adapter. It builds requests and parses replies, and leaves retries to its caller.
 
     Besides the three exceptions above, it raises `BoardMissing`, `BoardUnreachable` for a read
@@ -93,16 +103,12 @@ class Board(ABC):
     advanced_ms = 0
     #: False for a service's front door, where `allocate` gives the address of a new board.
     allocated = True
-    #: What its replies have shown: that something is there, and how far our clock is ahead of its.
-    has_answered = False
-    clock_offset_seconds: float | None = None
     #: From 0 to 1, as of the last read, where the service has a known limit on a board's size.
     fullness: float | None = None
 
     def __init__(self, address: str, shown: str | None = None) -> None:
         #: The same for every spelling of one board. It may hold a secret.
         self.address = address
-        #: The address for errors, logs and reports, without its secrets.
         self.shown = shown or address
         #: What a reader should be told about the text, such as a likely cause of damage.
         self.remarks: list[str] = []

@@ -7,10 +7,12 @@ with signed `x-doctor` entries in base64. Mangling is tried with a line of unsig
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from heapq import nlargest
 
-from boardkit.errors import BoardUnreachable, NotPermitted, Refused
+from boardkit.errors import BoardUnreachable, InvalidInput, NotPermitted, Refused
 from boardkit.format.kinds import EVERYONE
 from boardkit.format.merkle import Head
+from boardkit.format.sealing import Blob
 from boardkit.format.writer import Stamp, draft, sign_frames
 from boardkit.limits import CLOCK_LEAD_SECONDS, FRAME_BYTES, MIB, SMALLEST_CAP_BYTES
 from boardkit.state.store import Store
@@ -38,6 +40,7 @@ _SAMPLES = {
 # Room for a frame's part numbers at their longest.
 _PART_DIGITS = 8
 _TRIES_AT_THE_CAP = 6
+_ERASED_BLOBS = 10_000
 
 
 @dataclass(slots=True)
@@ -68,6 +71,7 @@ class Diagnosis:
     places: list[str] = field(default_factory=list)
     guards: list[str] = field(default_factory=list)
     quorum: int = 0
+    store: str | None = None
 
 
 @dataclass(slots=True)
@@ -121,7 +125,26 @@ def _diagnose(session: Session) -> Flow[Diagnosis]:
         found.places, found.guards, found.quorum = around.places, around.guards, around.quorum
         found.remarks += around.warnings
         found.problems += around.problems
+        if session.replica.opening.store is not None:
+            yield from _look_at_the_store(session, found)
     return found
+
+
+def _look_at_the_store(session: Session, found: Diagnosis) -> Flow[None]:
+    erased = session.replica.secrets.erased
+    latest = nlargest(_ERASED_BLOBS, erased, key=erased.__getitem__)
+    try:
+        found.store = (store := session.blobs()).shown
+        asked = [Blob(name, 0) for name in latest or ["0" * 64]]
+        left = yield from persistently(store, partial(store.get, asked), session.deadline())
+    except (BoardUnreachable, InvalidInput) as trouble:
+        found.problems.append(str(trouble))
+        return
+    if count := sum(each is not None for each in left):
+        found.problems.append(
+            f"{count:,} blobs that were erased are still in the store. Run that `boardkit erase`"
+            " again."
+        )
 
 
 def _read_afresh(session: Session) -> Flow[Replica]:
@@ -224,8 +247,11 @@ def _entry(session: Session, size: int) -> str:
     usual = sign(session, draft(_KIND, uuid, {}))
     stamp = Stamp(usual.frames[0].name, str(session.board_id), usual.seen, session.host.now_ms())
 
+    # On a private board, any other field would be a finding.
+    field = "sealed" if session.replica.opening.is_private else "pad"
+
     def signed(padding: int) -> str:
-        entry = draft(_KIND, uuid, {"pad": "x" * (padding + 2)})
+        entry = draft(_KIND, uuid, {field: "x" * (padding + 2)})
         return sign_frames(entry, session.signer(), stamp, FRAME_BYTES, in_base64=True)[0] + "\n"
 
     return signed(max(0, size - len(signed(0))) // 4 * 3)

@@ -19,6 +19,26 @@ class Receipt:
     key: str
 
 
+@dataclass(frozen=True, slots=True)
+class Seal:
+    """An entry as a private board gets it. The outbox keeps only this."""
+
+    draft: Draft
+    #: Its secret, boxed for our own key, so that a later process can seal it anew.
+    own_box: str
+    #: For a board with a store.
+    blob: bytes | None
+
+    @property
+    def secret(self) -> str:
+        return str(self.draft.body["sealed"]["secret"])
+
+    @property
+    def blob_name(self) -> str | None:
+        name: str | None = self.draft.body["sealed"].get("blob")
+        return name
+
+
 @dataclass(slots=True)
 class Outgoing:
     draft: Draft
@@ -26,13 +46,18 @@ class Outgoing:
     seen: Head
     #: Empty until it is signed.
     frames: list[Frame]
+    seal: Seal | None = None
 
     @classmethod
-    def signed(cls, draft: Draft, texts: list[str]) -> "Outgoing":
+    def signed(cls, draft: Draft, texts: list[str], seal: Seal | None = None) -> "Outgoing":
         frames = [frame for text in texts if (frame := parse_frame(text.removeprefix(START)))]
         if not frames or len(frames) != frames[0].parts:
             raise ValueError("some of its frames are damaged")
-        return cls(draft, Head(frames[0].seen_size, frames[0].seen_root), frames)
+        return cls(draft, Head(frames[0].seen_size, frames[0].seen_root), frames, seal)
+
+    @property
+    def as_sent(self) -> Draft:
+        return self.seal.draft if self.seal else self.draft
 
     @property
     def in_base64(self) -> bool:

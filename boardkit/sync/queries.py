@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
@@ -10,6 +11,7 @@ from typing import Literal, TypeVar
 
 from boardkit.errors import (
     InvalidInput,
+    Unreadable,
 )
 from boardkit.format.inert import quoted
 from boardkit.state.entries import Entry
@@ -18,8 +20,9 @@ from boardkit.state.status import condition_of
 from boardkit.state.tasks import STATES, Task, TaskState
 from boardkit.state.why import copy_of, known_task
 from boardkit.sync.effects import Flow
-from boardkit.sync.read.catch_up import ready_to_read, wait_until
+from boardkit.sync.read.catch_up import look_up, ready_to_read, wait_until
 from boardkit.sync.read.replica import Replica
+from boardkit.sync.write.secrets import masking
 from boardkit.sync.write.session import Session
 
 T = TypeVar("T")
@@ -104,7 +107,7 @@ def entries(session: Session, query: Query, wait: float) -> Flow[list[Entry]]:
     yield from ready_to_read(session, session.deadline())
     if wait:
         yield from _wait_for_one(session, query, wait)
-    return query.answer(session.replica)
+    return (yield from look_up(session, lambda: query.answer(session.replica)))
 
 
 def _wait_for_one(session: Session, query: Query, seconds: float) -> Flow[None]:
@@ -125,12 +128,13 @@ def next_entries(session: Session, query: Query) -> Flow[list[Entry]]:
     ):
         yield from ready_to_read(session, session.deadline())
     yield from _wait_for_one(session, query, math.inf)
-    return replace(query, first=None if query.thread else _FOLLOW_BATCH).answer(session.replica)
+    batch = replace(query, first=None if query.thread else _FOLLOW_BATCH)
+    return (yield from look_up(session, lambda: batch.answer(session.replica)))
 
 
 def tasks(session: Session, only: TaskFilter | None, last: int | None) -> Flow[list[Task]]:
     chosen = yield from chosen_tasks(session, only, last, _ANYHOW)
-    return [copy_of(session.replica, task) for task in chosen]
+    return (yield from look_up(session, lambda: [copy_of(session.replica, t) for t in chosen]))
 
 
 def chosen_tasks(
@@ -178,7 +182,25 @@ def _matches(session: Session, task: Task, only: TaskFilter) -> bool:
 
 def task(session: Session, label: str) -> Flow[Task]:
     yield from ready_to_read(session, session.deadline())
-    return copy_of(session.replica, known_task(session.replica, label))
+    return (yield from known_copy(session, label))
+
+
+def known_copy(session: Session, label: str) -> Flow[Task]:
+    return look_up(session, lambda: copy_of(session.replica, known_task(session.replica, label)))
+
+
+def mask(session: Session, text: str) -> Flow[str]:
+    return (yield from masks(session))(text)
+
+
+def masks(session: Session) -> Flow[Callable[[str], str]]:
+    """The first secret never changes, so a board that has been read needs no new read."""
+    if session.halted or not (session.is_sound() and len(session.replica.secrets.ids)):
+        yield from ready_to_read(session, session.deadline())
+    with suppress(Unreadable):
+        return masking(session)
+    yield from ready_to_read(session, session.deadline())  # It may have been given to us since.
+    return masking(session)
 
 
 def members(session: Session) -> Flow[list[Member]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from boardkit.errors import BoardUnreachable, InvalidInput
-from boardkit.sync.adapter import Board, Transient
+from boardkit.sync.adapter import Service, Transient
 from boardkit.sync.effects import Flow, Host, Reply, Request, Sleep
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Backoff:
 
 
 def bounded(
-    board: Board, flow: Flow[T], deadline: Deadline, idle_seconds: float | None = None
+    board: Service, flow: Flow[T], deadline: Deadline, idle_seconds: float | None = None
 ) -> Flow[T]:
     """Run an adapter's flow, holding each of its requests and pauses to the deadline."""
     # One silent connection must not use up the time for the retries.
@@ -96,7 +96,7 @@ def bounded(
         flow.close()
 
 
-def persistently(board: Board, attempt: Callable[[], Flow[T]], deadline: Deadline) -> Flow[T]:
+def persistently(board: Service, attempt: Callable[[], Flow[T]], deadline: Deadline) -> Flow[T]:
     """Repeat a read, or another step that is safe to repeat, until it works or time is up."""
     backoff = Backoff(deadline)
     first_contact = Deadline(deadline.host, _FIRST_CONTACT_SECONDS)

@@ -12,7 +12,7 @@ from boardkit.state.why import Standing, standing_of, why_of
 from boardkit.sync import queries
 from boardkit.sync.effects import Flow
 from boardkit.sync.queries import TaskFilter, Written
-from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.catch_up import look_up, ready_to_read
 from boardkit.sync.read.surroundings import Surroundings, surroundings
 from boardkit.sync.write.session import Session
 
@@ -35,18 +35,26 @@ class Status:
 
 def standing(session: Session, label: str) -> Flow[Standing]:
     yield from ready_to_read(session, session.deadline())
-    replica, now_ms = session.replica, session.host.now_ms()
-    found = standing_of(replica, label, now_ms)
-    steps = (standing_of(replica, each.label, now_ms) for each in replica.family(found.task))
-    return replace(found, steps=tuple(steps))
+
+    def with_steps() -> Standing:
+        replica, now_ms = session.replica, session.host.now_ms()
+        found = standing_of(replica, label, now_ms)
+        steps = (standing_of(replica, each.label, now_ms) for each in replica.family(found.task))
+        return replace(found, steps=tuple(steps))
+
+    return (yield from look_up(session, with_steps))
+
+
+def standings_of(session: Session, labels: list[str]) -> Flow[list[Standing]]:
+    now_ms = session.host.now_ms()
+    return look_up(session, lambda: [standing_of(session.replica, each, now_ms) for each in labels])
 
 
 def standings(
     session: Session, only: TaskFilter | None, last: int | None, written: Written
 ) -> Flow[list[Standing]]:
     tasks = yield from queries.chosen_tasks(session, only, last, written)
-    now_ms = session.host.now_ms()
-    return [standing_of(session.replica, task.label, now_ms) for task in tasks]
+    return (yield from standings_of(session, [task.label for task in tasks]))
 
 
 def status(session: Session, limit: int | None) -> Flow[Status]:
@@ -55,6 +63,10 @@ def status(session: Session, limit: int | None) -> Flow[Status]:
         raise InvalidInput("a count cannot be negative")
     yield from ready_to_read(session, session.deadline())
     around = yield from surroundings(session)
+    return (yield from look_up(session, lambda: _status(session, limit, around)))
+
+
+def _status(session: Session, limit: int | None, around: Surroundings) -> Status:
     replica, now_ms = session.replica, session.host.now_ms()
     stuck: list[tuple[int, int, int, str]] = []
     oldest: dict[str, tuple[int, int, str]] = {}

@@ -25,6 +25,9 @@ class Notes:
     held: bool = False
     #: Whether it changes text, so that bodies go in base64.
     mangles: bool = False
+    #: Whether a rewrite was accepted, and no secret has been made since. The lost entries may
+    #: have given any older one to a key that is no member now.
+    owes_secret: bool = False
 
 
 class Start(NamedTuple):
@@ -85,8 +88,13 @@ class Notebook:
 
     def forget(self, notes: Notes, lost: dict[str, str]) -> str | None:
         """Drop the board, the head and the starts. Returns where a record of them is kept."""
-        self._notes, self._starts = replace(notes, board=None, head=EMPTY_HEAD), []
+        owes_secret = notes.owes_secret or notes.board is not None
+        self._notes = replace(notes, board=None, head=EMPTY_HEAD, owes_secret=owes_secret)
+        self._starts = []
         return None
+
+    def note_new_secret(self) -> None:
+        self._notes.owes_secret = False
 
 
 @dataclass(slots=True, eq=False)
@@ -161,7 +169,7 @@ class Bookmark:
 
 
 class CacheLost(StorageError):
-    """A lookup has found the cache damaged. `catch_up.past_a_lost_cache` reads the board again."""
+    """A lookup has found the cache damaged. `catch_up.mending` reads the board again."""
 
 
 class Cache:

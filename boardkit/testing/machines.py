@@ -157,6 +157,7 @@ class Machine:
                 self.process,
                 notebook,
                 signer=lambda: self._identity,
+                opener=lambda: self._identity,
                 outbox=lambda: outbox,
                 checker=world.checker,
                 pinned=pinned,

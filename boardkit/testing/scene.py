@@ -76,7 +76,7 @@ class Scene:
 
     def open(self, guarding: Flow[Body] | None = None, safety: Safety = "once") -> Machine:
         admin = Machine(self.world, "admin")
-        self.begin(admin, lambda session: init(session, False, None, guarding))
+        self.begin(admin, lambda session: init(session, "public", guarding=guarding))
         self.finish()
         self.begin(admin, lambda session: add_tasks(session, [NewTask(TASK, safety=safety)]))
         self.finish()

@@ -12,6 +12,7 @@ from boardkit.testing.forks import Forks
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.scene import TASK, Scene
+from boardkit.testing.secrets import Secrets
 from boardkit.testing.timeline import quietly
 from boardkit.testing.twins import Twins
 from boardkit.work.agent import Agent
@@ -194,6 +195,7 @@ SCENES: dict[str, type[Scene]] = {
     "forks": Forks,
     "killed-steps": KilledSteps,
     "twins": Twins,
+    "secrets": Secrets,
 }
 
 

@@ -62,6 +62,11 @@ class ShiftingBoard(MemoryBoard):
         del self._dated[appends:]
         self._show()
 
+    def cut(self, append: int) -> None:
+        self.injected["cut_lines"] += 1
+        del self._dated[append]
+        self._show()
+
     def _show(self) -> None:
         self._dated.sort(key=lambda each: each[0])
         self._appends = [data for _, data in self._dated]

@@ -66,7 +66,7 @@ class Simulation:
         self._receipts: list[Receipt] = []
         self._members = members
         self._operator = Machine(self._world, "operator")
-        self._finish(open.init(self._operator.session, members, None))
+        self._finish(open.init(self._operator.session, "members" if members else "public"))
 
     @property
     def now(self) -> float:

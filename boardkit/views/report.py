@@ -48,7 +48,7 @@ class Report:
     #: The board's id, or None if nothing opened one.
     board: str | None
     pinned: bool
-    #: "public" or "members", as it was opened.
+    #: "public", "members" or "private", as it was opened.
     access: str | None
     title: str | None
     head: Head

@@ -37,6 +37,7 @@ def answer(
     _refuse_if_asked_again(task, seen)
     if approved:  # It can be given later. A denial must not wait.
         _refuse_unless_asked(session, task, "")
+        replica.value_at(task.index)  # Nobody approves an input that they cannot read.
     if last := _just_answered(session, label, approved):
         receipt = receipt_for(session, last)
     elif approved and task.approved is False:

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from boardkit.errors import IdConflict, InDoubt, InvalidInput, LeaseLost
 from boardkit.format.annotations import family_of
 from boardkit.format.bodies import Body, is_equal
 from boardkit.format.inert import quoted
-from boardkit.format.writer import derived_uuid, draft
 from boardkit.state.outcomes import has_outcome
 from boardkit.state.tasks import Task
 from boardkit.state.terms import RUN_ONLY, approvers_in
@@ -51,20 +50,17 @@ class TaskCall:
 def add(agent: Agent, call: TaskCall, marks: Body | None = None) -> Flow[None]:
     """On a board that has been read."""
     if call.label not in agent.replica.tasks:
-        entry = draft_task(agent, call.wanted)
         if call.classes:
             marks = {"classes": sorted({each.__name__ for each in call.classes})}
-        if marks:
-            entry = draft("task", "", entry.body | marks)
-            entry = replace(entry, id=derived_uuid("task", entry.digest.hex()))
-        yield from commit(agent, [entry], durable=True)
+        yield from commit(agent, [draft_task(agent, call.wanted, marks)], durable=True)
 
 
 def compare(agent: Agent, call: TaskCall, task: Task) -> None:
     """Raise `IdConflict` unless the task is this call. Once finished, only its input counts."""
     wanted, made = call.wanted, agent.replica.history[task.index]
-    theirs = made.payload.input
     is_open = call.is_command and wanted.input is None
+    made = made if is_open else agent.replica.unsealed(made)
+    theirs = made.payload.input
     is_same = is_open or is_equal(wanted.input, theirs) or call.matches(theirs)
     if not is_same or (call.classes and _are_other_classes(call.classes, made.body.get("classes"))):
         advice = _SAME_INPUT if call.work.parent else "Use a new label only for different work."

@@ -14,11 +14,11 @@ from boardkit.sync.write.commit import Commit, or_refusal
 from boardkit.sync.write.open import ready_to_write
 from boardkit.sync.write.signing import missing_scope, sign, would_take_effect
 from boardkit.work.agent import Agent, OpenClaim
-from boardkit.work.clearance import ask_rivals, clear, shortest_lease
+from boardkit.work.clearance import UNOPENED, ask_rivals, clear, shortest_lease
 from boardkit.work.clocks import warn_of_a_wrong_clock, watched_for
 from boardkit.work.finish import deliver_ending, give_back, in_background, is_unsaved
 from boardkit.work.holding import note_contest
-from boardkit.work.lease import LeaseState
+from boardkit.work.lease import LeaseState, values_to_start
 from boardkit.work.rivals import Race
 
 logger = logging.getLogger("boardkit")
@@ -68,7 +68,8 @@ def watch_if_expired(agent: Agent, task: Task) -> Flow[None]:
 def try_claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]:
     """Claim on what the replica shows. After `PossiblyCommitted`, a new call resumes that claim.
 
-    Raises `InDoubt` if the claim won, but another may have started the task.
+    Raises `InDoubt` if the claim won, but another may have started the task; and `UNOPENED` if
+    its input or saved progress cannot be read.
     """
     open_claims = agent.claims.open_claims
     pending = open_claims.pop(label, None) or (yield from _sign_claim(agent, label, seconds))
@@ -80,7 +81,7 @@ def try_claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]
         return held if held and (yield from clear(agent, held, pending.race)) else None
     except GeneratorExit:
         raise
-    except (InDoubt, NotPermitted):
+    except (InDoubt, NotPermitted, *UNOPENED):
         raise
     except BoardkitError:
         own = held or agent.claims.won.get(label)
@@ -139,6 +140,10 @@ def _signed_claim(agent: Agent, label: str, seconds: int) -> OpenClaim | None:
     is_free = would_take_effect(agent, entry, now_ms) and agent.replica.is_due(tasks[label], now_ms)
     if agent.halted or not is_free:
         return None
+    if opening.store is not None:
+        agent.blobs()  # Work must not begin where its result could not be saved.
+    if opening.is_private:
+        values_to_start(agent, tasks[label])
     warn_of_a_wrong_clock(agent)
     race = None if task.movable else Race(entry.id, host)
     signed = sign(agent, entry, at_ms=now_ms)

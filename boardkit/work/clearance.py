@@ -10,12 +10,12 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 
-from boardkit.errors import DOUBT_ADVICE, InDoubt, LeaseLost
+from boardkit.errors import DOUBT_ADVICE, Erased, InDoubt, LeaseLost, Unreadable
 from boardkit.format.frames import UUID
 from boardkit.format.inert import quoted
 from boardkit.limits import DURATION_SECONDS
 from boardkit.sync.effects import Flow, call
-from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache
+from boardkit.sync.read.catch_up import catch_up, mending
 from boardkit.sync.read.guards import is_despite, is_requeue, read_guards, starts_on
 from boardkit.sync.stores import CacheLost, Start
 from boardkit.work import keeper
@@ -31,6 +31,7 @@ logger = logging.getLogger("boardkit")
 # A claim that was read back longer ago than this may have been resolved since.
 _FRESH_SECONDS = 1.0
 _MOST_RENEWALS = 5
+UNOPENED = (Unreadable, Erased)
 
 
 def shortest_lease(agent: Agent) -> int:
@@ -49,6 +50,13 @@ def clear(agent: Agent, held: LeaseState, race: Race | None) -> Flow[bool]:
         yield from ask_rivals(agent, held, race)
         yield from give_back(agent, held)
         return False
+    if agent.replica.opening.is_private:
+        try:  # Other progress may have been saved just before the claim landed.
+            held.open_values(agent)
+        except UNOPENED:
+            yield from ask_rivals(agent, held, race)
+            yield from give_back(agent, held)
+            raise
     if held.task.movable:
         # After a slow read-back, others may soon be free to take over.
         is_short = held.seconds_left(agent) < held.renewal_seconds
@@ -88,9 +96,9 @@ def clear_to_begin(agent: Agent, held: LeaseState) -> Flow[None]:
     """At the last moment. No effect comes between its last check and its return."""
     if not held.task.movable:
         # Not in `clear`: after a restore, people claim such a task just to finish it.
-        yield from past_a_lost_cache(agent, partial(_ask_the_record, agent, held))
+        yield from mending(agent, partial(_ask_the_record, agent, held))
         yield from note_start(agent, held, begun=True)
-    yield from past_a_lost_cache(agent, partial(_freshen, agent, held))
+    yield from mending(agent, partial(_freshen, agent, held))
     if not _was_approved(agent, held):
         raise LeaseLost(f"task {quoted(held.task.label)} was not started: its approval is in doubt")
 
@@ -153,7 +161,8 @@ def _runs_on_record(agent: Agent, label: str) -> dict[str, str]:
         claim: f"{replica.who(each.key)} did it before the board was restored (entry {each.index})"
         for each in replica.history.lost_runs(label)
         if "work" in replica.members.scopes_at(each.key, each.index)
-        and UUID.fullmatch(claim := str(each.body.get("claim")))
+        # A sealed record goes by its own id, so that it counts for a key that cannot open it.
+        and UUID.fullmatch(claim := each.id if each.sealed else str(each.body.get("claim")))
         and _is_lost(agent, each.key, claim, label)
     }
 

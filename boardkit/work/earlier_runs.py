@@ -101,7 +101,7 @@ class EarlierRuns:
     def went_on_from(self, step: Task) -> bool:
         """Version 0.1.0 raised a step's first error, which its handler may have caught."""
         last = self._agent.replica.history[step.changed_index]
-        if last.kind != "fail" or last.payload.error_types is not None:
+        if last.kind != "fail" or last.sealed or last.payload.error_types is not None:
             return False
         return any(each.index > last.index and self._is_behind(each) for each in self._steps())
 

@@ -154,7 +154,10 @@ def _texts_in(value: Any, depth: int) -> Iterator[str]:
             yield from _texts_in(each, depth - 1)
 
 
-def log_failure(label: str, error: BaseException) -> None:
+def log_failure(label: str, error: BaseException, is_private: bool) -> None:
+    if is_private:
+        logger.warning("task %s raised an error, which `boardkit task show` gives", quoted(label))
+        return
     is_expected = isinstance(error, LeaseLost | FinalFailure | TaskFailed | TryAgain)
     trace = None if is_expected else (type(error), error, error.__traceback__)
     with suppress(Exception, SystemExit):  # Printing it runs its own code.

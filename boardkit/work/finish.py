@@ -25,9 +25,9 @@ from boardkit.format.inert import quoted
 from boardkit.format.merkle import Head
 from boardkit.format.payloads import refusing
 from boardkit.format.times import format_time
-from boardkit.format.writer import Draft, NotSigned, draft, encoded, without_absent
+from boardkit.format.writer import Draft, NotSigned, draft, without_absent
 from boardkit.sync.effects import Await, Flow, Sleep, Spawn, call
-from boardkit.sync.outgoing import Outgoing, Receipt
+from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.retries import Deadline
 from boardkit.sync.stores import CacheLost
@@ -36,7 +36,8 @@ from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
 from boardkit.sync.write.outbox import as_it_can_count, flush
 from boardkit.sync.write.saving import IN_THE_OUTBOX, possibly_committed
-from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
+from boardkit.sync.write.sealing import check_size, unsigned
+from boardkit.sync.write.signing import earlier_outcome, missing_scope, signed_if_ready
 from boardkit.work.agent import Agent
 from boardkit.work.failures import describe_error, texts_in, without_secrets
 from boardkit.work.holding import adopt, check, latest_win, note_start, win_of
@@ -56,24 +57,25 @@ class EndedOtherwise(Refused):
     """The claim has an ending of another kind already."""
 
 
-def _ending(held: LeaseState, kind: str, fields: Body) -> Draft:
+def _ending(agent: Agent, held: LeaseState, kind: str, fields: Body) -> Draft:
     body = without_absent(task=held.task.label, claim=held.claim, **fields)
-    return draft(kind, ending_id(held.claim), body)
+    check_size(agent, ending := draft(kind, ending_id(held.claim), body))
+    return ending
 
 
 def _receipt(agent: Agent, held: LeaseState, kind: str, fields: Body) -> Draft:
     """The work has happened, so a result that cannot be stored must not stop its receipt."""
 
     def with_result(result: Any, form: Body | None = None) -> Draft:
-        receipt = _ending(held, kind, fields | {"result": result, "result_form": form})
-        encoded(receipt, agent.base64 or agent.notes.mangles)
-        return receipt
+        return _ending(agent, held, kind, fields | {"result": result, "result_form": form})
 
     returns = held.work.returns if kind == "done" else Any
     with suppress(Exception, SystemExit):  # The value's own methods may raise anything.
         if returns is Any or (returns in (str, int) and type(fields.get("result")) is returns):
             return with_result(fields.get("result"))
-    _ending(held, kind, fields | {"result": None})  # Any other field is the caller's mistake.
+    _ending(
+        agent, held, kind, fields | {"result": None}
+    )  # Any other field is the caller's mistake.
     try:
         from boardkit.format.results import stored  # msgspec is slow to import.
 
@@ -83,8 +85,9 @@ def _receipt(agent: Agent, held: LeaseState, kind: str, fields: Body) -> Draft:
         why = re.sub("^.*?(?:cannot be stored|was not sent): ", "", unfit.message)
     except (Exception, SystemExit) as unfit:
         why = describe_error(unfit, held.hidden)
-    logger.warning("the result of %s cannot be stored: %s", quoted(held.task.label), why)
-    return _ending(held, kind, fields | {"result": None, "result_error": why})
+    told = "" if agent.replica.opening.is_private else f": {why}"
+    logger.warning("the result of %s cannot be stored%s", quoted(held.task.label), told)
+    return _ending(agent, held, kind, fields | {"result": None, "result_error": why})
 
 
 def _as_a_failure(agent: Agent, held: LeaseState, fields: Body) -> Body:
@@ -118,9 +121,9 @@ def _commit_ending(agent: Agent, ending: Draft, seen: Head) -> Flow[Receipt]:
         waiting = BoardUnreachable("it is still in the outbox")
         raise possibly_committed(ending.kind, waiting, IN_THE_OUTBOX)
     if outcome is None:
-        outgoing = Outgoing(ending, seen, [])
+        outgoing = unsigned(agent, ending, seen)
         with suppress(NotSigned):
-            outgoing = sign(agent, ending, seen=seen)
+            outgoing = signed_if_ready(agent, outgoing)
         [outcome] = yield from Commit(agent, [outgoing], durable=True).run()
     if isinstance(outcome, IdConflict):
         raise EndedOtherwise(
@@ -138,12 +141,12 @@ def end(agent: Agent, held: LeaseState, kind: str, **fields: Any) -> Flow[Receip
             kind, fields = "release", {}
     if held.ending is None and kind == "fail" and _has_heeded_a_cancel(agent, held):
         # As a receipt it would be a finding. This is void, and keeps the head of its claim.
-        held.end_with(_ending(held, kind := "release", {}))
+        held.end_with(_ending(agent, held, kind := "release", {}))
     if held.ending is None:
         if kind == "release":
             _check_release(agent, held)
             fields["to"] = fields.get("to") and key_of(agent, fields["to"])
-            held.end_with(_ending(held, kind, fields))
+            held.end_with(_ending(agent, held, kind, fields))
         else:
             fields = _as_a_failure(agent, held, fields) if kind == "fail" else fields
             held.end_with(_receipt(agent, held, kind, fields))
@@ -216,7 +219,7 @@ def _send_ending(agent: Agent, held: LeaseState) -> Flow[Receipt]:
         if ending.kind == "release" and held.has_started:
             # The work began, and unlike a release, a receipt waits in the outbox for a new grant.
             fields = {"error": "its key lost the scope to release it"}
-            held.ending = _ending(held, "fail", fields)
+            held.ending = _ending(agent, held, "fail", fields)
             yield from _commit_ending(agent, held.ending, held.seen)
         raise
 

@@ -11,8 +11,9 @@ from boardkit.format.payloads import payload_of
 from boardkit.format.writer import draft, without_absent
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Task
-from boardkit.state.why import copy_of, known_task
+from boardkit.state.why import known_task
 from boardkit.sync.effects import Await, Flow, call
+from boardkit.sync.queries import known_copy
 from boardkit.sync.read.catch_up import catch_up
 from boardkit.sync.retries import Deadline
 from boardkit.sync.stores import Start
@@ -144,7 +145,7 @@ def renew_by_label(agent: Agent, label: str, claim: str | None, checkpoint: Any)
         )
     if held.is_done_late(agent):
         check(agent, held)
-    return copy_of(agent.replica, task)
+    return (yield from known_copy(agent, label))
 
 
 def latest_win(agent: Agent, label: str) -> Entry | None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from boardkit.errors import InvalidInput
 from boardkit.format.merkle import Head
+from boardkit.format.payloads import SEALED
 from boardkit.format.writer import Draft, derived_uuid
 from boardkit.limits import DURATION_SECONDS
 from boardkit.state.entries import Entry
@@ -49,6 +50,12 @@ def check_lease(seconds: int, time_limit: float | None = None) -> None:
         raise InvalidInput(f"a lease is a whole number of seconds from 1 to {DURATION_SECONDS}")
     if time_limit is not None and not (isinstance(time_limit, int | float) and time_limit > 0):
         raise InvalidInput("a time limit must be above 0", "Leave it out for no limit.")
+
+
+def values_to_start(session: Session, task: Task) -> tuple[Any, Any]:
+    """Its input and saved progress. What cannot be read is raised, so that it is never run."""
+    state = session.replica
+    return state.value_at(task.index).input, state.progress(task, state.value_at)
 
 
 @dataclass(slots=True)
@@ -123,7 +130,12 @@ class LeaseState:
         head = Head(claim.index + 1, session.replica.tree.root(claim.index + 1).hex())
         times = signed_at, session.host.monotonic()
         news = session.news_of(task.label)
-        return cls(copy(task), claim.id, task_input, head, *times, news, task.checkpoint)
+        saved = SEALED if task.sealed_save_index else task.checkpoint
+        return cls(copy(task), claim.id, task_input, head, *times, news, saved)
+
+    def open_values(self, session: Session) -> None:
+        """Not in `of`, since ending a claim must not wait for a store."""
+        self.input, self.checkpoint = values_to_start(session, self.task)
 
     def allows(self, event: str) -> bool:
         return self.phase in LIFE[event][0]

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from boardkit.format.kinds import EVERYONE
 from boardkit.format.writer import draft, without_absent
 from boardkit.state.tasks import Task
-from boardkit.state.why import Standing, standing_of
+from boardkit.state.why import Standing
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.standings import standings_of
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
@@ -21,14 +22,15 @@ _ROUNDS = 5
 def unfinished(session: Session, who: str) -> Flow[list[Standing]]:
     """The queued and running tasks that the key made, holds, has in its queue or answers for."""
     yield from ready_to_read(session, session.deadline())
-    is_meant, now_ms = _meaning(session, who), session.host.now_ms()
-    return [
-        standing_of(session.replica, task.label, now_ms)
+    is_meant = _meaning(session, who)
+    labels = [
+        task.label
         for task in _unfinished(session)
         if is_meant(task.maker)
         or is_meant(task.holder if task.state == "running" else task.assignee)
         or (task.state == "queued" and any(map(is_meant, _answering(task))))
     ]
+    return (yield from standings_of(session, labels))
 
 
 def _answering(task: Task) -> Sequence[str | None]:

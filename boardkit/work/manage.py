@@ -15,13 +15,16 @@ from boardkit.errors import (
 )
 from boardkit.format.bodies import Body, is_equal
 from boardkit.format.inert import quoted
+from boardkit.format.payloads import boxed_names
 from boardkit.format.times import format_time, parse_time
 from boardkit.format.writer import Draft, derived_uuid, draft, several
+from boardkit.state.entries import Entry
 from boardkit.state.tasks import DEFAULTS, Safety
 from boardkit.state.terms import KNOWS_TERMS
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
+from boardkit.sync.read.catch_up import look_up
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.grants import key_of
 from boardkit.sync.write.open import ready_to_write
@@ -76,10 +79,13 @@ def add_read_tasks(
     session: Session, wanted: list[NewTask], drafts: Sequence[Draft] = ()
 ) -> Flow[list[Receipt]]:
     """The rest of `add_tasks`, once the board has been read. `drafts` need no board."""
+    is_private = session.replica.opening.is_private
     drafts = [
-        entry if entry and not _needs_board(each) else draft_task(session, each)
+        entry if entry and not (is_private or _needs_board(each)) else draft_task(session, each)
         for each, entry in zip_longest(wanted, drafts)
     ]
+    # Held, so that they stay open until they have been compared.
+    _opened = yield from look_up(session, lambda: _makers(session, wanted))
     new: dict[str, Draft] = {}
     for each, entry in zip(wanted, drafts, strict=True):
         if each.task in session.replica.tasks:
@@ -89,6 +95,12 @@ def add_read_tasks(
     _check_order(new, session.replica.tasks)
     yield from commit(session, list(new.values()), durable=True)
     return [_receipt_of_maker(session, *pair) for pair in zip(wanted, drafts, strict=True)]
+
+
+def _makers(session: Session, wanted: list[NewTask]) -> list[Entry]:
+    replica = session.replica
+    tasks = (replica.tasks.get(each.task) for each in wanted) if replica.opening.store else ()
+    return [replica.opened(replica.history[task.index]) for task in tasks if task]
 
 
 def _needs_board(wanted: NewTask) -> bool:
@@ -105,7 +117,7 @@ def _essentials(body: Body) -> Body:
     }
 
 
-def draft_task(session: Session | None, wanted: NewTask) -> Draft:
+def draft_task(session: Session | None, wanted: NewTask, marks: Body | None = None) -> Draft:
     """With no session it only checks the task, and leaves out what has to be looked up."""
     if wanted.delay is not None and wanted.not_before is not None:
         raise InvalidInput("give a delay or not_before, but not both")
@@ -125,8 +137,11 @@ def draft_task(session: Session | None, wanted: NewTask) -> Draft:
     if session:
         body["for"] = wanted.assignee and key_of(session, wanted.assignee)
         body["approvers"] = sorted({key_of(session, each) for each in several(wanted.approvers)})
-    entry = draft("task", "", _essentials(body))
-    return replace(entry, id=derived_uuid("task", entry.digest.hex()))
+    entry = public = draft("task", "", _essentials(body) | (marks or {}))
+    if session and session.replica.opening.is_private:  # Or a stranger could test guesses.
+        boxed = boxed_names("task", entry.body)
+        public = draft("task", "", {n: v for n, v in entry.body.items() if n not in boxed})
+    return replace(entry, id=derived_uuid("task", public.digest.hex()))
 
 
 def time_after(now_ms: int, delay: float | None) -> str | None:
@@ -150,7 +165,7 @@ def _is_same(wanted: NewTask, made: Body, ours: Draft) -> bool:
 
 def _receipt_of_maker(session: Session, wanted: NewTask, ours: Draft) -> Receipt:
     made = session.replica.history[known_task(session.replica, wanted.task).index]
-    if (made.key, made.id) != (session.key, ours.id) and not _is_same(wanted, made.body, ours):
+    if not _is_same(wanted, session.replica.unsealed(made).body, ours):
         raise IdConflict(
             f"task {quoted(wanted.task)} exists with other settings or input (entry {made.index})",
             "Use a new label for different work.",

@@ -13,7 +13,7 @@ from boardkit.state.status import condition_of
 from boardkit.state.tasks import Task
 from boardkit.state.why import known_task, why_of
 from boardkit.sync.effects import Flow, HandlerRaised
-from boardkit.sync.read.catch_up import past_a_lost_cache
+from boardkit.sync.read.catch_up import mending
 from boardkit.sync.read.outcomes import is_known_done, wait_through_outages
 from boardkit.sync.retries import Deadline
 from boardkit.sync.write.open import ready_to_write
@@ -86,7 +86,7 @@ def run_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flow
         if call.is_command and not ran.started:
             yield from note_contest(agent, label)
 
-    yield from past_a_lost_cache(agent, attempt)
+    yield from mending(agent, attempt)
     return ran
 
 
@@ -103,6 +103,7 @@ def call_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flo
         state, task = agent.replica, known_task(agent.replica, call.label)
         if not state.has_result(task):
             setback = setback_of(state, task) or Setback("failed", task.changed_index)
+            state.value_at(setback.at)  # Its error's class is in there.
             raise error_of(state, call.label, setback)
         try:
             return value_of(state, task, call.work.returns)
@@ -114,7 +115,7 @@ def call_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flo
     ran = yield from run_once(agent, call, wait, remembering)
     if ran.error is not None:
         raise HandlerRaised(ran.error)
-    return (yield from past_a_lost_cache(agent, outcome))
+    return (yield from mending(agent, outcome))
 
 
 def _is_down(agent: Agent, task: Task) -> bool:

@@ -90,7 +90,10 @@ def rerun(agent: Agent, task: Task) -> Flow[None]:
             raise Refused("it was denied")
         yield from _write(agent, {label: lost}, fields, force=False)
     except Refused as refusal:
-        logger.warning("task %s is not run again: %s", quoted(label), refusal.message)
+        why = refusal.message
+        if agent.replica.opening.is_private and quoted(label) in why:  # It may quote an error.
+            why = "`boardkit task show` says why"
+        logger.warning("task %s is not run again: %s", quoted(label), why)
 
 
 def cancel(agent: Agent, label: str, reason: str | None) -> Flow[Receipt]:
@@ -149,11 +152,16 @@ def _write(
         task = known_task(replica, label)
         if is_caught := was_caught(replica, task):
             _refuse_another_way(task, force)
+        if fields["outcome"] == "requeue" and replica.keyring.is_erased(
+            replica.history[task.index]
+        ):
+            raise Refused(f"the input of {quoted(label)} was erased, so it can never run")
         if fields["outcome"] == "requeue" and not force:
             _refuse_a_second_run(agent, task)
         last = replica.history[task.changed_index]
-        story = quoted((last.payload.error or "").removeprefix("not started: "), 300)
-        starts = dict.fromkeys(claims_in(last.body, "elsewhere"), story) | starts
+        if elsewhere := claims_in(last.body, "elsewhere"):
+            story = quoted((replica.error_of(task) or "").removeprefix("not started: "), 300)
+            starts = dict.fromkeys(elsewhere, story) | starts
         despite = _despite(label, starts, fields["outcome"], force) if starts else {}
         since = task.changed_index if is_caught else last.body.get("held_to")
         diverges = without_absent(

@@ -10,7 +10,7 @@ from operator import attrgetter
 from boardkit.errors import BoardUnreachable, InvalidInput, NotPermitted, Refused
 from boardkit.format.bodies import Body
 from boardkit.format.inert import quoted
-from boardkit.format.kinds import EVERYONE
+from boardkit.format.kinds import EVERYONE, READ
 from boardkit.format.times import parse_time
 from boardkit.format.writer import draft, without_absent
 from boardkit.state.members import Grant, Scopes
@@ -56,7 +56,8 @@ def replace(
     def on_guard(guard: Session) -> Flow[None]:
         yield from ready_to_write(guard, guard.deadline())
         try:
-            yield from _let_in(guard, new, old, session.replica.members.scopes(new), name)
+            if scopes := session.replica.members.scopes(new) - {READ}:
+                yield from _let_in(guard, new, old, scopes, name)
             yield from _shut_out(guard, old)
         except NotPermitted:
             members = guard.replica.members

@@ -11,8 +11,8 @@ So a replay is told the same things, in the same order, as the run before it.
 
 import logging
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
@@ -25,14 +25,16 @@ from boardkit.errors import (
     LeaseLost,
 )
 from boardkit.format.inert import quoted
+from boardkit.state.entries import Entry
 from boardkit.state.outcomes import Setback, setback_of
 from boardkit.state.tasks import Task
 from boardkit.state.why import closing_entry
 from boardkit.sync.effects import Await, Flow, Signal, Sleep, Spawn
-from boardkit.sync.read.catch_up import LONGEST_WAIT_SECONDS, past_a_lost_cache, wait_for_change
+from boardkit.sync.read.catch_up import LONGEST_WAIT_SECONDS, mending, wait_for_change
 from boardkit.sync.retries import Deadline
 from boardkit.work.agent import Agent
 from boardkit.work.claim import takeover_in
+from boardkit.work.clearance import UNOPENED
 from boardkit.work.earlier_runs import REACHING_SECONDS, EarlierRuns
 from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS
 from boardkit.work.holding import check, seconds_until_lost, why_lost
@@ -74,6 +76,8 @@ class Ask:
     is_pending: bool = False
     is_abandoned: bool = False
     running: LeaseState | None = None
+    #: The entry that gives its outcome, kept open; or why that cannot be read.
+    outcome: Entry | BoardkitError | None = None
     woken: Signal = field(default_factory=Signal)
 
 
@@ -104,27 +108,47 @@ class Scheduler:
         self._asks[ask], ask.is_pending = None, True
         self._stir()
         try:
-            self.check()
-            if self.held.task.movable:  # It may be a `finally` block of a handler that is stopped.
-                check(self.agent, self.held)
-            while (yield from self._outlasting(lambda: self._turn(ask))) != "take":
-                if ask.turn is None:  # An outage came between.
-                    continue
-                steps.going += 1
-                try:
-                    yield from self._outlasting(go)
-                finally:
-                    steps.going -= 1
-        except BoardkitError as trouble:
-            # Only an outcome or the caller's own mistake would be the same on a replay.
-            if not isinstance(trouble, InvalidInput | IdConflict):
-                self._cut(trouble)
-            raise
+            with self._cutting():
+                self.check()
+                if self.held.task.movable:  # It may be a `finally` block of a stopped handler.
+                    check(self.agent, self.held)
+                while (yield from self._outlasting(lambda: self._turn(ask))) != "take":
+                    if ask.turn is None:  # An outage came between.
+                        continue
+                    steps.going += 1
+                    try:
+                        yield from self._outlasting(go)
+                    finally:
+                        steps.going -= 1
+                if isinstance(ask.outcome, BoardkitError):
+                    raise ask.outcome
         finally:
             del self._asks[ask]
             ask.is_pending = False
             self._stir()
             self._pass_on()
+
+    def look(self, at_the_log: Callable[[], None]) -> Flow[None]:
+        """Outside a turn. It may need values from a store."""
+
+        def attempt() -> Flow[bool]:
+            yield from ()
+            at_the_log()
+            return True
+
+        with self._cutting():
+            while not (yield from self._outlasting(attempt)):
+                pass
+
+    @contextmanager
+    def _cutting(self) -> Iterator[None]:
+        try:
+            yield
+        except BoardkitError as trouble:
+            # Only an outcome or the caller's own mistake would be the same on a replay.
+            if not isinstance(trouble, InvalidInput | IdConflict):
+                self._cut(trouble)
+            raise
 
     def abandon(self, ask: Ask) -> None:
         """Its caller has been cancelled."""
@@ -157,7 +181,7 @@ class Scheduler:
     def _outlasting(self, attempt: Callable[[], Flow[T]]) -> Flow[T | None]:
         """A step outlasts an outage for as long as the lease does."""
         try:
-            return (yield from past_a_lost_cache(self.agent, attempt))
+            return (yield from mending(self.agent, attempt))
         except OUTAGE as trouble:
             if isinstance(trouble, BoardMissing):
                 raise
@@ -233,6 +257,11 @@ class Scheduler:
                 and self.earlier.has_outcome_before(outcomes[first])
             ):
                 return (yield from self._wait(_IDLE_CHECK_SECONDS))
+            try:  # Now, since no fetch may come between the turns of two asks.
+                state = self.agent.replica
+                first.outcome = state.unsealed(state.history[outcomes[first]])
+            except UNOPENED as trouble:
+                first.outcome = trouble
             return self._give(first, "take")
         check(self.agent, self.held)
         self._now_ms = self.agent.host.now_ms()

@@ -13,7 +13,7 @@ from boardkit.state.recorded import error_of, value_of
 from boardkit.state.terms import RUN_ONLY
 from boardkit.state.why import known_task, no_such_task
 from boardkit.sync.effects import Flow, HandlerRaised, Sleep
-from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache, was_read_within
+from boardkit.sync.read.catch_up import catch_up, mending, was_read_within
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
 from boardkit.work.call import TaskCall, add, claim_and_start, compare
@@ -82,7 +82,7 @@ def wait_for(run: Scheduler, ask: Ask, label: str, missing_ok: bool) -> Flow[Any
         run.held.steps.held_to.append((error, setback.at))
         raise error
 
-    return (yield from past_a_lost_cache(agent, wait))
+    return (yield from mending(agent, wait))
 
 
 def _take_name(run: Scheduler, of: str, name: str) -> str:
@@ -115,7 +115,7 @@ class _Step:
 
     def outcome(self) -> Flow[Any]:
         try:
-            return (yield from past_a_lost_cache(self._agent, self._outcome))
+            return (yield from mending(self._agent, self._outcome))
         except GeneratorExit:
             raise
         except BaseException:
@@ -125,11 +125,11 @@ class _Step:
 
     def _outcome(self) -> Flow[Any]:
         agent, ask = self._agent, self._ask
-        self._find()
+        yield from self._run.look(self._find)
         yield from self._run.serve(ask, self._go)
-        state, task = agent.replica, known_task(agent.replica, ask.label)
         if ask.label not in self._parent.steps.reached:
-            self._compare()
+            yield from self._run.look(self._compare)
+        state, task = agent.replica, known_task(agent.replica, ask.label)
         if (setback := ask.setback or setback_of(state, task)) is None:
             return value_of(state, task, self._call.work.returns)
         # Only a handler that never replays may branch on more than the board holds.
@@ -216,7 +216,7 @@ class _Step:
             self._parent.steps.cut_by = error if self._parent.task.movable else None
             raise HandlerRaised(error)
         self._error = held.claim, error
-        log_failure(held.task.label, error)
+        log_failure(held.task.label, error, self._agent.replica.opening.is_private)
 
 
 def _withdraw(agent: Agent, label: str) -> Flow[None]:

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -22,7 +23,7 @@ from boardkit_cli.options import (
 from boardkit_cli.output import hint
 
 if TYPE_CHECKING:
-    from boardkit import Identity
+    from boardkit import Client, Identity
 
 Command = Callable[..., None]
 _WEB = ("http://", "https://")
@@ -36,6 +37,10 @@ _Cap = Annotated[
 _Base64 = Annotated[
     bool,
     typer.Option("--base64", help="For a board that changes text.", rich_help_panel=CONNECTION),
+]
+_Mask = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEXT", help="On a private board: this part of the label is masked."),
 ]
 _READING = {
     "key": (KeyOption, None),
@@ -89,6 +94,28 @@ def _refuse_swapped(url: str, second: str) -> None:
         )
 
 
+def _masked(board: "Client", label: str, texts: list[str]) -> str:
+    """In one pass, so that no text is found inside another's mask."""
+    masks = {text: board.mask(text) for text in sorted(texts, key=len, reverse=True)}
+    return re.sub("|".join(map(_as_a_part, masks)), lambda found: masks[found[0]], label)
+
+
+def _as_a_part(text: str) -> str:
+    return rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
+
+
+def _mask_labels(board: "Client", arguments: dict[str, Any], name: str, texts: list[str]) -> None:
+    given = arguments[name]
+    labels = [given] if isinstance(given, str) else given or []
+    for text in texts:
+        if not text or max((len(re.findall(_as_a_part(text), e)) for e in labels), default=0) != 1:
+            raise InvalidInput(f"--mask {quoted(text)} has to be one whole part of the label")
+        if name == "patterns" and text in arguments["reason"]:
+            raise InvalidInput("the reason for erasing is public, and it holds the masked text")
+    masked = [_masked(board, label, texts) for label in labels]
+    arguments[name] = masked[0] if isinstance(given, str) else masked
+
+
 def reads(command: Command) -> Command:
     """The command's first parameter is the client. It loads no key unless it needs one."""
     return _connected(command, _READING)
@@ -100,26 +127,35 @@ def writes(command: Command) -> Command:
 
 
 def _connected(command: Command, shared: dict[str, tuple[Any, Any]]) -> Command:
+    own = list(inspect.signature(command).parameters.values())[1:]
+    labelled = next((each.name for each in own if each.name in ("task", "patterns")), "")
+    masks = {"mask": (_Mask, None)} if labelled else {}
+
     def run(url: str, **arguments: Any) -> None:
         from boardkit import Client
+        from boardkit.storage.identity import has_default
 
         show_notices()
         _refuse_swapped(url, arguments.get("text") or arguments.get("task") or "")
         options = {name: arguments.pop(name) for name in shared}
         key = options.pop("key")
-        identity = load_identity(key) if key is not None or shared is _WRITING else None
+        # Loaded here if it exists, since that may take a passphrase. Only a write makes one.
+        is_needed = key is not None or (shared is _WRITING and has_default(None))
+        identity = load_identity(key) if is_needed else None
         reverse = arguments.get("reverse", False)
         with closing(Client(url, identity, reverse=reverse, **options)) as board:
+            if texts := arguments.pop("mask", None):
+                _mask_labels(board, arguments, labelled, texts)
             command(board, **arguments)
 
     # Typer builds a command from its function's signature, so `run` is given the combined one.
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [
         inspect.Parameter("url", kind, annotation=UrlArgument),
-        *list(inspect.signature(command).parameters.values())[1:],
+        *own,
         *(
             inspect.Parameter(name, kind, annotation=annotation, default=default)
-            for name, (annotation, default) in shared.items()
+            for name, (annotation, default) in (masks | shared).items()
         ),
     ]
     run.__dict__["__signature__"] = inspect.Signature(parameters)

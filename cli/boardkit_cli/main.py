@@ -30,6 +30,7 @@ MODULES: dict[str, dict[str, tuple[str, ...]]] = {
     "pages": {_AUDITING: ("page", "evidence")},
     "keys": {_KEYS: ("keygen", "whoami")},
     "board": {_KEYS: ("grant", "revoke", "members"), "Boards": ("init", "move", "flush", "forget")},
+    "erase": {"Boards": ("erase",)},
     "posts": {_WORK: ("post", "read")},
     "task": {_WORK: ("task",)},
     "status": {_WORK: ("status",)},

@@ -6,13 +6,15 @@ Nothing here reads markup. Pass board text through `boardkit.format.inert` first
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
 
 from boardkit.format import inert
 from boardkit.format.inert import one_line
+from boardkit.format.payloads import SEALED, Sealed
 from boardkit_cli.options import Format
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
@@ -70,7 +72,11 @@ def say_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def brief(value: Any, width: int | None = 200) -> str:
-    return one_line(json.dumps(value, ensure_ascii=False), width)
+    return (
+        str(value)
+        if isinstance(value, Sealed)
+        else one_line(json.dumps(value, ensure_ascii=False), width)
+    )
 
 
 def author(entry: "Entry") -> str:
@@ -86,4 +92,12 @@ def entry_line(entry: "Entry", width: int | None = 200) -> str:
 
 def entry_object(entry: "Entry") -> dict[str, Any]:
     fields = ("index", "kind", "id", "key", "name", "at", "body", "seen", "effective")
-    return {name: getattr(entry, name) for name in fields}
+    sealed = {"sealed": entry.sealed} if entry.sealed else {}
+    return {name: getattr(entry, name) for name in fields} | sealed
+
+
+def tell_of_sealed(entries: Iterable["Entry"]) -> None:
+    """Why any of them could not be opened. Erasing speaks for itself."""
+    reasons = Counter(each.sealed for each in entries if each.stand_in == SEALED)
+    for why, count in reasons.most_common(3):
+        hint(f"boardkit: {count:,} of these stay sealed: {one_line(str(why))}")

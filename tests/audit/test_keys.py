@@ -50,7 +50,7 @@ def answer(who, label, verb="approve"):
 
 @pytest.mark.parametrize("is_own", [False, True])
 def test_a_rotation_that_is_cut_off_anywhere_is_finished_by_running_it_again(
-    tmp_path, monkeypatch, is_own
+    privacy, tmp_path, monkeypatch, is_own
 ):
     class Cut(BaseException):
         pass
@@ -91,7 +91,7 @@ def test_a_rotation_that_is_cut_off_anywhere_is_finished_by_running_it_again(
             assert verify(url, strict=True).ok
         if not was_cut:
             break
-    assert cut_at == 7
+    assert cut_at == 7 + privacy * (1 if is_own else 2)  # And its `secret` entries.
 
 
 def cutting(run, self):

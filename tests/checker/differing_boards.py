@@ -1,8 +1,10 @@
-"""Seeded boards on which two readers might differ: nasty ones, with sections 7 and 9 added."""
+"""Seeded boards on which two readers might differ: nasty ones, with sections 7, 9 and 10 added."""
 
+import base64
 import random
 
-from core.nasty_boards import AUTHORS, LABELS, _Generator
+from checker.private_model import PRIVATE_FIELDS, PrivateModel
+from core.nasty_boards import AUTHORS, LABELS, SCOPES, _Generator
 from support.walls import key_of, time_text
 
 _MANGLED_WITH = [b"", b" ", b"\n", b"\xff", b"\xc2\xa0", b"[bk1", b"]", b"0", b"\xf0\x9f\x9a"]
@@ -10,8 +12,13 @@ _MANGLED_WITH = [b"", b" ", b"\n", b"\xff", b"\xc2\xa0", b"[bk1", b"]", b"0", b"
 
 def differing_board(seed):
     """The board's bytes, the reader's clock in milliseconds, and the id to pin or None."""
-    data, now_ms, pinned = (_Later if seed % 3 else _Generator)(seed).board()
+    generator = PrivateBoard if is_private(seed) else _Later if seed % 3 else _Generator
+    data, now_ms, pinned = generator(seed).board()
     return _mangled(data, random.Random(seed)) if seed % 4 == 0 else data, now_ms, pinned
+
+
+def is_private(seed):
+    return seed % 7 in (1, 4)
 
 
 def _mangled(data, dice):
@@ -98,3 +105,94 @@ class _Later(_Generator):
             "resolve": {"despite": claims, "result": 1, "approvers": self.some_approvers()},
         }
         return super().move_body(kind, label, task) | self.some_of(**fields.get(kind, {}))
+
+
+class PrivateBoard(_Later):
+    """Its boxes are random bytes, since neither reader opens one."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.model = PrivateModel()
+        self.kinds += ["grant", "x-note", "x-note", "xnote", "post"]
+        self.moving = self.pick([0] * 7 + [0.02])
+        self.secrets = [self.some_hash()]
+        self.newcomers = AUTHORS[1:]
+        self.carelessness = self.pick([0.05, 0.5])
+
+    def step(self):
+        if self.newcomers and self.chance(0.8):
+            scopes = self.pick([SCOPES] * 2 + [SCOPES[:3]] * 5 + [["read"]])
+            grant = {"key": key_of(self.newcomers.pop()), "scopes": scopes}
+            self.send("olga", "grant", grant, None)
+        elif self.chance(0.12):
+            self.write_secret()
+        elif self.chance(0.03):
+            self.race_grants()
+        elif self.model.tasks and self.chance(0.02):
+            made = self.pick(list(self.model.tasks.values())).made
+            self.send(self.pick(AUTHORS), "task", made.body, None)
+        elif self.chance(0.02):
+            blobs = self.some_list([self.some_hash(), self.some_hash()])
+            self.send(self.pick(AUTHORS), "erase", self.some_of(blobs=blobs, reason="asked"), None)
+        else:
+            super().step()
+
+    def race_grants(self):
+        """The second is stale, and may leave no scope."""
+        to, seen = self.pick(["*", key_of("a stranger"), key_of("cy")]), self.wall.size
+        for scope in self.random.choices(["read", "work"], k=2):
+            self.land(self.wall.sign("olga", "grant", {"key": to, "scopes": [scope]}, seen=seen))
+
+    def write_secret(self):
+        if self.chance(0.6):
+            self.secrets.append(self.some_hash())
+        boxes = {self.some_key(): self.some_box()}
+        readers = self.pick([boxes] * 12 + [{}, {"ada": 1}, [], "ada", None])
+        body = {"secret": self.some_secret(), "for": readers}
+        if self.chance(0.7):
+            return self.send(self.pick(AUTHORS), "secret", body, None)
+        if self.chance(0.3):
+            self.race_grants()
+        size = max(0, self.wall.size - self.pick([0, 1, 2, 8]))
+        seen = self.pick([size, size, f"{size}:{'0' * 64}", f"{size + 5}:{'0' * 64}"])
+        return self.land(self.wall.sign(self.pick(AUTHORS), "secret", body, seen=seen))
+
+    def some_hash(self):
+        return self.random.randbytes(32).hex()
+
+    def some_box(self):
+        return base64.b64encode(self.random.randbytes(24)).decode()
+
+    def some_secret(self):
+        last = self.secrets[-1]
+        return self.pick([last] * 16 + self.secrets[-4:] + [last.upper(), "", 7, None])
+
+    def some_sealed(self):
+        place = self.pick([{"box": self.some_box()}, {"blob": self.some_hash(), "bytes": 104}, {}])
+        sealed = {"secret": self.some_secret(), **place}
+        return self.pick([sealed] * 16 + [[sealed], place, "erased", None])
+
+    def open_body(self):
+        return {"access": "private"}
+
+    def grant_body(self):
+        body = super().grant_body()
+        if self.chance(0.2):
+            body["key"] = key_of("a stranger")
+        scopes = body["scopes"]
+        return body | {"scopes": self.pick([scopes, scopes, [*scopes, "read"], ["read"]])}
+
+    def send(self, author, kind, body, id):
+        """Each sending has a box of its own, a retry included."""
+        fields = PRIVATE_FIELDS.get(kind, [])
+        body = {name: value for name, value in body.items() if name not in [*fields, "sealed"]}
+        if kind == "x-note" and not id:
+            body = {}
+        if self.chance(self.carelessness):
+            # Now and then it is a field that is private only in other kinds.
+            field = self.pick(fields * 8 + ["input", "reason"])
+            value = {"name": "n", "base64": ""} if field == "file" else self.pick(["", "x"])
+            body[field] = self.pick([value, value, None])
+        if self.chance(0.8 if fields else 0.1):
+            body["sealed"] = self.some_sealed()
+        super().send(author, kind, body, id)

@@ -8,7 +8,8 @@ from boardkit.format.times import parse_time
 from boardkit.state.catalogue import RULES
 from boardkit.state.status import TONES
 from checker.comparing import NO_VERDICT, both_conclusions, javascript, python_report
-from checker.differing_boards import differing_board
+from checker.differing_boards import PrivateBoard, differing_board, is_private
+from checker.private_model import CONDITIONS
 from pages.scenes import every_status_wall
 from support.programs import ROOT, program
 
@@ -30,6 +31,19 @@ def test_they_agree_on_every_conformance_board():
             assert theirs["head"] == verdict["head"], name
 
 
+@pytest.mark.parametrize("count", [50, pytest.param(500, marks=pytest.mark.slow)])
+def test_they_agree_on_every_condition_of_private_boards(count):
+    met = set()
+    with javascript(program("node")) as ask:
+        for seed in range(count):
+            generator = PrivateBoard(seed)
+            ours, theirs = both_conclusions(ask, *generator.board())
+            assert ours == theirs, seed
+            if ours.get("board") and not ours["moves"]:
+                met |= generator.model.met
+    assert met == CONDITIONS
+
+
 @pytest.mark.slow
 def test_they_agree_on_300_random_boards():
     met = set()
@@ -47,7 +61,8 @@ def test_they_agree_on_300_random_boards():
 def test_the_checker_shows_what_the_report_shows():
     """Its statuses are its own, and the timeline must mark just what the reader reports."""
     met, busy = set(), every_status_wall()
-    boards = [*map(differing_board, range(100)), (busy.data, busy.now_ms, None)]
+    seeds = [seed for seed in range(140) if not is_private(seed)]
+    boards = [*map(differing_board, seeds), (busy.data, busy.now_ms, None)]
     with javascript(program("node"), "viewed.js") as ask:
         for seed, board in enumerate(boards):
             if (report := python_report(*board)) is None:

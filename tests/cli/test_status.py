@@ -250,6 +250,7 @@ def test_revoke_lists_what_a_key_leaves_and_can_cancel_what_it_made(lead, bo):
     assert "held by bo" in shown
 
 
+@pytest.mark.in_the_clear
 def test_revoking_everyone_else_spares_the_members(lead, bo, connect):
     connect(lead.url, "stranger").add_task("spam")
     bo.add_task("real")

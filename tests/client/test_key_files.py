@@ -169,3 +169,19 @@ def test_an_agent_that_cannot_sign_is_named_and_nothing_is_written(agent, board_
     monkeypatch.delenv("SSH_AUTH_SOCK")
     with pytest.raises(InvalidKey, match="SSH_AUTH_SOCK is not set"):
         Identity.load("ada.pub")
+
+
+def test_on_a_private_board_a_key_in_the_agent_writes_and_says_why_it_cannot_read(
+    agent, ada, board_file, connect
+):
+    olga = connect(board_file, "olga")
+    olga.init(private=True)
+    olga.grant(ada, ["post", "task", "work"])
+    olga.add_task("with input", input=1)
+    boardkit("post", board_file, "hello", "--key", "ada.pub")
+    assert connect(board_file, Identity.load("ada.pub")).once("pay", lambda: "ch_1") == "ch_1"
+    assert (olga.read(kind="post")[0].body["text"], olga.result("pay")) == ("hello", "ch_1")
+    for words in (("result", board_file, "pay"), ("claim", board_file, "with input")):
+        said = boardkit("task", *words, "--key", "ada.pub", exits=1).stderr
+        assert "in ssh-agent, which can sign but cannot open" in said
+    assert verify(board_file, strict=True).ok

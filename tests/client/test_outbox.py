@@ -45,6 +45,7 @@ def test_frames_are_on_disk_before_they_are_sent(quirky, connect, home):
     assert (saved, list(home.glob("boards/*/outbox/*/*"))) == ([True], [])
 
 
+@pytest.mark.in_the_clear
 def test_the_next_client_sends_the_same_bytes(quirky, stranded, home):
     with Client(quirky.url, stranded):
         assert texts(quirky.url) == ["stranded"]
@@ -58,6 +59,7 @@ def test_older_entries_go_first_and_other_keys_leave_them_alone(quirky, stranded
     assert texts(quirky.url) == ["another key's", "stranded", "later"]
 
 
+@pytest.mark.in_the_clear
 def test_discarding_sets_entries_aside_and_sends_nothing(quirky, stranded, connect):
     board = connect(quirky.url, stranded)
     [place] = board.flush(discard=True).set_aside
@@ -89,7 +91,7 @@ def test_a_damaged_outbox_file_is_kept_and_blocks_nothing(quirky, stranded, conn
 
 def test_a_newer_outbox_is_refused_untouched(quirky, stranded, connect, home):
     [path] = waiting(home)
-    newer = json.dumps(json.loads(path.read_text()) | {"version": 3})
+    newer = json.dumps(json.loads(path.read_text()) | {"version": 4})
     path.write_text(newer)
     with pytest.raises(StorageError, match="Upgrade boardkit"):
         connect(quirky.url, stranded).post("later")
@@ -97,6 +99,7 @@ def test_a_newer_outbox_is_refused_untouched(quirky, stranded, connect, home):
 
 
 @pytest.mark.slow
+@pytest.mark.in_the_clear
 def test_a_writer_killed_half_way_through_many_parts_is_finished_by_flush(board_url, connect):
     class KillTheWriter(FaultProxy):
         def should_drop(self, number):

@@ -101,6 +101,7 @@ def test_ordinary_slips_do_what_was_meant_or_say_why_not(board_file, connect, tm
     assert not verify(tmp_path / "note.txt")
 
 
+@pytest.mark.in_the_clear
 def test_many_entries_go_in_few_appends(quirky, connect):
     board = connect(quirky.url)
     board.init()
@@ -109,6 +110,7 @@ def test_many_entries_go_in_few_appends(quirky, connect):
     assert len(quirky.appends) - 1 <= 10
 
 
+@pytest.mark.in_the_clear
 def test_every_write_witnesses_what_came_before(address, connect):
     ada, bo = connect(address), connect(address, "bo")
     for board in (ada, bo, ada, bo):
@@ -116,6 +118,7 @@ def test_every_write_witnesses_what_came_before(address, connect):
     assert [entry.seen for entry in entries(address)] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.in_the_clear
 def test_a_blind_write_reads_only_the_first_page_and_itself(quirky, connect):
     ada = connect(quirky.url)
     ada.post("first")
@@ -130,6 +133,7 @@ def test_a_blind_write_reads_only_the_first_page_and_itself(quirky, connect):
     assert findings(quirky.url) == {}
 
 
+@pytest.mark.in_the_clear
 def test_a_blind_write_on_a_new_machine_takes_the_head_of_its_grant(board_url, connect, tmp_path):
     olga, bo = connect(board_url, "olga"), Identity.generate("bo")
     pinned = olga.init(members=True)
@@ -139,6 +143,7 @@ def test_a_blind_write_on_a_new_machine_takes_the_head_of_its_grant(board_url, c
     assert (texts(pinned), findings(pinned)) == (["hi"], {})
 
 
+@pytest.mark.in_the_clear
 def test_a_blind_write_gives_no_receipt_from_another_board(board_file, connect):
     board = connect(board_file)
     board.init()
@@ -148,6 +153,7 @@ def test_a_blind_write_gives_no_receipt_from_another_board(board_file, connect):
     assert Path(board_file).read_text() == Wall().text
 
 
+@pytest.mark.in_the_clear
 def test_a_blind_write_that_does_not_show_falls_back_on_the_log(quirky, connect):
     board = connect(quirky.url)
     board.init()
@@ -156,6 +162,7 @@ def test_a_blind_write_that_does_not_show_falls_back_on_the_log(quirky, connect)
     assert texts(quirky.url) == ["blind"]
 
 
+@pytest.mark.in_the_clear
 def test_follow_gives_what_lands_after_an_index(address, connect):
     ada, bo = connect(address), connect(address, "bo")
     first = ada.post("first")
@@ -174,6 +181,7 @@ def test_changing_a_returned_entry_changes_nothing_else(board_file, connect):
     assert board.read(last=1)[0].body["data"] == {"n": 1}
 
 
+@pytest.mark.in_the_clear
 def test_threads_share_a_client(address, connect):
     board = connect(address)
     with ThreadPoolExecutor(8) as pool:
@@ -190,6 +198,7 @@ def test_a_taken_name_is_told_apart_and_causes_no_clash(board_file, connect):
     assert findings(board_file) == {}
 
 
+@pytest.mark.in_the_clear
 def test_racing_openers_all_adopt_the_first(address, connect, tmp_path):
     boards = [connect(address, f"agent-{n}", home=tmp_path / str(n)) for n in range(6)]
     with ThreadPoolExecutor(6) as pool:
@@ -226,6 +235,7 @@ def test_an_address_that_has_held_a_board_is_opened_again_only_by_init(board_fil
     assert connect(board_file).init() != first
 
 
+@pytest.mark.in_the_clear
 def test_init_can_be_repeated_but_does_not_pass_off_another_board(board_file, connect):
     olga = connect(board_file, "olga")
     assert olga.init(members=True) == olga.init(members=True)
@@ -252,6 +262,7 @@ def test_the_async_client_does_the_same(address):
     assert (len(texts(address)), findings(address)) == (11, {})
 
 
+@pytest.mark.in_the_clear
 def test_a_locked_file_is_waited_for_only_until_the_timeout(board_file, connect):
     connect(board_file).init()
     with open(board_file) as file, locked(file.fileno(), 60):

@@ -18,6 +18,7 @@ def ada(quirky, connect):
     return board
 
 
+@pytest.mark.in_the_clear
 def test_an_edit_to_old_text_shows_through_the_next_writers_seen(quirky, ada, connect, tmp_path):
     quirky.data = quirky.data.replace(b'"two"', b'"TWO"')
     ada.read()
@@ -54,6 +55,7 @@ def test_a_replica_that_is_behind_for_a_while_is_no_rewrite(quirky, ada):
     assert texts(quirky.url) == ["one", "two", "three", "four"]
 
 
+@pytest.mark.in_the_clear
 def test_a_board_that_stays_behind_is_neither_accused_nor_written_to(quirky, ada, connect):
     ada.close()
     quirky.data = before = b"".join(quirky.lines[:2])

@@ -74,6 +74,7 @@ def test_on_a_file_a_batch_is_flushed_before_it_waits_for_the_lock(
     assert (len(flushes), board.task("pay").state) == (1, "done")
 
 
+@pytest.mark.in_the_clear
 def test_commits_that_wait_together_share_one_flush_and_one_append(
     quirky, connect, home, monkeypatch
 ):
@@ -97,6 +98,7 @@ def test_commits_that_wait_together_share_one_flush_and_one_append(
     assert saved_kinds(home) == []
 
 
+@pytest.mark.in_the_clear
 def test_text_that_a_board_refuses_takes_no_other_write_with_it(quirky, connect, monkeypatch):
     board = connect(quirky.url)
     board.init()
@@ -201,7 +203,7 @@ def test_an_ending_whose_claim_a_restore_lost_accuses_nobody(
     later.forget()
     later.flush()
     assert (findings(board_file), saved_kinds(home)) == ({}, [])
-    records = later.read(since=1)
+    records = entries(board_file)[2:]
     assert [each.kind for each in records] == [kept] * bool(kept)
     assert all("ch_1" in each.body.values() for each in records)
 

@@ -71,6 +71,7 @@ def test_rerun_leaves_any_other_task_alone(board, connect, leave, exits):
     ("script", "passes"),
     [("echo new > dist/new", False), ("echo old > dist/old", True), ("true", True)],
 )
+@pytest.mark.in_the_clear
 def test_a_leftover_is_named_and_fails_the_gate_if_the_command_wrote_another(board, script, passes):
     Path("dist").mkdir()
     Path("dist/old").write_text("old\n")

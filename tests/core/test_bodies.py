@@ -131,8 +131,8 @@ def test_the_table_of_fields(kind, field):
     assert is_well_formed(body, kind) == (None in good)
 
 
-@pytest.mark.parametrize("access", [None, "private", ["public"]])
-def test_an_open_says_public_or_members(access):
+@pytest.mark.parametrize("access", [None, "secret", ["public"]])
+def test_an_open_says_public_members_or_private(access):
     wall = Wall(access=None)
     wall.add("olga", "open", {"access": access})
     assert read(wall).codes == ["extra-open", "no-board"]

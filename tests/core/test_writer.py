@@ -12,7 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from boardkit.errors import InvalidInput
-from boardkit.format.writer import derived_uuid, draft, escape, pack_appends
+from boardkit.format.writer import derived_uuid, draft, encoded, escape, pack_appends
 from core.reading import Reading
 from core.writing import broken_writing_rules, write
 from support.walls import Wall
@@ -160,11 +160,11 @@ def test_a_body_too_deep_for_python_is_refused_like_any_other():
         write(Wall(), nested(100_000), "x-note")
 
 
-def test_a_body_over_16_mib_is_refused_as_a_draft():
+def test_a_body_over_16_mib_is_refused_before_it_is_encoded():
     id = Wall().new_id()
-    assert len(draft("x-note", id, {"a": "x" * (2**24 - 8)}).text) == 2**24
+    assert len(encoded(draft("x-note", id, {"a": "x" * (2**24 - 8)}), False)) == 2**24
     with pytest.raises(InvalidInput, match=r"^the entry was not sent: .* over 16,777,216 bytes"):
-        draft("x-note", id, {"a": "x" * (2**24 - 7)})
+        encoded(draft("x-note", id, {"a": "x" * (2**24 - 7)}), False)
 
 
 def test_a_body_that_grows_past_the_limit_is_refused(monkeypatch):

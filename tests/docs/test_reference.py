@@ -17,7 +17,7 @@ PUBLIC = {
         AsyncClient AsyncLease AsyncWorker Client Identity Lease Worker
         Entry Finding Head Member NewTask Post Receipt Report Task
         Policy Requirement Waiver load_policy verify verify_receipt Situation steal_from_slowest
-        InDoubt ResultLost Retry TryAgain current_lease
+        Erased Unreadable InDoubt ResultLost Retry TryAgain current_lease
         BoardBehind BoardMissing BoardUnreachable BoardkitError FinalFailure HistoryRewritten
         IdConflict InvalidInput InvalidKey LeaseLost LimitExceeded NoSuchTask NotPermitted
         PossiblyCommitted Refused StorageError TaskFailed TimedOut WrongBoard __version__

@@ -122,10 +122,12 @@ def recover(url, folder, home):
     [("Worker", "file", "other", 20), ("AsyncWorker", "server", "doomed", 34)],
 )
 def test_a_kill_at_any_point_of_three_steps_repeats_no_effect(
-    tmp_path, board_url, kind, place, heir, points, first
+    tmp_path, board_url, kind, place, heir, points, first, privacy, home, monkeypatch
 ):
     """At every fifth point. The heir is another machine, or the same one with its outbox."""
     runs = []
+    if privacy:  # Every machine needs a key that is a member's.
+        monkeypatch.setenv("BOARDKIT_KEY", str(home / "default.key"))
     with ThreadPoolExecutor(40) as pool, script(DOOMED_WORKER, kind, stderr=None) as workers:
         for fatal in count(first, 5):
             (folder := tmp_path / str(fatal)).mkdir()
@@ -169,6 +171,7 @@ def test_a_task_parked_on_a_step_whose_holder_then_dies_takes_that_step_over(boa
 
 
 @pytest.mark.parametrize("together", [False, True], ids=["in turn", "each sees the other running"])
+@pytest.mark.in_the_clear
 def test_two_tasks_that_wait_for_each_other_write_nothing(board_url, connect, together):
     code = """
         import sys, boardkit
@@ -214,6 +217,7 @@ def test_two_tasks_that_wait_for_each_other_write_nothing(board_url, connect, to
         assert board.result("b", timeout=30) == 7
 
 
+@pytest.mark.in_the_clear
 def test_five_machines_with_skewed_clocks_run_each_slot_once(board_url, connect, tmp_path):
     # Their clocks run twenty times as fast, so that a minute's slot comes every three seconds.
     code = """
@@ -245,6 +249,7 @@ def test_five_machines_with_skewed_clocks_run_each_slot_once(board_url, connect,
     assert verify(board_url).ok
 
 
+@pytest.mark.in_the_clear
 def test_racing_machines_leave_a_board_that_passes_strictly(board_url, connect, tmp_path):
     code = """
         import datetime, sys, boardkit
@@ -287,6 +292,7 @@ def first_release(tmp_path):
     return tmp_path / "release"
 
 
+@pytest.mark.in_the_clear
 def test_a_worker_of_the_first_release_takes_no_step_timer_or_approval(
     board_file, connect, first_release
 ):

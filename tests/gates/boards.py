@@ -13,7 +13,7 @@ from random import Random
 
 import boardkit
 from gates.reference import Keys, command_field
-from support.walls import Wall, key_of, signing_key_of
+from support.walls import PrivateWall, Wall, key_of, signing_key_of
 
 CAST = {
     "adam": ("post", "task", "work", "admin"),
@@ -61,6 +61,8 @@ class Board:
 def read(wall):
     entries = []
     report = boardkit.verify(io.BytesIO(wall.data), now=wall.now, on_entry=entries.append)
+    for each in entries:
+        each.body |= getattr(wall, "fields", {}).get(each.id, {})
     heads = [(size, wall.root(size)) for size in range(1, wall.size + 1)]
     tasks = {task.label: task for task in report.tasks}
     return Board(
@@ -68,8 +70,8 @@ def read(wall):
     )
 
 
-def random_board(seed):
-    teller = Teller(Random(f"board {seed}"))
+def random_board(seed, is_private=False):
+    teller = Teller(Random(f"board {seed}"), is_private)
     teller.tell()
     board = read(teller.wall)
     board.other = random_other_board(teller.random, board)
@@ -82,11 +84,12 @@ class Stopped(Exception):
 
 
 class Teller:
-    def __init__(self, random):
+    def __init__(self, random, is_private):
         self.random, self.pick = random, random.choice
         self.mischief = self.pick([0.3, 0.6, 1, 1, 2])
         access = self.pick(["members", "members", "public"])
-        self.wall = Wall(access)
+        self.wall, self.is_private = PrivateWall() if is_private else Wall(access), is_private
+        access = "private" if is_private else access
         public = ("post", "task", "work") if access == "public" else ()
         self.scopes = {"olga": CAST["adam"], "*": public}
         self.settled_size = 1  # A `seen` from here on knows of every grant.
@@ -122,6 +125,8 @@ class Teller:
         return wall.add(author, kind, body, at=at, seen=seen)
 
     def grant(self, author, to, scopes, **more):
+        if to == "*" and self.is_private:
+            return
         key = to if to == "*" else key_of(to)
         self.write(author, "admin", "grant", key=key, scopes=scopes, **more)
         self.scopes[to], self.settled_size = scopes, self.wall.size

@@ -255,8 +255,8 @@ def signers_text(lines):
 class Product:
     """The real verifier, on one board whose files it keeps in an empty folder."""
 
-    def __init__(self, board, folder):
-        self.board, self.folder = board, folder
+    def __init__(self, board, folder, key=None):
+        self.board, self.folder, self.key = board, folder, key
         for place, files in board.files.items():
             (folder / (place or "here")).mkdir(parents=True)
             for path, content in files.items():
@@ -293,7 +293,10 @@ class Product:
         os.chdir(self.folder / "here")  # With no settings file, globs start from here.
         try:
             return boardkit.verify(
-                source or io.BytesIO(self.board.data), policy=given, now=self.board.now
+                source or io.BytesIO(self.board.data),
+                policy=given,
+                now=self.board.now,
+                key=self.key,
             )
         finally:
             os.chdir(before)

@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 
-from boardkit import InvalidInput
+from boardkit import Identity, InvalidInput
 from boardkit.audit.verify import Auditor
 from boardkit.testing import MemoryBoard
 from gates.boards import other_board, random_board, read
@@ -26,8 +26,8 @@ from gates.policies import (
     tighten,
     without,
 )
-from gates.reference import FAIL, PASS, Run, names_a_task, verdict
-from support.walls import Wall, key_of
+from gates.reference import FAIL, PASS, WRONG_USE, Run, names_a_task, verdict
+from support.walls import Wall, key_of, seed_of
 
 BOARDS = 90
 SHARES = 4
@@ -62,6 +62,23 @@ def test_the_verdict_is_the_references(cases, share):
         if (actual := product.verdict(policy)) != expected
     }
     assert not disagreements
+
+
+def test_on_a_private_board_a_member_gets_the_references_verdict_and_a_stranger_no_other(tmp_path):
+    audrey, outcomes = Identity(seed_of("audrey")), Counter()
+    for number in range(20):
+        board = random_board(number, is_private=True)
+        product = Product(board, tmp_path / str(number))
+        for seed in range(number * POLICIES_PER_BOARD, (number + 1) * POLICIES_PER_BOARD):
+            policy = random_policy(board, seed)
+            expected = verdict(board, policy, board.files)
+            settings = {name for each in policy.get("require", ()) for name in each}
+            needs_key = bool(settings & {"result", "command", "artifacts"})
+            for product.key in (audrey, None):
+                is_wrong = needs_key and product.key is None
+                assert product.verdict(policy) == (WRONG_USE if is_wrong else expected), seed
+            outcomes[needs_key, expected] += 1
+    assert all(outcomes[needs_key, each] for needs_key in (True, False) for each in (PASS, FAIL))
 
 
 @pytest.mark.parametrize("setting", TIGHTENINGS)

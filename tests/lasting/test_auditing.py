@@ -16,6 +16,7 @@ from support.quirky import QuirkyBoard
 
 
 @pytest.mark.slow
+@pytest.mark.in_the_clear
 def test_checkpoints_witnesses_and_receipts_hold_across_a_move(board_url, quirky, tmp_path):
     old, new, witnesses = board_url, quirky.url, tmp_path / "witnesses.txt"
     kept, receipt = tmp_path / "kept.checkpoint", tmp_path / "t.receipt"
@@ -100,6 +101,7 @@ def nginx(folder):
         yield url
 
 
+@pytest.mark.in_the_clear
 def test_an_archive_on_a_web_host_needs_none_of_the_old_places(
     board_file, board_url, tmp_path, machine
 ):

@@ -195,7 +195,11 @@ def pay(effect):
         *(pytest.param(way, marks=pytest.mark.slow) for way in (by_run, by_work, by_mcp)),
     ],
 )
-def test_every_way_to_start_goes_through_the_guards(ada, board_file, tmp_path, monkeypatch, way):
+def test_every_way_to_start_goes_through_the_guards(
+    ada, board_file, tmp_path, monkeypatch, way, privacy, home
+):
+    if privacy:  # The fresh machine needs a key that is a member's.
+        monkeypatch.setenv("BOARDKIT_KEY", str(home / "default.key"))
     backup, effect = Path(board_file).read_bytes(), tmp_path / "effect"
     way(ada.url, effect)
     assert effect.read_text() == "x"

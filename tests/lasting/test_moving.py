@@ -44,6 +44,7 @@ def test_a_lease_and_a_slow_writer_follow_two_moves(board_file, board_url, tmp_p
     assert ["copy's word" in str(report.unproven) for report in reports] == [False, False, True]
 
 
+@pytest.mark.in_the_clear
 def test_either_address_opens_the_board(board_url, connect):
     ada = connect(board_url)
     ada.post("before")
@@ -53,6 +54,7 @@ def test_either_address_opens_the_board(board_url, connect):
     assert verify(f"{board_url}-new").head == verify(board_url).head == ada.head
 
 
+@pytest.mark.in_the_clear
 def test_a_blind_post_is_not_lost_behind_a_move(board_url, connect):
     ada, bo = connect(board_url), connect(board_url, "bo")
     ada.post("one")
@@ -78,6 +80,7 @@ def test_a_place_that_is_in_use_is_refused_and_the_old_one_untouched(board_file,
     assert Path(board_file).read_bytes() == before
 
 
+@pytest.mark.in_the_clear
 def test_a_move_that_cannot_be_right_writes_nothing(board_url, quirky, tmp_path, connect):
     ada = connect(board_url)
     ada.post("one")
@@ -208,6 +211,7 @@ def test_when_the_old_place_is_gone_no_board_is_opened_there(quirky, board_url, 
 
 
 @pytest.mark.slow
+@pytest.mark.in_the_clear
 def test_a_blind_post_from_a_new_machine_sees_a_move_past_the_first_page(board_url, machine):
     ada = machine(board_url, "ada")
     url = ada.init()
@@ -231,6 +235,7 @@ def test_a_stranger_changes_nothing_by_pasting_the_marker(board_url, quirky, mac
         assert machine(quirky.url, "bo").status().head == head
 
 
+@pytest.mark.in_the_clear
 def test_the_cache_is_rebuilt_and_a_rewrite_is_forgotten_across_a_move(
     board_file, tmp_path, home, connect
 ):
@@ -253,6 +258,7 @@ def test_the_cache_is_rebuilt_and_a_rewrite_is_forgotten_across_a_move(
 
 
 @pytest.mark.slow
+@pytest.mark.in_the_clear
 def test_doctor_and_status_warn_while_there_is_room_to_move(tmp_path, board_url, connect):
     with Server(tmp_path / "small.db", "--max-board-bytes", 20_000) as small:
         ada = connect(f"{small.url}/b/wall")

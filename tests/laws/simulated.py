@@ -210,7 +210,7 @@ class Story:
 
     def _operate(self):
         session, since = self.admin.session, {}
-        yield from init(session, False, None)
+        yield from init(session, "public")
         yield from add_tasks(session, [NewTask(TASK, safety="idempotent", max_attempts=1000)])
         while True:
             yield Sleep(1 if self._task.state == "running" else 3)

@@ -112,6 +112,48 @@ def test_a_file_gets_its_verdict_its_findings_and_the_viewer(tab, check):
     eventually(lambda: text(tab, "h1") and saved.exists() and saved.read_bytes() == scenes.BUDGET)
 
 
+def wall_of_boxes(access):
+    wall, secret, blob = Wall(access), "5" * 64, "b" * 64
+    sealed = {"secret": secret, "box": "Qk9YRUQh"}
+    wall.add("olga", "secret", {"secret": secret, "for": {}})
+    wall.post("olga", None, sealed=sealed)
+    wall.task("olga", "paid", sealed=sealed)
+    claim = wall.claim("olga", "paid")
+    wall.renew("olga", "paid", claim, sealed=sealed)
+    wall.done("olga", "paid", claim, sealed={"secret": secret, "blob": blob, "bytes": 104})
+    wall.task("olga", "broke")
+    wall.fail("olga", "broke", wall.claim("olga", "broke"), sealed=sealed)
+    wall.add("olga", "erase", {"blobs": [blob], "reason": "asked"})
+    return wall
+
+
+def task_text(tab, label):
+    tab.run("(label) => { location.hash = `task=${label}` }", label)
+    eventually(lambda: text(tab, "#detail h2").startswith(label))
+    return text(tab, "#detail").lower()
+
+
+def test_a_private_board_shows_a_word_in_place_of_each_box(tab, check):
+    assert check(wall_of_boxes("private").data) == "OK"
+    assert "This board is private, and this page opens none" in text(tab, "#verdict")
+    assert text(tab, ".post .box") == "sealed"
+    paid = task_text(tab, "paid")
+    assert "result erased input sealed saved progress sealed history" in paid
+    assert "checkpoint sealed" in paid
+    assert "5555" not in paid
+    broke = task_text(tab, "broke")
+    assert ": sealed" in broke
+    assert "error of attempt 1 sealed history" in broke
+
+
+def test_sealed_means_nothing_on_a_board_that_is_not_private(tab, check):
+    assert check(wall_of_boxes("members").data) == "OK"
+    assert "private" not in text(tab, "#verdict")
+    assert not text(tab, ".box")
+    assert "qk9yruqh" in task_text(tab, "paid")
+    assert not text(tab, ".box")
+
+
 def test_a_file_reads_the_same_however_it_was_saved(tab, check):
     wall = Wall()
     wall.post("zoe", "x")

@@ -4,10 +4,11 @@ from contextlib import contextmanager
 from copy import copy
 from unittest.mock import patch
 
+from boardkit.state.secrets import Secrets
 from boardkit.sync.effects import Sleep
 from boardkit.sync.read import guards
-from boardkit.sync.stores import Notebook
-from boardkit.sync.write import appends
+from boardkit.sync.stores import Notebook, Notes
+from boardkit.sync.write import appends, secrets
 from boardkit.sync.write.appends import Append
 from boardkit.sync.write.commit import Commit
 from boardkit.sync.write.saving import Saved
@@ -153,4 +154,33 @@ SCENE_RULES = {
     "saved-head": (without_saved_head, "restores"),
     "guards": (without_guards, "forks"),
     "rule-2": (with_rule_2_weakened, "forks"),
+}
+
+
+def _retired_from_where_it_landed(self, secret):
+    making = self.made[secret]
+    later = (at for at in self._revocations if at > making.index)
+    return next(later, None) if making.agrees else making.index
+
+
+def _only_members_are_revoked(take=Secrets.take):
+    def weaker(self, entry, frame, scopes):
+        if entry.kind == "grant" and not self._members.scopes_at(entry.body["key"], entry.index):
+            self.changes.readers = entry.index
+        else:
+            take(self, entry, frame, scopes)
+
+    return patch.object(Secrets, "take", weaker)
+
+
+#: Rules for secrets that are simpler than the format's, and look right.
+SECRET_RULES = {
+    "retired-from-where-it-landed": lambda: patch.object(
+        Secrets, "retired_at", _retired_from_where_it_landed
+    ),
+    "retired-only-for-a-member": _only_members_are_revoked,
+    "any-secret-is-given": lambda: patch.object(secrets, "may_be_given", lambda *_: True),
+    "no-new-secret-after-a-rewrite": lambda: patch.object(
+        Notes, "owes_secret", property(lambda _: False, lambda *_: None)
+    ),
 }

@@ -6,7 +6,7 @@ import pytest
 from boardkit.sync.read import guards
 from boardkit.testing import twins
 from boardkit.testing.scenes import SCENES, play
-from simulation.sabotage import SCENE_RULES, WRITE_RULES
+from simulation.sabotage import SCENE_RULES, SECRET_RULES, WRITE_RULES
 
 RARE = ("requeue-race", "clock-watch", "rule-2")
 FAULTS = {
@@ -17,6 +17,7 @@ FAULTS = {
     "forks": {"forks", "lying_guards", "requeues"},
     "killed-steps": {"crashes", "steps_in_doubt"},
     "twins": {"crashes", "endings_by_a_twin"},
+    "secrets": {"revocations", "delayed_writes", "crashes", "restores", "cut_lines"},
 }
 
 
@@ -87,3 +88,14 @@ def test_with_a_rule_of_the_write_path_switched_off_the_twins_come_to_harm(rule)
 def test_the_twins_last_crash_comes_after_the_workers_last_yield():
     scenes = [play(SCENES["twins"], twins.STEPS * turn - 1)[0] for turn in (1, 2, 3, 5, 6, 7)]
     assert sum(each.injected["crashes"] for each in scenes) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", SECRET_RULES)
+def test_under_a_weaker_rule_for_secrets_a_revoked_key_reads_on(rule):
+    def leaks(seed):
+        with SECRET_RULES[rule]():
+            return any("no_revoked_key_reads" in each for each in play(SCENES["secrets"], seed)[1])
+
+    seed = next(filter(leaks, range(1500)))
+    assert play(SCENES["secrets"], seed)[1] == []

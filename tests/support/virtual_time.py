@@ -47,7 +47,14 @@ class World:
 
     def session(self, board, name, **options):
         identity = Identity.generate(name)
-        return Agent(Places(board), self, signer=lambda: identity, outbox=cache(Outbox), **options)
+        return Agent(
+            Places(board),
+            self,
+            signer=lambda: identity,
+            opener=lambda: identity,
+            outbox=cache(Outbox),
+            **options,
+        )
 
     def run(self, *flows, address=None):
         """Their results. Each flow comes from an address of its own, unless one is given."""

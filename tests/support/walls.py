@@ -14,10 +14,14 @@ fields (`FRAME_FIELDS`) as keywords to override them; any other keyword goes int
 import functools
 import hashlib
 import json
+import os
 import uuid
+from base64 import b64encode
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from nacl.public import SealedBox
+from nacl.secret import Aead
 from nacl.signing import SigningKey
 
 START = datetime(2026, 6, 1, 9, tzinfo=UTC)
@@ -245,3 +249,58 @@ def _under(task, claim):
 
 def _key_field(field, author):
     return {field: key_of(author)} if author else {}
+
+
+PRIVATE_FIELDS = {
+    "post": ("text", "data", "file"),
+    "task": ("input",),
+    **dict.fromkeys(("renew", "release"), ("checkpoint",)),
+    **dict.fromkeys(("done", "fail", "resolve"), ("result", "error", "error_types", "reason")),
+    "approval": ("reason",),
+}
+
+
+class PrivateWall(Wall):
+    """It seals each body, and has the reader "audrey" make a new secret after each revocation."""
+
+    def __init__(self):
+        #: The private fields of each entry, by its id.
+        self.fields, self._secret = {}, None
+        super().__init__("private")
+        self.grant("olga", "audrey", "read")
+
+    def new_secret(self, *readers):
+        self._secret = os.urandom(32)
+        publics = {key_of(each): signing_key_of(each).verify_key for each in ("audrey", *readers)}
+        boxes = {
+            key: b64encode(
+                SealedBox(public.to_curve25519_public_key()).encrypt(self._secret)
+            ).decode()
+            for key, public in publics.items()
+        }
+        return self.add("audrey", "secret", {"secret": self._secret_id, "for": boxes})
+
+    @property
+    def _secret_id(self):
+        return hashlib.sha256(b"boardkit secret" + self._secret).hexdigest()
+
+    def seal(self, author, kind, id, text):
+        """The `sealed` of an entry whose box holds this text."""
+        data, label = text.encode(), f"{self.id} {key_of(author)} {kind} {id}".encode()
+        box = Aead(self._secret).encrypt(data + b" " * (-len(data) % 64), label)
+        return {"secret": self._secret_id, "box": b64encode(box).decode()}
+
+    def add(self, author, kind, body, **fields):
+        body = dict(body)
+        private = {name: body.pop(name) for name in PRIVATE_FIELDS.get(kind, ()) if name in body}
+        if private:
+            if self._secret is None:
+                self.new_secret()
+            id = fields.setdefault("id", self.new_id())
+            self.fields[id], body["sealed"] = (
+                private,
+                self.seal(author, kind, id, json.dumps(private)),
+            )
+        if kind == "grant" and (not body["scopes"] or fields.get("seen", self.size) != self.size):
+            self._secret = None
+        return super().add(author, kind, body, **fields)

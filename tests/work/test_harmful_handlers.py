@@ -171,6 +171,7 @@ def test_a_full_default_executor_holds_up_no_write(request, place):
     assert asyncio.run(main())
 
 
+@pytest.mark.in_the_clear
 def test_a_read_goes_on_while_the_callers_loop_is_blocked(board_file, connect, tmp_path):
     """So it does not run on that loop, and cannot stall it."""
     connect(board_file, home=tmp_path / "writer").post_many(map(str, range(300)))

@@ -83,7 +83,10 @@ def test_a_receipt_needs_a_claim_and_a_claim_a_task(ada, board_file):
 
 def test_adding_a_task_again_is_nothing_or_a_conflict(ada, board_file, connect):
     bo = connect(board_file, "bo")
-    assert bo.add_task("resize", input={"n": 7}, safety="checkpointed").index == 2
+    assert (
+        bo.add_task("resize", input={"n": 7}, safety="checkpointed").index
+        == ada.task("resize").index
+    )
     with pytest.raises(IdConflict, match="other settings"):
         bo.add_task("resize")
     with pytest.raises(InvalidInput, match="does not exist"):
@@ -228,3 +231,14 @@ def test_a_claim_that_another_process_ended_is_not_ended_again(ada, board_file, 
         getattr(connect(board_file, ada.identity), ending)("email", "theirs", claim=lease.claim)
     assert lease.ended
     assert (len(entries(board_file)), findings(board_file)) == (5, {})
+
+
+@pytest.mark.slow
+def test_an_ending_that_is_too_large_leaves_the_claim_free_to_end_another_way(ada):
+    lease, too_much = ada.claim("resize"), "x" * 17_000_000
+    if not ada._session.replica.opening.store:
+        for end in (lambda: lease.release(checkpoint=too_much), lambda: lease.fail(too_much)):
+            with pytest.raises(InvalidInput, match="was not sent"):
+                end()
+    lease.release(checkpoint=1)
+    assert ada.task("resize").checkpoint == 1

@@ -13,6 +13,7 @@ from boardkit.audit.policy import Policy
 from boardkit.audit.requirement import Requirement, Variables
 from boardkit.audit.timeline import Timeline
 from boardkit.audit.trust import Signers
+from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
 from boardkit.state.patterns import Pattern
 from boardkit.state.state import State
@@ -50,6 +51,7 @@ class Gates:
 
     def judge(self, repeats: Repeats, now_ms: int, outcomes: Outcomes, is_waiting: bool) -> None:
         """Judge the board as it stands."""
+        self._refuse_without_a_key()
         if self._doubts != (doubts := dict(self._state.members.doubts)):
             self._timeline, self._doubts = self._new_timeline(), doubts
         authority = Authority(self._state, self._timeline, self._policy.trust_anyone)
@@ -73,6 +75,17 @@ class Gates:
             ]
         if self._policy.no_failed_tasks:  # It takes nobody's word, so any board will do.
             judge.run(_NO_FAILED_TASKS)
+
+    def _refuse_without_a_key(self) -> None:
+        is_shut = self._state.opening.is_private and self._state.keyring.opener() is None
+        for each in self._policy.require if is_shut else ():
+            for name in ("result", "command", "artifacts"):
+                if getattr(each, name) is not None:
+                    raise InvalidInput(
+                        f"the requirement for {quoted(each.task)} has `{name}`, which is sealed on"
+                        " a private board",
+                        "Give a member's key with --key.",
+                    )
 
 
 def _required(name: str, select: Selector, policy: Policy, by: Sequence[Pattern] = ()) -> Gate:

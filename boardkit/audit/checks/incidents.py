@@ -40,7 +40,7 @@ def incidents_of(case: Case, required: Iterable[Task]) -> list[str]:
 
 def _told(case: Case, entry: Entry, what: str) -> str:
     by = f"{case.authority.name_of(entry)} in entry #{entry.index}"
-    return f"{quoted(str(entry.task), 200)} {what} by {by}{said(entry)}."
+    return f"{quoted(str(entry.task), 200)} {what} by {by}{said(case.state, entry)}."
 
 
 def _requeued(case: Case, entry: Entry) -> str:

@@ -18,6 +18,7 @@ from boardkit.audit.checks.judge import (
 from boardkit.audit.checks.receipts import either, is_beyond_doubt, ran_once, receipt_of
 from boardkit.audit.checks.selections import matching
 from boardkit.audit.provenance import command_digest
+from boardkit.errors import Erased, Unreadable
 from boardkit.format.inert import listed, one_line, quoted
 from boardkit.state.entries import Entry
 from boardkit.state.findings import who
@@ -62,8 +63,25 @@ def _out_of_order(case: Case, task: Task, earlier: Task, must: str) -> Ruling | 
     return None
 
 
+def _result_of(case: Case, task: Task) -> Any:
+    return case.state.value_at(receipt_of(case, task).index).result
+
+
+def _unread(case: Case, task: Task, code: str) -> Ruling | None:
+    """What cannot be read is never a pass."""
+    try:
+        _result_of(case, task)
+    except (Erased, Unreadable) as fault:
+        cannot = f"cannot be judged, since {fault.message}"
+        return about(task, cannot, code, is_final=isinstance(fault, Erased))
+    return None
+
+
 def ran_command(command: Sequence[str], case: Case, task: Task) -> Results:
-    wanted, result = command_digest(command), receipt_of(case, task).payload.result
+    if unread := _unread(case, task, "wrong-command"):
+        yield unread
+        return
+    wanted, result = command_digest(command), _result_of(case, task)
     shown = f"{_shown(command)} (SHA-256 {wanted})"
     found = result.get("command_sha256") if isinstance(result, dict) else None
     if not isinstance(found, str):
@@ -77,7 +95,9 @@ def ran_command(command: Sequence[str], case: Case, task: Task) -> Results:
 
 
 def gave_result(wanted: Any, case: Case, task: Task) -> Results:
-    if wrong := list(_differences(wanted, receipt_of(case, task).payload.result, "")):
+    if unread := _unread(case, task, "wrong-result"):
+        yield unread
+    elif wrong := list(_differences(wanted, _result_of(case, task), "")):
         yield about(task, f"has another result: {listed(wrong, '. ')}", "wrong-result")
     else:
         yield f"its result has {_shown(wanted)}"
@@ -112,7 +132,7 @@ def is_not_denied(names: Sequence[Pattern], case: Case, task: Task) -> Results:
     """Whenever the denial came, so that no other setting can take it away."""
     denials = (each for each in _answers(case, task) if not each.body["approved"])
     if denial := next((each for each in denials if case.authority.may_deny(each, names)), None):
-        by = f"{case.authority.name_of(denial)} in entry #{denial.index}{said(denial)}"
+        by = f"{case.authority.name_of(denial)} in entry #{denial.index}{said(case.state, denial)}"
         is_final = task.state == "done" or (case.authority.knows_maker(task) and not task.step_of)
         yield about(task, f"was denied by {by}", "not-approved", is_final=is_final)
 
@@ -128,7 +148,10 @@ def made_files(
     """A conclusion, since the receipts of several tasks are taken together."""
     if {task.changed_kind for task in tasks} != {"done"}:
         return
-    results = {task.label: receipt_of(case, task).payload.result for task in tasks}
+    if unread := list(filter(None, (_unread(case, each, "wrong-artifact") for each in tasks))):
+        yield from unread
+        return
+    results = {task.label: _result_of(case, task) for task in tasks}
     faults, files = artifacts.compare(results)
     subject = tasks[0].label if len(tasks) == 1 else pattern.text
     # Another task may yet match, and bring the files that this one lacks.

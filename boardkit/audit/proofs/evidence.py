@@ -17,6 +17,7 @@ from boardkit.audit.proofs.snapshot import save_text
 from boardkit.audit.proofs.sshsig import sign_file, signature_file, signers_line
 from boardkit.audit.source import open_source
 from boardkit.audit.verify import Auditor, clock_at
+from boardkit.boards.blobs import open_store
 from boardkit.boards.registry import BoardOptions
 from boardkit.errors import InvalidInput, Refused
 from boardkit.format.frames import Frame
@@ -35,6 +36,12 @@ from boardkit.views.wording import summary, verdict
 # Not the frames' namespace, so that signing a board's text can never be signing a frame.
 _NAMESPACE = "boardkit-evidence"
 _COLUMNS = ("index", "line", "time", "task", "kind", "took effect", "calls itself", "key", "id")
+
+_PRIVACY = {
+    False: "The board is private. Its values are sealed, here too.\n",
+    True: "The board is private, and history.csv HOLDS PRIVATE TEXT that the sender opened.\n"
+    "That text is the sender's word. The signatures cover only the sealed boxes.\n",
+}
 
 
 class _Signed(NamedTuple):
@@ -66,8 +73,12 @@ def write_evidence(
     board: str | None,
     options: BoardOptions,
     timeout: float,
+    opens: bool = False,
 ) -> Report:
-    """Returns the verdict on the text that it saved. It never replaces a file."""
+    """Returns the verdict on the text that it saved. It never replaces a file.
+
+    With `opens`, the history holds what the key can read of a private board.
+    """
     if "" in (folder, task):
         raise InvalidInput("the folder or the task has an empty name", "Is a variable unset?")
     target = Path(os.path.expanduser(folder))
@@ -78,16 +89,22 @@ def write_evidence(
         save_text(places, pinned, timeout, text)
         text.seek(0)
         kept = _TaskEntries(task or "", identity.key)
-        auditor = Auditor(text, Policy(board=pinned), BoardOptions(), timeout, clock_at(None))
+        policy, key = Policy(board=pinned), identity if opens else None
+        auditor = Auditor(text, policy, BoardOptions(), timeout, clock_at(None), key=key)
+        auditor.open_store = lambda named, _: open_store(named, places.home.kind == "file")
         auditor.on_frame, auditor.on_entry = kept.on_frame, kept.on_entry
         report = auditor.verdict()
         if report.board is None:
             why = next(each.message for each in report.findings if each.code == "no-board")
             raise Refused(f"no evidence was written: {why}")
         history = kept.signed if task is None else _of_one_task(task, kept.signed, auditor)
+        opened = auditor.scan.keyring.open_all([each.entry for each in history])
+        history = [each._replace(entry=entry) for each, entry in zip(history, opened, strict=True)]
         text.seek(0)
         signature = sign_file(hashlib.file_digest(text, "sha512").digest(), identity, _NAMESPACE)
-        contents = dict(_contents(report, history, task, identity)) | {"board.txt.sig": signature}
+        contents = dict(_contents(report, history, task, identity, opens)) | {
+            "board.txt.sig": signature
+        }
         text.seek(0)
         _write_new(target, text, contents)
     return report
@@ -134,7 +151,7 @@ def _exported(report: Report, history: list[_Signed], task: str | None) -> list[
 
 
 def _contents(
-    report: Report, history: list[_Signed], task: str | None, identity: Identity
+    report: Report, history: list[_Signed], task: str | None, identity: Identity, is_opened: bool
 ) -> Iterator[tuple[str, str]]:
     exported = {each.entry.index: each for each in _exported(report, history, task)}
     for index, frame in (placed for each in exported.values() for placed in each.frames):
@@ -170,6 +187,7 @@ def _contents(
             exported="each entry" if len(exported) == len(history) else "each task with an error",
             findings="".join(_findings(report, history if task else None)),
             commands="\n".join(_commands(report, list(exported.values()))),
+            privacy=_PRIVACY[is_opened] if report.access == "private" else "",
             namespace=_NAMESPACE,
         ),
     )

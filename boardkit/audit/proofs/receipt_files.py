@@ -136,6 +136,11 @@ def _judge(
     if label is not None:
         by = principals or f"key {frame.key[:8]}, which no signers file names"
         outcomes.passed("expect-task", label, f"entry #{inclusion.index} is {whose}, by {by}")
+    if files and "sealed" in inclusion.body and "result" not in inclusion.body:
+        raise InvalidInput(
+            f"{whose} is sealed, so it shows no artifact",
+            "Verify the board itself, with a requirement and a member's --key.",
+        )
     faults, local = {}, dict[str, str]()
     for path in map(str, files):
         try:

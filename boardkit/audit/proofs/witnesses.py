@@ -16,6 +16,7 @@ from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.write.commit import commit
+from boardkit.sync.write.open import look_for_board
 from boardkit.sync.write.posts import Post, post
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import missing_scope
@@ -42,6 +43,9 @@ def post_checkpoint(connection: Connection, report: Report, other: Path) -> Rece
     with closing(elsewhere):
         if elsewhere.session.home.address in (session.home.address, session.board.address):
             raise InvalidInput("--to must name another board")
+        elsewhere.run(look_for_board(elsewhere.session))
+        if elsewhere.session.replica.opening.is_private:
+            raise InvalidInput("--to names a private board, where no auditor could read it")
         wanted = Post(checkpoint.text, THREAD, id=checkpoint.text)
         return elsewhere.run(post(elsewhere.session, [wanted]))[0]
 

@@ -3,6 +3,7 @@
 import { NoVerdict } from "../reader/errors.js";
 import { requireWebCrypto } from "../reader/signature.js";
 import { verify } from "../reader/verify.js";
+import { erasuresIn, markBoxes } from "../viewer/boxes.js";
 import { byId, counted, element } from "../viewer/dom.js";
 import { showBoard } from "../viewer/viewer.js";
 import { differenceFrom, readCheckpoint } from "./checkpoint.js";
@@ -97,6 +98,7 @@ async function judge(source, tell) {
   if (message) findings.unshift({ ...mismatch, message, count: 1 });
 
   for (const entry of entries) entry.name = verdict.names[entry.key];
+  if (verdict.access === "private") markBoxes(entries, erasuresIn(entries));
   const [members, names] = [verdict.members, new Map(Object.entries(verdict.names))];
   const tasks = standingsOf(verdict, entries);
   const [now, frames] = [Date.parse(verdict.now), verdict.head.size];

@@ -9,6 +9,7 @@
  * @property {string} by Who wrote its first entry.
  * @property {string} againBy Who wrote its second.
  * @property {Record<string, any>} body Of its first entry.
+ * @property {(field: string) => string} says A private field of that entry, after a colon.
  * @property {string} tasks
  * @property {string} needs
  * @property {string} keys
@@ -37,22 +38,22 @@ const SENTENCES = {
   "run-unclaimed": ({ by, state }) => `run by ${by} with no claim; ${state}`,
   "run-unapproved": ({ by, state }) => `run by ${by} with no approval; ${state}`,
   repeated: ({ by, againBy }) => `done by ${by}, and again by ${againBy}`,
-  resolved: ({ by, body }) => `resolved by hand as done, by ${by}${saying(body.reason)}`,
+  resolved: ({ by, says }) => `resolved by hand as done, by ${by}${says("reason")}`,
   "maybe-twice": ({ by }) => `done by ${by}, but it was run again while in doubt`,
   "result-lost": ({ by, body }) =>
     `done by ${by}, but its result was lost${saying(body.result_error)}`,
   done: ({ by }) => `done by ${by}`,
   "done-late": ({ by, state }) => `${by} has done it, but ${state}`,
-  cancelled: ({ by, body }) => `cancelled by ${by}${saying(body.reason)}`,
+  cancelled: ({ by, says }) => `cancelled by ${by}${says("reason")}`,
   running: ({ by, until }) => `held by ${by} until ${until}`,
   "lease-expired": ({ by, until }) =>
     `it was held by ${by} until ${until}, and a worker may take it over`,
-  "in-doubt": ({ by, until, body }) =>
+  "in-doubt": ({ by, until, says }) =>
     until
       ? `it was held by ${by} until ${until}, and has no receipt`
-      : `${by} could not tell whether it has run${saying(body.error)}`,
-  failed: ({ by, body }) => `failed under ${by}${saying(body.error)}`,
-  denied: ({ by, body }) => `denied by ${by}${saying(body.reason)}`,
+      : `${by} could not tell whether it has run${says("error")}`,
+  failed: ({ by, says }) => `failed under ${by}${says("error")}`,
+  denied: ({ by, says }) => `denied by ${by}${says("reason")}`,
   "not-needed": () => "the task that it is a step of no longer needs it",
   blocked: ({ tasks, keys }) =>
     tasks ? `after ${tasks}` : `queued for ${keys}, who may not work here`,
@@ -88,6 +89,7 @@ export function standingsOf({ statuses, names }, entries) {
       by: first ? who(first.key) : "",
       againBy: second ? who(second.key) : "",
       body: first?.body ?? {},
+      says: (field) => (first?.box ? `: ${first.box}` : saying(first?.body[field])),
       tasks: firstFew(labels, withStatus, ", "),
       needs: firstFew(
         labels,

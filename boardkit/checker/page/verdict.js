@@ -27,6 +27,7 @@ import {
 
 const FIRST_FINDINGS = 3;
 const QUOTED_LINE_CHARS = 5000;
+const PRIVATE_NOTICE = "This board is private, and this page opens none of its sealed boxes.";
 
 /** @param {string} sentence Ours, with commands between backticks. */
 const withCode = (sentence) =>
@@ -156,6 +157,7 @@ export function showVerdict({ verdict, findings, tasks, matched, source }, { ton
     "As of": verdict.now,
   });
   const summary = [tallyOf(findings), troublesOf(tasks, tones)];
+  if (access === "private") summary.push(element("p", "quiet", PRIVATE_NOTICE));
   showHeading(ok ? "ok" : "error", ok ? "OK" : "FAILED", summary, about);
 
   const groups = [...new Set(findings.map(({ code }) => code))].map((code) => {

@@ -58,7 +58,7 @@ export const itemsIn = (field, form) => /** @type {string[]} */ (listOf(form)(fi
  * @type {Record<string, Record<string, FieldForm>>}
  */
 const FIELDS_BY_KIND = {
-  open: { access: textLike("public|members"), title: optional(isString) },
+  open: { access: textLike("public|members|private"), title: optional(isString) },
   grant: {
     key: (value) => value === "*" || isHex64(value),
     scopes: listOf(isString),

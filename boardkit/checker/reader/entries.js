@@ -72,7 +72,9 @@ export class Entries {
       this.#findings.blame("malformed-entry", frame, `has a body that ${body.message}`);
       return null;
     }
-    const entry = { frame, index, scopes, body, canonical: canonicalJson(body) };
+    // On a private board `sealed` differs with each sealing, so it is not compared.
+    const compared = this.#members.isPrivate ? { ...body, sealed: null } : body;
+    const entry = { frame, index, scopes, body, canonical: canonicalJson(compared) };
     if (!this.#isNew(entry) || !this.#isInScope(entry)) return null;
     this.#accepted.set(frame.key + frame.id, { kind: frame.kind, canonical: entry.canonical });
     if (frame.kind === "task" && !this.#makers.has(body.task)) {

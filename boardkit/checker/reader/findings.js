@@ -30,6 +30,8 @@ const SEVERITY_BY_CODE = /** @type {const} */ ({
   "history-mismatch": "error",
   "no-board": "error",
   "unapproved-execution": "error",
+  "unsealed-entry": "warning",
+  "retired-secret": "warning",
   "damaged-frame": "warning",
   "repeated-execution": "warning",
   "late-receipt": "warning",

@@ -107,7 +107,7 @@ export class Log {
     if (body instanceof Malformed || (this.#pinned !== null && this.#pinned !== id)) return false;
     const title = typeof body.title === "string" ? body.title : null;
     this.board = { id, access: String(body.access), title };
-    this.#members.open(frame, body.access === "public");
+    this.#members.open(frame, this.board.access);
     return true;
   }
 

@@ -16,9 +16,17 @@ import { lastBelow } from "./indexes.js";
  * @typedef {{key: string, scopes: string[], name?: string | null, doubt_from?: Json}} GrantBody
  */
 
-const ALL_SCOPES = ["post", "task", "work", "admin"];
+const USUAL_SCOPES = ["post", "task", "work", "admin"];
 
 export class Members {
+  isPrivate = false;
+  /**
+   * The grants that left a key with no scope.
+   * @type {{index: number}[]}
+   */
+  revocations = [];
+  /** The scopes that count on this board. */
+  #scopes = USUAL_SCOPES;
   /** @type {Map<string, Grant[]>} */
   #grants = new Map();
   /**
@@ -53,12 +61,14 @@ export class Members {
 
   /**
    * @param {Frame} frame
-   * @param {boolean} isPublic
+   * @param {string} access
    */
-  open({ key, name }, isPublic) {
-    this.#give(key, ALL_SCOPES, 0);
+  open({ key, name }, access) {
+    this.isPrivate = access === "private";
+    if (this.isPrivate) this.#scopes = [...USUAL_SCOPES, "read"];
+    this.#give(key, this.#scopes, 0);
     this.#giveName(key, name);
-    this.#give("*", isPublic ? ["post", "task", "work"] : [], 0);
+    this.#give("*", access === "public" ? ["post", "task", "work"] : [], 0);
   }
 
   /**
@@ -67,7 +77,8 @@ export class Members {
    * @param {GrantBody} body
    */
   grant(frame, index, { key, scopes, name, doubt_from }) {
-    const wanted = ALL_SCOPES.filter((scope) => scopes.includes(scope));
+    const possible = this.isPrivate && key === "*" ? [] : this.#scopes;
+    const wanted = possible.filter((scope) => scopes.includes(scope));
     const present = this.#latest(key);
     const stale = present !== undefined && present.index >= frame.seenSize;
     const given = stale ? wanted.filter((scope) => present.since.has(scope)) : wanted;
@@ -76,6 +87,7 @@ export class Members {
     }
     this.#give(key, given, index, frame.key);
     if (key === "*") return;
+    if (given.length === 0) this.revocations.push({ index });
     if (name) this.#giveName(key, name);
     if (integerIn(0)(doubt_from)) {
       this.#doubts.set(key, Math.min(Number(doubt_from), this.#doubts.get(key) ?? Infinity));
@@ -123,7 +135,7 @@ export class Members {
    */
   scopesOf({ key, seenSize }) {
     const since = this.#latest(key)?.since;
-    return ALL_SCOPES.filter((scope) => (since?.get(scope) ?? Infinity) <= Math.max(seenSize, 1));
+    return this.#scopes.filter((scope) => (since?.get(scope) ?? Infinity) <= Math.max(seenSize, 1));
   }
 
   /**

@@ -10,6 +10,7 @@ import { plainJson } from "./json.js";
 import { Log } from "./log.js";
 import { Members } from "./members.js";
 import { Moves } from "./moves.js";
+import { erases, Privacy } from "./privacy.js";
 import { Tasks } from "./tasks.js";
 import { Threads } from "./threads.js";
 import { Witnesses } from "./witnesses.js";
@@ -32,8 +33,8 @@ import { Witnesses } from "./witnesses.js";
  * @property {string} at
  * @property {number} line
  * @property {JsonObject} body An integer that a number would round is a bigint.
- * @property {boolean} effective False for a task's entry or a `move` that took no effect, and for
- *   an `approval` that is no answer.
+ * @property {boolean} effective False for a task's entry, a `move` or a private board's `erase`
+ *   that took no effect, and for an `approval` that is no answer.
  */
 
 export class Reader {
@@ -44,6 +45,7 @@ export class Reader {
   #threads = new Threads(this.#findings);
   #tasks = new Tasks(this.#findings);
   #moves = new Moves();
+  #privacy = new Privacy(this.#members.revocations, this.#findings);
   /**
    * The frames that wait for the second pass.
    * @type {{frame: Frame, hash: Bytes, index: number, entry: Entry | null}[]}
@@ -126,6 +128,7 @@ export class Reader {
     const agreements = await this.#witnesses.agreements(joined);
     for (const [position, { frame, index, entry }] of joined.entries()) {
       if (!entry) continue;
+      if (this.#members.isPrivate) this.#privacy.take(entry, agreements[position]);
       const effective = this.#act(entry, agreements[position]);
       if (!this.#onEntry) continue;
       const { kind, id, key, name, at, line } = frame;
@@ -161,6 +164,8 @@ export class Reader {
         return this.#tasks.answer(entry, agrees);
       case "move":
         return this.#moves.move(entry, agrees);
+      case "erase":
+        return !this.#members.isPrivate || erases(entry);
       default:
         return true;
     }

@@ -1,7 +1,7 @@
 // A second reader of the bk1 format (docs/format.md), for browsers. It is written from the format
 // and the conformance boards alone, and is worth having only while it borrows nothing from the
-// Python reader. It covers sections 1 to 7 and 9 and gives each task its status
-// (docs/reference/status.md). It checks no gates and no guards.
+// Python reader. It covers sections 1 to 7, 9 and 10 and gives each task its status
+// (docs/reference/status.md). It checks no gates and no guards, and opens no box.
 //
 // These modules are joined into one script for the page. So they import only by name and at the
 // top, export only on declarations, share no top-level name, and use nothing of the DOM or Node.

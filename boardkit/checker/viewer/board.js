@@ -13,6 +13,7 @@ import { element } from "./dom.js";
  * @property {string} at
  * @property {boolean} effective
  * @property {Record<string, any>} body
+ * @property {"sealed" | "erased"} [box] On a private board, if its private fields cannot be shown.
  *
  * @typedef {object} Approval Entries are given by index.
  * @property {string[]} approvers The present ones. None if nobody can approve.

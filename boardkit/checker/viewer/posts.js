@@ -2,7 +2,7 @@
 
 import { jsonText } from "../reader/json.js";
 import { author, inReadingOrder } from "./board.js";
-import { element, isolated, joined, link, number, paragraph } from "./dom.js";
+import { badge, element, isolated, joined, link, number, paragraph } from "./dom.js";
 import { pagedList } from "./lists.js";
 import { attachment, indented } from "./values.js";
 
@@ -23,7 +23,7 @@ const postLink = ({ entry }, words) => link({ post: String(entry.index) }, words
  * @param {number} depth How far it is indented.
  */
 function drawPost(post, depth, limit = LISTED_POST_CHARS) {
-  const { index, name, key, at, body } = post.entry;
+  const { index, name, key, at, body, box } = post.entry;
   const [text, data] = [body.text ?? "", body.data == null ? "" : indented(body.data)];
   /** @param {string} whole */
   const cut = (whole) =>
@@ -44,15 +44,15 @@ function drawPost(post, depth, limit = LISTED_POST_CHARS) {
     Math.max(text.length, data.length) > limit &&
       element("p", "more", postLink(post, "Read the whole post")),
     body.file && attachment(body.file),
+    box && element("p", "", badge("box", box)),
   );
 }
 
 /** @param {Post} post */
-function searchText({ entry: { index, name, key, body } }) {
+function searchText({ entry: { index, name, key, body, box } }) {
   const data = body.data == null ? "" : jsonText(body.data);
-  return [body.thread, `#${index}`, name, key.slice(0, 8), body.text, body.file?.name, data].join(
-    " ",
-  );
+  const content = [body.text, body.file?.name, data, box];
+  return [body.thread, `#${index}`, name, key.slice(0, 8), ...content].join(" ");
 }
 
 /** @param {Board} board */

@@ -1,6 +1,7 @@
 // The HTML report's script: it gives the viewer what views/html/report.py wrote in the page.
 
 import { parseJson, plainJson } from "../reader/json.js";
+import { markBoxes } from "./boxes.js";
 import { byId } from "./dom.js";
 import { showBoard } from "./viewer.js";
 
@@ -23,4 +24,8 @@ const names = new Map();
 for (const { key, name } of written.members) if (name) names.set(key, name);
 for (const [name, key] of written.writers) names.set(key, name);
 
-showBoard({ ...written, names, entries: written.entries.map(entryOf) });
+const entries = written.entries.map(entryOf);
+// An entry that the report's maker could open has its private fields, and no `sealed`.
+if (written.private) markBoxes(entries, (sealed) => sealed === "erased");
+
+showBoard({ ...written, names, entries });

@@ -3,6 +3,7 @@
 import { isHex64 } from "../reader/bodies.js";
 import { jsonText } from "../reader/json.js";
 import { author, ranAnyway } from "./board.js";
+import { BOXED_BY_KIND } from "./boxes.js";
 import { badge, element, facts, fill, isolated, joined, link, number, taskLink } from "./dom.js";
 import { pagedList, table } from "./lists.js";
 import { resultBlocks, valueBlock } from "./values.js";
@@ -137,7 +138,7 @@ function approvalFacts(board, task) {
  * @param {ViewedEntry} entry
  */
 function drawEntry(board, entry) {
-  const { index, line, kind, id, name, key, at, effective, body } = entry;
+  const { index, line, kind, id, name, key, at, effective, body, box } = entry;
   const remark = !effective && badge("", ranAnyway(entry) ? "ran anyway" : "no effect");
   const rows = Object.entries(body).flatMap(([field, value]) => {
     if (field === "task" || value === null) return [];
@@ -147,6 +148,7 @@ function drawEntry(board, entry) {
     const who = KEY_FIELDS.includes(field) && isHex64(value) && board.who(value);
     return [element("div", isShort ? "" : "wide", isolated(field), " ", who || shown)];
   });
+  if (box) rows.push(element("div", "", BOXED_BY_KIND[kind], " ", badge("box", box)));
   const meta = [
     author(name, key),
     `#${index}`,
@@ -173,6 +175,19 @@ const block = (heading, ...blocks) => [
 ];
 
 /**
+ * One field of an entry, or the word for the box that holds it. A careless writer may leave both.
+ * @param {string} heading
+ * @param {ViewedEntry | undefined} entry
+ * @param {string} field
+ * @param {(value: unknown) => Child | Child[]} draw
+ */
+function fieldBlock(heading, entry, field, draw = valueBlock) {
+  const [value, box] = [entry?.body[field], entry?.box];
+  if (value == null && !box) return [];
+  return block(heading, ...[value != null && draw(value), box && badge("box", box)].flat());
+}
+
+/**
  * @param {Board} board
  * @param {ViewedEntry[]} history
  */
@@ -182,7 +197,7 @@ const historyOf = (board, history) => [
     name: "history",
     rows: history,
     pageRows: PAGE_ENTRIES,
-    searchText: (entry) => `${entry.kind} ${entry.name} ${jsonText(entry.body)}`,
+    searchText: (entry) => `${entry.kind} ${entry.name} ${jsonText(entry.body)} ${entry.box ?? ""}`,
     draw: (rows) => rows.map((entry) => drawEntry(board, entry)),
   }),
 ];
@@ -208,10 +223,11 @@ export function taskView(board, task) {
   const body = made?.body ?? {};
   const effective = history.filter((entry) => entry.effective && entry.kind !== "approval");
   const last = effective.at(-1);
-  const error = last?.kind === "fail" && last.body.error;
-  const result = history.find(({ index }) => index === task.resultAt)?.body.result;
+  const hasError = last?.kind === "fail" && (last.body.error || last.box);
+  const ending = history.find(({ index }) => index === task.resultAt);
   const saved = effective.findLast(
-    (entry) => ["renew", "release"].includes(entry.kind) && entry.body.checkpoint != null,
+    ({ kind, body, box }) =>
+      ["renew", "release"].includes(kind) && (box || body.checkpoint != null),
   );
   const runs = history.filter(({ kind }) => kind === "done");
   const released = last?.kind === "release";
@@ -246,11 +262,11 @@ export function taskView(board, task) {
     ...(runs.length > 1
       ? [element("h3", "", "Runs"), element("div", "card runs", ...drawnRuns)]
       : []),
-    ...(error ? block(`Error of attempt ${task.attempt}`, valueBlock(error)) : []),
-    ...(result == null ? [] : block("Result", ...resultBlocks(result))),
+    ...(hasError ? fieldBlock(`Error of attempt ${task.attempt}`, last, "error") : []),
+    ...fieldBlock("Result", ending, "result", resultBlocks),
     ...(remedies.length ? block("To move it on", ...remedies) : []),
-    ...(body.input == null ? [] : block("Input", valueBlock(body.input))),
-    ...(saved ? block("Saved progress", valueBlock(saved.body.checkpoint)) : []),
+    ...fieldBlock("Input", made, "input"),
+    ...fieldBlock("Saved progress", saved, "checkpoint"),
     ...(task.steps.length
       ? [element("h3", "", "Steps"), taskTable("steps", task.steps.flatMap(withSteps))]
       : []),

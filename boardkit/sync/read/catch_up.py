@@ -16,8 +16,11 @@ from boardkit.errors import (
     HistoryRewritten,
     WrongBoard,
 )
+from boardkit.state.entries import Entry
+from boardkit.state.keyring import NotFetched
 from boardkit.sync.adapter import Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Await, Flow
+from boardkit.sync.read.blobs import fetch
 from boardkit.sync.read.follower import Follower
 from boardkit.sync.read.losses import in_words, lost_tasks
 from boardkit.sync.read.pages import read_page, read_to_tail, take_page
@@ -72,16 +75,40 @@ def catch_up(follower: Follower, deadline: Deadline) -> Flow[None]:
         )
 
 
-def past_a_lost_cache(follower: Follower, attempt: Callable[[], Flow[T]]) -> Flow[T]:
-    """The boundary for a damaged cache: read the board afresh, and begin the attempt again.
+def mending(follower: Follower, attempt: Callable[[], Flow[T]]) -> Flow[T]:
+    """The boundary for what is not at hand: get it, and begin the attempt again.
 
-    So an attempt must be safe to repeat. One that writes has a boundary of its own inside.
+    For a damaged cache the board is read afresh, and blobs are fetched from its store. So an
+    attempt must be safe to repeat. One that writes has a boundary of its own inside.
     """
+    was_lost, lacks, kept_open = False, list[NotFetched](), list[Entry]()
     try:
-        return (yield from attempt())
-    except CacheLost:
-        yield from catch_up(follower, follower.deadline())
-    return (yield from attempt())
+        while True:
+            try:
+                return (yield from attempt())
+            except NotFetched as lack:
+                lacks.append(lack.with_traceback(None))
+                kept_open += yield from fetch(follower.blobs, lack, follower.deadline())
+            except CacheLost:
+                if was_lost:
+                    raise
+                was_lost = True
+                yield from catch_up(follower, follower.deadline())
+    finally:
+        for each in lacks:  # The store may be back for the next caller.
+            for entry in each.entries:
+                each.keyring.troubles.pop(entry.index, None)
+
+
+def look_up(follower: Follower, question: Callable[[], T]) -> Flow[T]:
+    """Ask the replica, with all the blobs that the answer needs fetched together."""
+
+    def attempt() -> Flow[T]:
+        yield from ()
+        with follower.replica.fetching_together():
+            return question()
+
+    return mending(follower, attempt)
 
 
 def read_afresh(follower: Follower) -> Flow[None]:

@@ -11,13 +11,15 @@ from functools import partial
 from typing import Self
 from weakref import WeakValueDictionary
 
-from boardkit.errors import BoardkitError
+from boardkit.errors import BoardkitError, InvalidInput
 from boardkit.format.merkle import EMPTY_HEAD
+from boardkit.format.sealing import Opener
 from boardkit.format.signatures import Checker
 from boardkit.state.entries import Entry
 from boardkit.state.store import Store
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow, Host, Signal, call
+from boardkit.sync.read.blobs import Blobs, OpenStore, no_store
 from boardkit.sync.read.pages import OnSighting, Sighting
 from boardkit.sync.read.places import Places, nowhere
 from boardkit.sync.read.progress import Progress
@@ -72,6 +74,9 @@ class Follower:
     timeout: float = 30.0
     #: Gives one of our own kind for a guard.
     connect: "Callable[[str], Follower]" = nowhere
+    #: For a private board: the key that reads it, if there is one, and the way to its store.
+    opener: Callable[[], Opener | None] = lambda: None
+    open_store: OpenStore = no_store
 
     def __post_init__(self) -> None:
         #: Fires when the log grows, and when a flow changes what others wait for.
@@ -137,7 +142,16 @@ class Follower:
         return self.host.now_ms() / 1000 - self.host.monotonic()
 
     def new_replica(self, store: Store, bookmark: Bookmark | None = None) -> Replica:
-        return Replica(self.board_id, store, self.checker, bookmark, on_entry=self._tell)
+        replica = Replica(self.board_id, store, self.checker, bookmark, on_entry=self._tell)
+        replica.keyring.opener = self.opener
+        return replica
+
+    def blobs(self) -> Blobs:
+        """The board's store. Raises `InvalidInput` if this machine has no way to it."""
+        address, first = self.replica.opening.store, self.places.at(self.replica.route.first)
+        if address is None:
+            raise InvalidInput("the board has no store")
+        return self.open_store(address, first.kind == "file")
 
     def cached_replica(self) -> Replica | None:
         cached = self.cache.load(self.notes.board) if self.notes.board else None
@@ -150,6 +164,11 @@ class Follower:
     def _tell(self, entry: Entry) -> None:
         if self._news and entry.effective and (signal := self._news.get(entry.task or "")):
             signal.fire()
+
+    def check_not_forgotten(self) -> None:
+        """Another flow may accept a rewrite in the middle of a write, which then reads again."""
+        if self.replica.board is None:
+            raise CacheLost("the board was forgotten in the middle of a write", "Try again.")
 
     def is_intact(self) -> bool:
         return not self.replica.torn and self.cache.is_intact(self.replica.store)
@@ -190,6 +209,7 @@ class Follower:
     def start_afresh(self) -> None:
         """Believe whatever the board shows from now on."""
         self.cache.discard()
+        self.notes.owes_secret |= self.notes.board is not None
         self.notes.board, self.notes.head = None, EMPTY_HEAD
         self.replica, self.halted = self.new_replica(self.cache.blank()), None
         self.reading.owes_head = False

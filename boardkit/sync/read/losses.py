@@ -1,5 +1,6 @@
 """What a board that was restored or rewritten no longer has, and accepting it as it is."""
 
+import logging
 from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from boardkit.errors import BoardMissing, BoardUnreachable
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import TASK_KINDS
 from boardkit.format.merkle import Head
+from boardkit.state.members import in_order
 from boardkit.state.store import Store
 from boardkit.sync.adapter import CursorLost
 from boardkit.sync.effects import Flow, call
@@ -16,6 +18,8 @@ from boardkit.sync.read.follower import Follower
 from boardkit.sync.read.pages import read_to_tail, take_page
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.stores import CacheLost
+
+logger = logging.getLogger("boardkit")
 
 _NAMED = 10
 
@@ -73,7 +77,23 @@ def forget(follower: Follower) -> Flow[Forgotten]:
     except (BoardUnreachable, CursorLost) as trouble:
         was_read = isinstance(trouble, BoardMissing)
     lost = yield from lost_tasks(follower, shown)
+    if was_read and shown.board is not None and shown.board == follower.replica.board:
+        with suppress(CacheLost):
+            _tell_of_lost_revocations(follower.replica, shown)
     old = replace(follower.notes)
     record = yield from call(partial(follower.notebook.forget, old, lost), shielded=True)
     follower.start_afresh()
     return Forgotten(head, lost if was_read else None, record)
+
+
+def _tell_of_lost_revocations(known: Replica, shown: Replica) -> None:
+    for key, grants in known.members.grants.items():
+        if regained := shown.members.scopes(key) - grants[-1].scopes:
+            who, scopes = known.who(key), ", ".join(in_order(regained))
+            logger.warning("%s has got back %s. If that is not meant, revoke it again", who, scopes)
+        elif shown.opening.is_private and key not in shown.members.grants:
+            logger.warning(
+                "the board has lost the grants of %s, which may hold a secret. Unless you grant it"
+                " again, revoke it",
+                known.who(key),
+            )

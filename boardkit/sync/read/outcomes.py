@@ -29,6 +29,8 @@ def is_known_done(follower: Follower, label: str) -> bool:
     """Then no new read can change its result."""
     if follower.halted or not (follower.reading.fresh_as_of and follower.is_sound()):
         return False
+    if follower.replica.opening.store:  # It may have been erased.
+        return False
     return label in follower.replica.tasks and follower.replica.tasks[label].state == "done"
 
 

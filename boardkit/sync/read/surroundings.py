@@ -72,7 +72,7 @@ def _missed_grants(follower: Follower, guard: Follower) -> list[str]:
     others = f" and {len(keys) - 1:,} more" if len(keys) > 1 else ""
     return [
         f"the guard {guard.home.shown} does not let {follower.replica.who(keys[0])}{others} work."
-        " Run `boardkit grant` again."
+        " Run `boardkit grant` again; or `revoke`, if a restore has undone that."
     ]
 
 

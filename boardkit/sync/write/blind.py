@@ -3,12 +3,13 @@
 from functools import partial
 from itertools import chain
 
-from boardkit.errors import BoardUnreachable, Refused
+from boardkit.errors import BoardUnreachable, InvalidInput, Refused
 from boardkit.format.frames import Frame
 from boardkit.format.merkle import Head
 from boardkit.format.scanner import Scanner
 from boardkit.format.writer import Draft, pack_appends
 from boardkit.limits import FRAME_BYTES
+from boardkit.state.state import State
 from boardkit.sync.adapter import AppendTooLarge, CursorLost, Page
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.outgoing import Outgoing, Receipt
@@ -18,7 +19,9 @@ from boardkit.sync.retries import Deadline, persistently
 from boardkit.sync.write.appends import append_key
 from boardkit.sync.write.commit import Commit, commit, or_refusal
 from boardkit.sync.write.open import ready_to_write
-from boardkit.sync.write.saving import IN_THE_OUTBOX, possibly_committed
+from boardkit.sync.write.saving import IN_THE_OUTBOX, Saved, possibly_committed
+from boardkit.sync.write.sealing import sealed, unsigned
+from boardkit.sync.write.secrets import can_open
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
 
@@ -29,8 +32,16 @@ def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow
     seen = head if head and session.pinned else _known_head(session, draft)
     outbox = session.outbox()
     has_moved = bool(session.replica.route.moves)
-    if seen is None or session.halted or has_moved or (yield from call(outbox.has_orphans)):
+    _refuse_if_private(session)
+    if (
+        seen is None
+        or session.halted
+        or has_moved
+        or (yield from call(outbox.has_orphans))
+        or not (first := (yield from _first_page(session, draft, seen, deadline)))
+    ):
         yield from ready_to_write(session, deadline, opens_for=[draft])
+        _refuse_if_private(session)
         return (yield from commit(session, [draft], durable=True))[0]
     if earlier := earlier_outcome(session, draft):
         return or_refusal([earlier])[0]
@@ -40,7 +51,7 @@ def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow
     assert writing.saved
     try:
         yield from writing.saved.keep([outgoing])
-        if (yield from _append_and_look(session, outgoing, deadline)):
+        if (yield from _append_and_look(session, outgoing, first, deadline)):
             writing.saved.remove()
             return Receipt(str(session.board_id), None, draft.kind, draft.id, session.key)
         # Something is amiss, and only the log can say what.
@@ -52,6 +63,38 @@ def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow
         writing.saved.let_go()
 
 
+def _refuse_if_private(session: Session) -> None:
+    if session.replica.opening.is_private:
+        raise InvalidInput(
+            "a post to a private board cannot be blind: only the log says which secret is safe",
+            "Leave out --blind.",
+        )
+
+
+def _first_page(
+    session: Session, draft: Draft, seen: Head, deadline: Deadline
+) -> Flow[Page | None]:
+    """None unless it opens our board, as one that is not private, and shows no sign of a move."""
+    try:
+        page = yield from read_page(session.board, None, deadline)
+    except BoardUnreachable as trouble:
+        if not (session.replica.board or can_open(session)):
+            raise
+        # With no word from the board, it may be a private one.
+        outgoing = (unsigned if session.replica.board else sealed)(session, draft, seen)
+        saved = Saved(session, None)
+        try:
+            yield from saved.keep([outgoing])
+            yield from call(session.outbox().sync, shielded=True)
+        finally:
+            saved.let_go()
+        raise possibly_committed(draft.kind, trouble, IN_THE_OUTBOX) from None
+    text, state = b"".join(page.chunks), State(session.board_id)
+    state.feed(text[:FRAME_BYTES])
+    is_plain = state.opening.access in ("public", "members") and state.route.back_to is None
+    return page if is_plain and b"[bk1 move " not in text else None
+
+
 def _known_head(session: Session, draft: Draft) -> Head | None:
     if session.notes.board is None:
         return None
@@ -60,27 +103,19 @@ def _known_head(session: Session, draft: Draft) -> Head | None:
     return session.notes.head
 
 
-def _opens_as_expected(session: Session, text: bytes) -> bool:
-    """Whether a first page begins with our board's opening, and shows no sign of a move."""
-    found = Scanner().feed(text[:FRAME_BYTES])
-    first = next((each for each in found if isinstance(each, Frame)), None)
-    is_ours = first is not None and first.hash.hex()[:32] == session.board_id
-    return is_ours and b"[bk1 move " not in text
-
-
-def _append_and_look(session: Session, outgoing: Outgoing, deadline: Deadline) -> Flow[bool]:
+def _append_and_look(
+    session: Session, outgoing: Outgoing, first: Page, deadline: Deadline
+) -> Flow[bool]:
     """Whether the text after the old tail shows every frame intact."""
     board = session.board
-    cursor = yield from persistently(board, board.tail, deadline)
+    tail = yield from persistently(board, board.tail, deadline)
     # With no deduplication, a retry would have to read the log first.
-    if cursor is None or (board.may_lag and not board.deduplicates):
-        return False
-    first = yield from read_page(board, None, deadline)
-    if not _opens_as_expected(session, b"".join(first.chunks)):
+    if tail is None or (board.may_lag and not board.deduplicates):
         return False
     unseen = dict.fromkeys(frame.text for frame in outgoing.frames)
     scanner, may_have_moved = Scanner(), False
     # What is appended behind a `move` is lost, so look through all that this machine has not.
+    cursor = first.cursor
     if not first.at_tail:
         cursor = session.reading.looked_through or session.replica.cursor or first.cursor
 

@@ -14,14 +14,17 @@ from boardkit.format.kinds import ENDING_KINDS
 from boardkit.format.merkle import Head
 from boardkit.format.writer import Draft, NotSigned, pack_appends
 from boardkit.limits import SMALLEST_CAP_BYTES
+from boardkit.state.entries import Entry
 from boardkit.sync.adapter import AppendTooLarge, Board
 from boardkit.sync.effects import Await, Flow
 from boardkit.sync.outgoing import Outgoing, Receipt
-from boardkit.sync.read.catch_up import catch_up, past_a_lost_cache, wait_until
+from boardkit.sync.read.catch_up import catch_up, look_up, mending, wait_until
 from boardkit.sync.retries import Backoff
 from boardkit.sync.stores import Batch, CacheLost
 from boardkit.sync.write.appends import Append, send
 from boardkit.sync.write.saving import Saved, possibly_committed
+from boardkit.sync.write.sealing import has_current_seal, needs_seal, save_blobs, unsigned
+from boardkit.sync.write.secrets import hand_out
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import (
     Outcome,
@@ -29,6 +32,7 @@ from boardkit.sync.write.signing import (
     missing_scope,
     outcome,
     sign,
+    signed,
     signed_anew,
 )
 
@@ -54,14 +58,21 @@ def commit(
     for draft in drafts:
         if unique.setdefault(draft.id, draft).digest != draft.digest:
             raise IdConflict("two different entries were given the same id")
+    if session.replica.opening.store:  # Held, so that they stay open until they are compared.
+        _opened = yield from look_up(session, lambda: _written_before(session, unique))
     outcomes = {uuid: earlier_outcome(session, draft) for uuid, draft in unique.items()}
     new = [draft for uuid, draft in unique.items() if outcomes[uuid] is None]
     or_refusal([*outcomes.values(), *(missing_scope(session, draft) for draft in new)])
     if new:
-        signed = [sign(session, draft, seen=seen) for draft in new]
-        decided = yield from Commit(session, signed, durable=durable).run()
+        outgoing = [sign(session, draft, seen=seen) for draft in new]
+        decided = yield from Commit(session, outgoing, durable=durable).run()
         outcomes.update(zip((draft.id for draft in new), decided, strict=True))
     return or_refusal(outcomes[draft.id] for draft in drafts)
+
+
+def _written_before(session: Session, uuids: Iterable[str]) -> list[Entry]:
+    found = (session.replica.find(session.key, uuid) for uuid in uuids)
+    return [session.replica.opened(each) for each in found if each]
 
 
 def or_refusal(outcomes: Iterable[Outcome | None]) -> list[Receipt]:
@@ -103,6 +114,8 @@ class Commit:
         self._shared: Append | None = None
         self._goes_with: str | None = None
         self._acknowledged: set[bytes] = set()
+        self._is_private = any(e.seal or needs_seal(session, e.draft) for e in entries)
+        self._is_left_over, self._stored = left_over is not None, set[str]()
         # An ending is signed with no read first, and another process may have ended its claim.
         is_ending = entries[0].draft.kind in ENDING_KINDS and left_over is None
         self._needs_read_after = session.reading.reads if is_ending else -1
@@ -128,7 +141,7 @@ class Commit:
             if self.saved:
                 yield from self.saved.keep(self.entries)
             self._deadline = session.deadline()  # Signing and saving were our own work.
-            delivery = past_a_lost_cache(session, self._deliver)
+            delivery = mending(session, self._deliver)
             if self.saved and self.saved.is_put_off:
                 delivery = self.saved.flushed_before_a_wait(delivery)
             yield from delivery
@@ -157,6 +170,9 @@ class Commit:
         is_ready = self.saved is None or self.saved.is_flushed or self.saved.is_put_off
         is_ready &= self._has_read()
         is_ready &= all(each.frames for each in self.entries)
+        is_ready &= not (
+            self._is_private and (self._unstored() or any(map(self._wants_seal, self.entries)))
+        )
         is_ready &= not (self._lookout and append.board.settle)
         is_ready &= self._goes_with is None or self._goes_with in ids
         frames = (frame for each in self.entries for frame in each.frames)
@@ -175,9 +191,17 @@ class Commit:
 
     def _deliver(self) -> Flow[None]:
         session, writing = self._session, self._session.writing
-        yield from self._sign_if_unsigned()
+        if not self._is_private:
+            yield from self._sign_if_unsigned()
         if session.halted or not self._has_read():
             yield from catch_up(session, self._deadline)
+        while (
+            self._is_private
+            and self._undecided()
+            and not self._shared
+            and (yield from self._prepare())
+        ):
+            pass
         if self in writing.waiting and writing.appends_under_way >= _MOST_APPENDS:
             yield Await(
                 writing.append_ended, min(writing.round_trip_seconds, _LONGEST_TURN_SECONDS)
@@ -186,6 +210,8 @@ class Commit:
 
         most, patience = 1, _FIRST_PATIENCE_SECONDS
         while self._undecided():
+            if self._is_private and not self._shared and (yield from self._prepare()):
+                continue
             began, is_timed = session.host.monotonic(), most == 1 and not self._shared
             board, sent = (
                 yield from self._await_shared(self._shared) if self._shared else self._send(most)
@@ -196,6 +222,47 @@ class Commit:
                 writing.time_round_trip(session.host.monotonic() - began)
             if all(map(session.replica.has_frame, sent)):
                 most = _APPENDS_PER_READ
+        for seal in (each.seal for each in self.entries if each.seal):
+            if seal.blob and (entry := session.replica.find(session.key, seal.draft.id)):
+                session.replica.keyring.take_own(entry, seal.blob)
+
+    # On a private board.
+
+    def _prepare(self) -> Flow[bool]:
+        """Take the next step that has to come before an append. Returns whether there was one."""
+        session = self._session
+        if any(map(self._wants_seal, self.entries)):
+            yield from hand_out(session, commit)
+            yield from self._replace(
+                [
+                    unsigned(session, e.draft, e.seen) if self._wants_seal(e) else e
+                    for e in self.entries
+                ]
+            )
+        elif not all(each.frames for each in self.entries):
+            yield from self._sign_if_unsigned()
+        elif blobs := self._unstored():
+            yield from save_blobs(session, blobs)
+            self._stored.update(blobs)
+            self._deadline.restart()
+        else:
+            return False
+        return True
+
+    def _wants_seal(self, outgoing: Outgoing) -> bool:
+        """Until it or its blob may be out, it can be kept from a key that was just revoked."""
+        may_be_out = outgoing.frames and (self._appends or self._is_left_over or self._stored)
+        return not (may_be_out or has_current_seal(self._session, outgoing))
+
+    def _unstored(self) -> dict[str, bytes]:
+        """Never of an entry that the log has, since its blob may have been erased."""
+        session, seals = self._session, (each.seal for each in self.entries if each.seal)
+        return {
+            name: seal.blob
+            for seal in seals
+            if seal.blob and (name := str(seal.blob_name)) not in self._stored
+            if not session.replica.find(session.key, seal.draft.id)
+        }
 
     def _undecided(self) -> list[int]:
         """The positions of the first entries that still have no outcome."""
@@ -304,10 +371,7 @@ class Commit:
         while not all(each.frames for each in self.entries):
             try:
                 yield from self._replace(
-                    [
-                        each if each.frames else sign(session, each.draft, seen=each.seen)
-                        for each in self.entries
-                    ]
+                    [each if each.frames else signed(session, each) for each in self.entries]
                 )
             except NotSigned:
                 if not (yield from backoff.pause()):

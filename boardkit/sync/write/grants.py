@@ -9,7 +9,7 @@ from boardkit.errors import InvalidInput, InvalidKey, Refused
 from boardkit.format.bodies import Body
 from boardkit.format.frames import KEY
 from boardkit.format.inert import quoted
-from boardkit.format.kinds import EVERYONE, SCOPES
+from boardkit.format.kinds import EVERYONE, READ, SCOPES
 from boardkit.format.writer import draft, several, without_absent
 from boardkit.state.members import Scopes, in_order
 from boardkit.sync.effects import Flow
@@ -17,6 +17,7 @@ from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.guards import ask_every_guard
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.open import ready_to_write
+from boardkit.sync.write.secrets import can_open, hand_out
 from boardkit.sync.write.session import Session
 
 logger = logging.getLogger("boardkit")
@@ -42,8 +43,9 @@ def key_of(session: Session, who: str) -> str:
 
 def known_scopes(scopes: Iterable[str]) -> Scopes:
     asked = frozenset(several(scopes))
-    for unknown in sorted(asked.difference(SCOPES)):
-        raise InvalidInput(f"{quoted(unknown)} is not a scope", f"Use {', '.join(SCOPES)}.")
+    for unknown in sorted(asked - {READ, *SCOPES}):
+        advice = f"Use {', '.join(SCOPES)}; or on a private board, {READ}."
+        raise InvalidInput(f"{quoted(unknown)} is not a scope", advice)
     return asked
 
 
@@ -59,7 +61,7 @@ def grant(
     receipt = yield from grant_here(session, key, asked, only, name=name, **here)
     # All of the key's scopes, which makes up for a grant that a guard missed.
     scopes = frozenset(session.replica.history[receipt.index or 0].body["scopes"])
-    on_guard = partial(grant_here, key=key, asked=scopes, only=only, name=name)
+    on_guard = partial(grant_here, key=key, asked=scopes - {READ}, only=only, name=name)
     for trouble in (yield from ask_every_guard(session, on_guard)).troubles.values():
         logger.warning("a guard did not take that change, so repeat it later: %s", trouble)
     return receipt
@@ -85,6 +87,11 @@ def grant_here(session: Session, key: str, asked: Scopes, only: bool, **more: An
 def _grant(session: Session, key: str, asked: Scopes, only: bool, more: Body) -> Flow[Receipt]:
     yield from ready_to_write(session, session.deadline())
     members = session.replica.members
+    is_private, is_newcomer = session.replica.opening.is_private, not members.scopes(key)
+    if READ in asked and not is_private:
+        raise InvalidInput(f"anyone can read this board, so it has no scope `{READ}`")
+    if asked and key == EVERYONE and is_private:
+        raise InvalidInput("on a private board, only a key can have a scope")
     scopes = asked if only else asked | members.scopes(key)
     if (
         members.admins() == [key]
@@ -113,4 +120,17 @@ def _grant(session: Session, key: str, asked: Scopes, only: bool, more: Body) ->
             f" {', '.join(in_order(given)) or 'nothing'}",
             "Look at `boardkit members`, and grant again if it is still wanted.",
         )
+    if is_private and session.replica.members.scopes(session.key):
+        yield from _hand_out_after(session, key if scopes and is_newcomer else None)
     return receipt
+
+
+def _hand_out_after(session: Session, newcomer: str | None) -> Flow[None]:
+    if can_open(session):
+        yield from hand_out(session, commit, newcomer)
+    elif newcomer:
+        logger.warning(
+            "a key in ssh-agent holds no secret to give, so %s can read once another member has"
+            " posted, added a task or given a result",
+            newcomer[:8],
+        )

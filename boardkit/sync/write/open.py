@@ -3,17 +3,21 @@
 import logging
 from collections.abc import Sequence
 from functools import partial
+from hashlib import sha256
 
 from boardkit.errors import BoardkitError, BoardMissing, Refused
 from boardkit.format.bodies import Body
 from boardkit.format.merkle import EMPTY_HEAD
+from boardkit.format.sealing import Blob
 from boardkit.format.writer import Draft, draft, without_absent
 from boardkit.sync.effects import Flow, call
+from boardkit.sync.read.blobs import Blobs
 from boardkit.sync.read.catch_up import catch_up, no_board, ready_to_read
 from boardkit.sync.read.losses import forget
 from boardkit.sync.retries import Deadline, persistently
 from boardkit.sync.write.commit import commit
 from boardkit.sync.write.outbox import flush_first
+from boardkit.sync.write.secrets import can_open, hand_out
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import sign
 
@@ -39,6 +43,10 @@ def ready_to_write(
     else:
         yield from ready_to_read(session, deadline)
     yield from flush_first(session, deadline)
+    state = session.replica
+    if state.opening.is_private and not can_open(session) and state.members.scopes(session.key):
+        # No later process could seal its entries anew, so the first seal has to be right.
+        yield from hand_out(session, commit)
 
 
 def resume(session: Session) -> Flow[None]:
@@ -71,22 +79,46 @@ def look_for_board(session: Session) -> Flow[None]:
 
 
 def init(
-    session: Session, members: bool, title: str | None, guarding: Flow[Body] | None = None
+    session: Session,
+    access: str,
+    title: str | None = None,
+    store: str | None = None,
+    guarding: Flow[Body] | None = None,
 ) -> Flow[None]:
     """Open the board, or find it open just as asked. `guarding` gives its guards and quorum."""
-    access = "members" if members else "public"
     yield from look_for_board(session)
     if session.replica.board is None:
+        if store is not None:
+            yield from _try_store(session, session.open_store(store, True))
         guards = (yield from guarding) if guarding else {}
-        yield from _open(session, {"access": access} | without_absent(title=title or None) | guards)
+        fields = without_absent(access=access, title=title or None, store=store)
+        yield from _open(session, fields | guards)
 
     opening = session.replica.opening
-    if opening.access != access or (access == "members" and opening.key != session.key):
+    if opening.access != access or (access != "public" and opening.key != session.key):
         raise Refused(
             f"{session.board.shown} is already open, as a {opening.access} board of key"
             f" {str(opening.key)[:8]}",
             "Choose another address.",
         )
+    if opening.store != store:
+        raise Refused(
+            f"{session.board.shown} is already open, with another store or none",
+            "A store is part of a board's id, so it cannot change. Choose another address.",
+        )
+    if opening.is_private and not len(session.replica.secrets.ids):
+        yield from hand_out(session, commit)  # The first secret is the key of every mask.
+
+
+def _try_store(session: Session, store: Blobs) -> Flow[None]:
+    """Its address is part of the board's id, so a slip must show now."""
+    probe = Blob(sha256(content := session.host.uuid().encode()).hexdigest(), len(content))
+    yield from persistently(store, store.create, session.deadline())
+    yield from persistently(store, partial(store.put, {probe.name: content}), session.deadline())
+    found = yield from persistently(store, partial(store.get, [probe]), session.deadline())
+    yield from persistently(store, partial(store.delete, [probe.name]), session.deadline())
+    if found != [content]:
+        raise Refused(f"the store {store.shown} does not give back what it was given")
 
 
 def _open_in_passing(session: Session, entries: Sequence[Draft]) -> Flow[None]:

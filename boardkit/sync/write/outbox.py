@@ -1,12 +1,13 @@
 """Send what a crash or an outage left in the outbox. Every write does that first."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from boardkit.errors import BoardUnreachable, NotPermitted, PossiblyCommitted, Refused
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import RECEIPT_KINDS
-from boardkit.format.writer import Draft, NotSigned, derived_uuid, draft
+from boardkit.format.writer import Draft, NotSigned, draft
+from boardkit.state.history import lost_run_id
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.read.catch_up import catch_up
@@ -14,6 +15,7 @@ from boardkit.sync.retries import Deadline
 from boardkit.sync.stores import Batch
 from boardkit.sync.write.commit import Commit
 from boardkit.sync.write.saving import DECIDED_ONCE, IN_THE_OUTBOX, possibly_committed, set_aside
+from boardkit.sync.write.sealing import needs_seal, reopened, unsigned
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import Outcome, earlier_outcome, missing_scope, outcome
 
@@ -80,31 +82,42 @@ def _resume(session: Session, batch: Batch) -> Flow[list[Outcome]]:
                 "`boardkit flush --discard` sets them aside.",
             )
         ]
-    kind = batch.entries[0].draft.kind
-    if kind in DECIDED_ONCE and any(_is_from_a_lost_log(session, each) for each in batch.entries):
+    kind, entries = batch.entries[0].draft.kind, [reopened(session, e) for e in batch.entries]
+    if kind in DECIDED_ONCE and any(_is_from_a_lost_log(session, each) for each in entries):
         refusal = Refused("it was decided on entries that the board has lost")
         set_aside(session, batch, kind, refusal)
         return [refusal]
-    entries = [_revived(session, each) for each in batch.entries]
+    entries = [_revived(session, each) for each in entries]
+    if any(each.seal and each.draft is each.as_sent and not each.frames for each in entries):
+        refusal = Refused("it needs a new seal, and a key in ssh-agent cannot open it")
+        set_aside(session, batch, kind, refusal)
+        return [refusal]
     return (yield from Commit(session, entries, durable=True, left_over=batch).run())
 
 
 def _is_from_a_lost_log(session: Session, outgoing: Outgoing) -> bool:
     """After a rewrite that the user has accepted."""
     return not (
-        session.replica.tree.extends(outgoing.seen) or earlier_outcome(session, outgoing.draft)
+        session.replica.tree.extends(outgoing.seen)
+        or earlier_outcome(session, outgoing.draft, outgoing.seal)
     )
 
 
 def _revived(session: Session, outgoing: Outgoing) -> Outgoing:
-    """After a new grant or a rewrite, it goes with a new `seen`."""
-    entry = outgoing.draft
+    """After a new grant or a rewrite, it goes with a new `seen`, and its commit seals it anew."""
+    entry, seal = outgoing.draft, outgoing.seal
+    if seal and not session.replica.opening.is_private and entry is not seal.draft:
+        outgoing = Outgoing(entry, outgoing.seen, [])  # A blind post, which did not know.
+    elif seal.secret not in session.replica.secrets.made if seal else needs_seal(session, entry):
+        outgoing = replace(outgoing, frames=[])
     if entry.kind in DECIDED_ONCE or missing_scope(session, entry):
         return outgoing
-    entry = entry if earlier_outcome(session, entry) else as_it_can_count(session, entry)
+    entry = entry if earlier_outcome(session, entry, seal) else as_it_can_count(session, entry)
+    if entry is not outgoing.draft:
+        return unsigned(session, entry, session.replica.head)
     is_outdated = isinstance(outcome(session, outgoing), NotPermitted)
-    if is_outdated or entry is not outgoing.draft or _is_from_a_lost_log(session, outgoing):
-        return Outgoing(entry, session.replica.head, [])
+    if is_outdated or _is_from_a_lost_log(session, outgoing):
+        return replace(outgoing, seen=session.replica.head, frames=[])
     return outgoing
 
 
@@ -116,7 +129,7 @@ def as_it_can_count(session: Session, entry: Draft) -> Draft:
     claim, label = str(entry.body.get("claim")), entry.body.get("task", "")
     if entry.kind not in RECEIPT_KINDS or session.replica.winning_claim(session.key, claim, label):
         return entry
-    record = draft(f"x-lost-{entry.kind}", derived_uuid("lost", entry.id), entry.body)
+    record = draft(f"x-lost-{entry.kind}", lost_run_id(label, entry.id), entry.body)
     if not earlier_outcome(session, record):
         logger.warning(
             "task %s has run here, and the board has lost that claim. Its receipt is kept there as"

@@ -27,6 +27,11 @@ class WriteState:
     #: On a guard: when each announcement that is still under way began.
     unanswered_since: list[float] = field(default_factory=list)
     granting: Lock = field(default_factory=Lock)
+    #: On a private board: held while secrets are made or given; the state in which every reader
+    #: last had all of ours; and by id, each secret that we have sealed under, boxed for our key.
+    handing_out: Lock = field(default_factory=Lock)
+    handed_out_as_of: object = None
+    own_boxes: dict[str, str] = field(default_factory=dict)
 
     def time_round_trip(self, seconds: float) -> None:
         known = self.round_trip_seconds or seconds

@@ -5,6 +5,7 @@ from collections.abc import Container
 from contextlib import suppress
 
 from boardkit.errors import (
+    Erased,
     IdConflict,
     NotPermitted,
     Refused,
@@ -21,8 +22,9 @@ from boardkit.format.writer import (
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Change
 from boardkit.sync.effects import Flow
-from boardkit.sync.outgoing import Outgoing, Receipt
+from boardkit.sync.outgoing import Outgoing, Receipt, Seal
 from boardkit.sync.stores import CacheLost
+from boardkit.sync.write.sealing import has_current_seal, unsigned
 from boardkit.sync.write.session import Session
 
 logger = logging.getLogger("boardkit")
@@ -34,15 +36,25 @@ def sign(
     session: Session, draft: Draft, *, seen: Head | None = None, at_ms: int | None = None
 ) -> Outgoing:
     """Sign at the replica's head. So a caller must not yield between deciding and signing."""
+    outgoing = unsigned(session, draft, seen or session.replica.tree.head())
+    return signed_if_ready(session, outgoing, at_ms)
+
+
+def signed_if_ready(session: Session, outgoing: Outgoing, at_ms: int | None = None) -> Outgoing:
+    """It stays unsigned if secrets have to be handed out first. Its commit does that."""
+    return signed(session, outgoing, at_ms) if has_current_seal(session, outgoing) else outgoing
+
+
+def signed(session: Session, outgoing: Outgoing, at_ms: int | None = None) -> Outgoing:
     stamp = Stamp(
         _name(session),
-        NO_BOARD if draft.kind == "open" else session.board_id or NO_BOARD,
-        seen or session.replica.tree.head(),
+        NO_BOARD if outgoing.draft.kind == "open" else session.board_id or NO_BOARD,
+        outgoing.seen,
         session.host.now_ms() if at_ms is None else at_ms,
     )
     in_base64 = session.base64 or session.notes.mangles
-    frames = sign_frames(draft, session.signer(), stamp, session.board.cap, in_base64)
-    return Outgoing.signed(draft, frames)
+    frames = sign_frames(outgoing.as_sent, session.signer(), stamp, session.board.cap, in_base64)
+    return Outgoing.signed(outgoing.draft, frames, outgoing.seal)
 
 
 def signed_anew(
@@ -68,9 +80,9 @@ def signed_anew(
         return None
 
     def anew(old: Outgoing) -> Outgoing:
-        """With the same id and `seen`, and a later time, so that old and new pieces never mix."""
+        """With the same id, seal and `seen`. A later time keeps old and new pieces apart."""
         at_ms = max(session.host.now_ms(), old.frames[0].at_ms + 1)
-        return sign(session, old.draft, seen=old.seen, at_ms=at_ms)
+        return signed(session, old, at_ms)
 
     return [
         each
@@ -95,14 +107,15 @@ def receipt_for(session: Session, entry: Entry) -> Receipt:
     return Receipt(str(session.board_id), entry.index, entry.kind, entry.id, entry.key)
 
 
-def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
+def earlier_outcome(session: Session, draft: Draft, seal: Seal | None = None) -> Outcome | None:
     """What the log already holds under the draft's id."""
     entry = session.replica.find(session.key, draft.id)
     if entry is None:
         return None
     # A claim has one ending, so repeating it gives the first receipt, whatever it says this time.
-    same_ending = entry.kind == draft.kind and draft.kind in ENDING_KINDS
-    if same_ending or (entry.kind == draft.kind and is_equal(entry.body, draft.body)):
+    if entry.kind == draft.kind and (
+        draft.kind in ENDING_KINDS or _is_same(session, entry, draft, seal)
+    ):
         return receipt_for(session, entry)
     return IdConflict(
         f"this key has used that id already, for a different {entry.kind} (entry {entry.index})",
@@ -110,10 +123,22 @@ def earlier_outcome(session: Session, draft: Draft) -> Outcome | None:
     )
 
 
+def _is_same(session: Session, entry: Entry, draft: Draft, seal: Seal | None) -> bool:
+    if seal and entry.body == seal.draft.body:
+        return True
+    if entry.kind == "task" and session.replica.opening.is_private:
+        return True  # Its id comes from its public fields. Whoever adds it compares the input.
+    try:
+        return is_equal(session.replica.unsealed(entry).body, draft.body)
+    except Erased:  # It must not be written again.
+        return True
+
+
 def missing_scope(session: Session, draft: Draft, since: int | None = None) -> NotPermitted | None:
     """Why the log would refuse the draft, if it was signed at size `since` (or is signed now)."""
     if draft.kind == "open":
         return None
+    session.check_not_forgotten()
     reader = session.replica
     size = session.replica.tree.size if since is None else since
     scopes = reader.members.scopes_since(session.key, size)
@@ -133,7 +158,9 @@ def outcome(session: Session, outgoing: Outgoing) -> Outcome | None:
     if draft.kind == "open":
         first = replica.history.get(0)
         return Receipt(str(replica.board), 0, "open", first.id, first.key) if first else None
-    decided = earlier_outcome(session, draft) or missing_scope(session, draft, outgoing.seen.size)
+    decided = earlier_outcome(session, draft, outgoing.seal) or missing_scope(
+        session, draft, outgoing.seen.size
+    )
     if decided is None and outgoing.frames and all(map(replica.has_frame, outgoing.frames)):
         return Refused(
             f"the {draft.kind} is on the board, but was not accepted", "`boardkit verify` says why."

@@ -45,15 +45,17 @@ def render(report: Report) -> str:
 def _given(report: Report, state: State, now_ms: int) -> dict[str, object]:
     """What checker/viewer/report.js reads. Entries are lists, to be small."""
     writers: defaultdict[tuple[str, str], int] = defaultdict(count().__next__)
+    opened = state.keyring.open_all(list(state.history.after()))
     entries = [
         [
             *(each.index, each.line, each.kind, each.id, writers[each.name, each.key]),
             *(each.at, each.effective, _shown_body(each)),
         ]
-        for each in map(state.named, state.history.after())
+        for each in map(state.named, opened)
     ]
     return {
         "now": now_ms,
+        **({"private": True} if state.opening.is_private else {}),
         "frames": report.head.size,
         "entries": entries,
         "writers": list(writers),

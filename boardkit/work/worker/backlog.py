@@ -1,12 +1,15 @@
 """What a worker can claim, kept up from the new entries alone."""
 
 import heapq
+import logging
 import math
 from collections import Counter, deque
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice
 
+from boardkit.errors import BoardkitError, BoardUnreachable
+from boardkit.format.inert import quoted
 from boardkit.format.kinds import TASK_KINDS
 from boardkit.state.entries import Entry
 from boardkit.state.patterns import matches
@@ -16,8 +19,12 @@ from boardkit.work.agent import Agent
 from boardkit.work.claim import LONGEST_WATCH_SECONDS, takeover_in
 from boardkit.work.once import seconds_until_due
 
+logger = logging.getLogger("boardkit")
+
 _HISTORY_ENTRIES = 2000
 _RECENT_CLAIMS = 200
+_OUTAGE_SECONDS = 2.0
+_AT_ONCE = (-math.inf, -math.inf)
 _RECENT_TASKS = 32
 # A worker that runs until it is idle stays for a timer that is this near.
 _IN_SIGHT_SECONDS = 15.0
@@ -58,6 +65,8 @@ class Backlog:
         self._overdue: dict[str, None] = {}
         #: Tasks that wait for a time: when it comes, and from how far off it is in sight.
         self._resting: dict[str, tuple[float, float]] = {}
+        #: Tasks that we could not read, with when to try each again, as in `_resting`.
+        self._unread: dict[str, tuple[float, float]] = {}
         self._timers: list[tuple[float, str]] = []
         self.paces: dict[str, Pace] = {}
         #: For each task, those that come after it or are parked on it.
@@ -93,6 +102,10 @@ class Backlog:
                 if task.news_index >= entry.index:
                     for waiter in self._waiting.pop(task.label, ()):
                         self._place(replica.tasks[waiter])
+        if self._unread and any(entry.kind == "secret" for entry in entries):
+            self._unread = dict.fromkeys(self._unread, _AT_ONCE)
+            for label in list(self._unread):
+                self._place(replica.tasks[label])
         self._size = replica.tree.size
         if self._clock_settings != (settings := self._agent.clock_settings()):
             self._clock_settings = settings
@@ -210,10 +223,25 @@ class Backlog:
         """A claim was not even tried, so a clock must have been set since the task was placed."""
         self._place(self._agent.replica.tasks[label])
 
+    def pass_over(self, label: str, why: BoardkitError) -> None:
+        """Its input or progress cannot be read. A secret or a blob may yet turn up."""
+        is_outage = isinstance(why, BoardUnreachable)
+        if label not in self._unread:
+            after = "It is tried again" if is_outage else "It is left for others"
+            logger.warning("task %s: %s. %s", quoted(label), why.message, after)
+        seconds, sight = (
+            (_OUTAGE_SECONDS, math.inf) if is_outage else (LONGEST_NAP_SECONDS, -math.inf)
+        )
+        self._unread[label] = (self._agent.host.monotonic() + seconds, sight)
+
     def _place(self, task: Task) -> None:
         self._remove(task)
         agent, now_ms = self._agent, self._agent.host.now_ms()
-        if task.state == "running":
+        if task.state not in ("queued", "running"):
+            self._unread.pop(task.label, None)
+        elif (unread := self._unread.get(task.label, _AT_ONCE))[0] > agent.host.monotonic():
+            self._rest(task, unread[0] - agent.host.monotonic(), unread[1])
+        elif task.state == "running":
             holder = self.running[task.label] = str(task.holder)
             times = (task.until_ms - task.lease * 1000, agent.host.monotonic())
             self.paces.setdefault(holder, Pace()).running.setdefault(task.label, times)
@@ -223,8 +251,6 @@ class Backlog:
                     self._rest(task, wait, sight=LONGEST_WATCH_SECONDS)
                 else:
                     self._overdue[task.label] = None
-        elif task.state != "queued":
-            return
         elif (earlier := task.waits_for(agent.replica.tasks)) is not None:
             self._waiting.setdefault(earlier, {})[task.label] = None
         elif not agent.replica.is_due(task, now_ms) or self._is_moot(task):

@@ -2,14 +2,16 @@
 
 import logging
 import math
+from functools import partial
 
 from boardkit.errors import InDoubt
 from boardkit.sync.effects import Flow
-from boardkit.sync.read.catch_up import wait_for_change
+from boardkit.sync.read.catch_up import mending, wait_for_change
 from boardkit.sync.retries import Deadline
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.agent import Agent
 from boardkit.work.claim import try_claim
+from boardkit.work.clearance import UNOPENED
 from boardkit.work.lease import LeaseState, Work
 from boardkit.work.retry import backing_off
 from boardkit.work.worker.backlog import Backlog
@@ -70,12 +72,15 @@ def claim_next(
         label = next(iter(agent.claims.open_claims), None)
         if label is not None or choices:
             label = label or choose(agent, backlog, choices)
+            attempt = partial(try_claim, agent, label, seconds)
             try:
-                if held := (yield from try_claim(agent, label, seconds)):
+                if held := (yield from mending(agent, attempt)):
                     held.work = Work(retry=backing_off(DEFAULT_BACKOFF_SECONDS))
                     return held
             except InDoubt as doubt:
                 logger.warning("%s", doubt)
+            except UNOPENED as trouble:
+                backlog.pass_over(label, trouble)
             backlog.look_again(label)
         elif patience.left:
             yield from wait_for_change(agent, min(patience.left, backlog.next_timer()))

@@ -18,10 +18,11 @@ from boardkit.errors import (
     TryAgain,
 )
 from boardkit.sync.effects import Await, Flow, HandlerRaised, Signal, Sleep, Spawn
+from boardkit.sync.read.blobs import StoreUnreachable
 from boardkit.sync.read.catch_up import (
     LONGEST_WAIT_SECONDS,
     catch_up,
-    past_a_lost_cache,
+    mending,
     wait_for_change,
     was_read_within,
 )
@@ -30,6 +31,7 @@ from boardkit.sync.stores import CacheLost
 from boardkit.sync.write.open import ready_to_write, resume
 from boardkit.work.agent import Agent
 from boardkit.work.claim import claim_along_with, try_claim
+from boardkit.work.clearance import UNOPENED
 from boardkit.work.failures import log_failure
 from boardkit.work.finish import (
     OUTAGE,
@@ -134,7 +136,7 @@ class WorkerLoop:
             yield from ()
             return Backlog(agent, settings.can, settings.patterns)
 
-        backlog = self._backlog = yield from past_a_lost_cache(agent, look)
+        backlog = self._backlog = yield from mending(agent, look)
         try:
             yield Spawn(self._watch())
             for name, cron in self._settings.schedules:
@@ -304,16 +306,22 @@ class WorkerLoop:
             del self._jobs[label]
 
     def _claim(self, label: str) -> Flow[LeaseState | None]:
-        agent = self._agent
+        agent, attempt = self._agent, partial(try_claim, self._agent, label, self._settings.lease)
         while not self._stopping or (
             label in agent.claims.open_claims and not self._is_out_of_time()
         ):
             try:
-                return (yield from try_claim(agent, label, self._settings.lease))
+                return (yield from mending(agent, attempt))
+            except UNOPENED as trouble:
+                self._backlog.pass_over(label, trouble)
+                break
             except InDoubt as doubt:
                 logger.warning("%s", doubt)
                 break
             except OUTAGE as trouble:
+                if isinstance(trouble, StoreUnreachable) and label not in agent.claims.open_claims:
+                    self._backlog.pass_over(label, trouble)  # The fault may be in that blob alone.
+                    break
                 yield from self._wait_out(trouble)
         return None
 
@@ -334,7 +342,7 @@ class WorkerLoop:
             result = yield from self._perform(held)
         except HandlerRaised as raised:
             if held.ending is None and not isinstance(raised.error, TryAgain):
-                log_failure(held.task.label, raised.error)
+                log_failure(held.task.label, raised.error, self._agent.replica.opening.is_private)
             raise
         if held.ending is None and not (held.steps.going or held.steps.cut_by):
             with suppress(BoardkitError):  # Nothing may come between the work and its receipt.

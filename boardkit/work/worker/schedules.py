@@ -12,10 +12,11 @@ from boardkit.errors import BoardMissing, IdConflict, InvalidInput
 from boardkit.format.inert import quoted
 from boardkit.limits import LABEL_CHARS
 from boardkit.sync.effects import Await, Flow, Sleep
-from boardkit.sync.read.catch_up import catch_up
+from boardkit.sync.read.catch_up import catch_up, mending
 from boardkit.sync.retries import Deadline
 from boardkit.sync.write.session import Session
 from boardkit.work.agent import Agent
+from boardkit.work.clearance import UNOPENED
 from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS
 
 logger = logging.getLogger("boardkit")
@@ -87,17 +88,17 @@ class Schedule:
                 if label in agent.replica.tasks or not (
                     earlier := self._still_running(agent, label)
                 ):
-                    return (yield from attempt())
+                    return (yield from mending(agent, attempt))
                 logger.warning(
                     "the slot %s is skipped, as %s is still running", *map(quoted, (label, earlier))
                 )
                 break
             except BoardMissing:
                 raise
-            except (IdConflict, *OUTAGE) as trouble:
+            except (IdConflict, *UNOPENED, *OUTAGE) as trouble:
                 # A claim of unknown fate would leave its slot in doubt.
                 may_wait = patience.left or label in agent.claims.open_claims
-                if isinstance(trouble, IdConflict) or not may_wait:
+                if not isinstance(trouble, OUTAGE) or not may_wait:
                     logger.warning("the slot %s is given up: %s", quoted(label), trouble.message)
                     break
                 logger.warning("%s; the slot %s is tried again", trouble.message, quoted(label))

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from boardkit.errors import Unreadable
 from boardkit.format.inert import quoted
+from boardkit.state.entries import NO_KEY
 from boardkit.state.findings import who
 from boardkit_cli.connecting import writes
 from boardkit_cli.exits import Exit
@@ -55,11 +57,17 @@ def _answer(
     moves = [each for each in history if each.kind != "approval"]
     ending = moves[-1] if moves[-1].kind in ("done", "fail", "resolve") else None
 
+    for each in filter(None, (made, ending)):
+        if each.sealed and (approved or each.sealed == NO_KEY):
+            raise Unreadable(
+                f"nothing was signed, as entry {each.index} cannot be read: {each.sealed}"
+            )
+
     asks = sys.stdin.isatty() and not yes
     # A question must come with its subject, wherever standard output goes.
     show = hint if asks or output is Format.JSON else say
     show(f"task {quoted(task, 400)}, added by {who(made.name, made.key)} at {made.at}")
-    show(f"input: {brief(made.body.get('input'), None)}")
+    show(f"input: {brief(made.payload.input, None)}")
     if ending:
         show(f"{ending.kind} by {who(ending.name, ending.key)} at {ending.at}, #{ending.index}")
         for name, value in ending.body.items():

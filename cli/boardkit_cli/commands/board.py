@@ -41,6 +41,13 @@ def init(
     members: Annotated[
         bool, typer.Option("--members", help="Only keys with a grant may write.")
     ] = False,
+    private: Annotated[
+        bool, typer.Option("--private", help="As --members, and only they can read the values.")
+    ] = False,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A folder or s3://…, for values large or erasable."),
+    ] = None,
     title: Annotated[str | None, typer.Option(help="Shown in reports.")] = None,
     guard: Annotated[
         list[str] | None,
@@ -58,15 +65,28 @@ def init(
 ) -> None:
     """Open a board, and print its pinned URL: the one thing to share."""
     url = board.init(
-        members=members, title=title, guards=guard or (), quorum=quorum, admins=admin or ()
+        members=members,
+        title=title,
+        guards=guard or (),
+        quorum=quorum,
+        admins=admin or (),
+        private=private,
+        store=store,
     )
     if guard:
         from boardkit.sync.read.guards import survival
 
         hint(survival(len(guard), quorum or len(guard) // 2 + 1))
-    say_either(
-        output, {"url": url, "board": board.id, "access": "members" if members else "public"}, url
-    )
+    if private:
+        hint(
+            "Only members can read posts, inputs, results, errors and reasons. Anyone can read the"
+            " title, labels, thread names, members, times and rough sizes. Share this address"
+            " whole, with its #board."
+        )
+    if store and "://" in url and "://" not in store:
+        hint("The board is at a URL, so each member has to name that folder in BOARDKIT_STORE.")
+    access = "private" if private else "members" if members else "public"
+    say_either(output, {"url": url, "board": board.id, "access": access}, url)
 
 
 @writes
@@ -84,7 +104,10 @@ def grant(
     board: "Client",
     grantee: _Grantee,
     scope: Annotated[
-        list[str] | None, typer.Option(help="post, task, work or admin. Repeat it, or use commas.")
+        list[str] | None,
+        typer.Option(
+            help="post, task, work, admin, or on a private board read. Repeat it, or use commas."
+        ),
     ] = None,
     only: Annotated[bool, typer.Option("--only", help="Take its other scopes away.")] = False,
     name: Annotated[str | None, typer.Option(help="Give the key this name on the board.")] = None,

@@ -64,6 +64,8 @@ def _facts(found: "Diagnosis") -> Iterator[tuple[str, str]]:
         yield "Board", f"{found.board} ({found.access})"
         yield "Head", str(found.head)
         yield "Key", f"{found.key[:8]} may {', '.join(found.scopes) or 'only read'}"
+    if found.store:
+        yield "Store", found.store
     for place in found.places:
         yield "Place", place
     for guard in found.guards:

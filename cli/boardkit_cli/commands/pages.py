@@ -56,8 +56,19 @@ def evidence(
     options = BoardOptions(kind, None, reverse, settle=settle)
     pinned, identity = only("board", board), load_identity(key)
     report = write_evidence(
-        url, output, identity, task=task, board=pinned, options=options, timeout=timeout
+        url,
+        output,
+        identity,
+        task=task,
+        board=pinned,
+        options=options,
+        timeout=timeout,
+        opens=key is not None,
     )
     say(f"Wrote {one_line(output)}. Its README.txt says how to check it.")
+    if key is not None and report.access == "private":
+        say(
+            "It holds private text, in history.csv. To keep that out, give the key in BOARDKIT_KEY."
+        )
     say(f"The board is {verdict(report)}: {summary(report)}.")
     say(f"Send these by another way: board {report.board}, and your key {identity.key}.")

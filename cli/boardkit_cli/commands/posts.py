@@ -9,7 +9,7 @@ import typer
 
 from boardkit.errors import InvalidInput, TimedOut
 from boardkit.format import inert
-from boardkit.limits import BODY_BYTES
+from boardkit.limits import STORED_BYTES
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.listing import (
     ByOption,
@@ -30,6 +30,7 @@ from boardkit_cli.output import (
     say_json,
     say_receipt,
     styled,
+    tell_of_sealed,
 )
 
 if TYPE_CHECKING:
@@ -88,9 +89,9 @@ def post(
 def _standard_input() -> str:
     from boardkit.storage.textfiles import sniff_encoding
 
-    data = sys.stdin.buffer.read(BODY_BYTES + 1)
-    if len(data) > BODY_BYTES:
-        raise InvalidInput(f"standard input is over an entry's limit of {BODY_BYTES:,} bytes")
+    data = sys.stdin.buffer.read(STORED_BYTES + 1)
+    if len(data) > STORED_BYTES:
+        raise InvalidInput(f"standard input is over the limit of {STORED_BYTES:,} bytes")
     try:
         return data.decode(sniff_encoding(data))
     except UnicodeDecodeError:
@@ -153,6 +154,7 @@ def read(
 
     if output is Layout.CSV:
         say_csv([(*_ENTRY_COLUMNS, *_BODY_COLUMNS, "other", "id")])
+    tell_of_sealed(entries)
     if show(entries) and follow:
         since = entries[-1].index if entries else since
         for entry in board.follow(since, thread=thread, **filters):
@@ -190,6 +192,9 @@ def _thread_lines(posts: "list[Entry]", full: bool) -> Iterator[str]:
 
 
 def _content_lines(entry: "Entry", full: bool) -> Iterator[str]:
+    if entry.stand_in:
+        yield styled(f"({entry.stand_in})", "dim")
+        return
     text = (entry.payload.text or "").rstrip()
     shown = text if full else "\n".join(text[:_POST_CHARS].split("\n")[:_POST_LINES])
     yield from inert.lines(shown) if shown else ()

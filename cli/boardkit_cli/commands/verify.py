@@ -152,6 +152,10 @@ def verify(
         bool | None,
         option("--guards/--no-guards", None, HEADS, "Read the board's guards. For a URL it does."),
     ] = None,
+    key: Annotated[
+        str | None,
+        option("--key", "PATH", None, "Open a private board's values. Reports may then hold them."),
+    ] = None,
     settle: SettleOption = None,
     reverse: ReverseOption = False,
     timeout: TimeoutOption = 60,
@@ -173,7 +177,7 @@ def verify(
         raise InvalidInput("--write-waivers writes to the settings, so it cannot have --no-config")
     reporter = Reporter(form, outputs or [], everything)
     lists = (signers, witness_signers, checkpoint, update_checkpoint, witnessed_on, artifacts)
-    inputs = [source, file, *(path for paths in lists for path in paths or ())]
+    inputs = [source, file, key, *(path for paths in lists for path in paths or ())]
     refuse_overwriting((path for _, path in reporter.files), inputs)
     reporter.begin()
     try:
@@ -219,6 +223,11 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
         raise InvalidInput("--token-from names a variable that is not set, or is empty")
     options = BoardOptions(given["kind"], token, given["reverse"], settle=given["settle"])
     clock, timeout, guards = clock_at(given["now"]), given["timeout"], given["guards"]
+    key = None
+    if given["key"] is not None:
+        from boardkit_cli.connecting import load_identity
+
+        key = load_identity(given["key"])
     with _progress() as progress:
 
         def audit(policy: "Policy") -> Auditor:
@@ -232,6 +241,7 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
                 shown,
                 guards=guards,
                 history=reporter.needs_history,
+                key=key,
             )
 
         if given["follow"]:

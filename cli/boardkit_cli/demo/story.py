@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from boardkit import BoardkitError, Client, Identity, Report, verify
 from boardkit.testing.proxy import FaultProxy
 from boardkit.views.text import report_lines
-from boardkit_cli.demo import agents, restore, rogue
+from boardkit_cli.demo import agents, privacy, restore, rogue
 from boardkit_cli.execution.family import Family, Streams
 from boardkit_cli.output import say, styled
 
@@ -42,9 +42,13 @@ def tell(folder: Path) -> bool:
         red = _verify_and_save(pinned, folder, "red")
         _step("5. An operator rolls a board back, and a second machine tries to pay again")
         paid_once = restore.pay_twice(server, Path(scratch))
+        _step("6. On a private board, a stranger verifies a refund that it cannot read")
+        was_private = privacy.refund_in_private(server, Path(scratch))
 
     errors = {finding.code for finding in red[0].findings if finding.severity == "error"}
-    as_expected = exactly_once and paid_once and green[0].ok and errors == _ROGUES_FINDINGS
+    as_expected = (
+        exactly_once and paid_once and was_private and green[0].ok and errors == _ROGUES_FINDINGS
+    )
     verdict = "Green, then red, as it should be" if as_expected else "Something went wrong"
     _step(f"{verdict} ({time.monotonic() - began:.1f} s). Both walls are saved; try:")
     say(f"  boardkit read {green[1]} --thread plan")

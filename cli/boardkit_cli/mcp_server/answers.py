@@ -111,6 +111,8 @@ def shown_entry(entry: Entry, own_key: str, only: tuple[str, ...] = ()) -> Answe
     whole = fields(entry)
     shown = {name: clip(text) for name, text in whole.items() if not only or name in only}
     answer = heading(entry, own_key) | {"untrusted": {"kind": entry.kind} | shown}
+    if entry.sealed:
+        answer |= {"values_are": entry.stand_in, "untrusted_why": clip(entry.sealed, _WHY_CHARS)}
     if cut := [name for name in shown if len(shown[name]) < len(whole[name])]:
         answer["more"] = [how_to_continue(entry, name, len(shown[name])) for name in cut]
     return answer

@@ -91,7 +91,7 @@ class Leases:
             history = [each for each in await self._board.read(task=lease.task) if each.effective]
             saves = (each for each in reversed(history) if each.kind in ("renew", "release"))
             saved = next((each for each in saves if each.payload.checkpoint is not None), None)
-            held = Held(lease, history[0], saved, delegation.earlier_receipts(lease))
+            held = Held(lease, history[0], saved, await delegation.earlier_receipts(lease))
             await lease.__aenter__()
         except BaseException:
             self._see_through(delegation.give_back(lease))
@@ -180,7 +180,11 @@ class Leases:
             self.held.pop(lease.claim, None)
             return receipt
 
-        entry = delegation.written_entry(lease, await asyncio.shield(self._see_through(end())))
+        entry = await delegation.written_entry(
+            lease, await asyncio.shield(self._see_through(end()))
+        )
+        if entry.sealed:
+            return entry
         if entry.payload.result_error is not None:
             asked["result"] = None
         for name in (name for name in asked if not is_equal(asked[name], entry.body.get(name))):

@@ -230,7 +230,7 @@ def _tell_if_not_kept(board: "Client", receipt: "Receipt", **given: Any) -> None
             hint(f"boardkit: it is on record, but came late: {standing}")
         for name, value in given.items():
             is_kept = value is None or is_equal(value, entry.body.get(name))
-            if not (is_kept or entry.payload.result_error is not None):
+            if not (is_kept or entry.sealed or entry.payload.result_error is not None):
                 hint(f"boardkit: this claim had ended already, so this --{name} was not recorded")
 
 

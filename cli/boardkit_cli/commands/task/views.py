@@ -19,7 +19,16 @@ from boardkit_cli.listing import (
     say_csv,
 )
 from boardkit_cli.options import Format, FormatOption, TaskArgument
-from boardkit_cli.output import brief, entry_line, entry_object, hint, say, say_json, say_table
+from boardkit_cli.output import (
+    brief,
+    entry_line,
+    entry_object,
+    hint,
+    say,
+    say_json,
+    say_table,
+    tell_of_sealed,
+)
 
 if TYPE_CHECKING:
     from boardkit import Client
@@ -132,6 +141,7 @@ def show(
         if limit and len(items) > limit:
             hint(f"These are the last {limit} of {len(items):,} {noun}; --limit 0 shows them all.")
             del items[:-limit]
+    tell_of_sealed(timeline)
     values = {name: getattr(found.task, name) for name in ("input", "checkpoint", "result")}
     if output is Format.JSON:
         values["steps"] = [task_object(s, board.url) | {"result": s.task.result} for s in steps]
