@@ -50,7 +50,7 @@ def swarm(seed):
                 yield Sleep(0.01)
             bboard.save(key, bboard.content(key) + PEOPLE)
 
-    world.run(open.init(world.session(Bboard(f"http://bboard.invalid/{key}"), "olga"), False, None))
+    world.run(open.init(world.session(Bboard(f"http://bboard.invalid/{key}"), "olga"), "public"))
     world.run(person(), *map(agent, range(40)))
     assert world.dropped > 75
     return bboard, key, texts, took
@@ -83,7 +83,7 @@ def behind_one_address(seed, timeout):
             yield from posts.post(session, [f"post {at}"])
             took.append(world.seconds - began)
 
-    world.run(open.init(world.session(Bboard(url), "olga"), False, None))
+    world.run(open.init(world.session(Bboard(url), "olga"), "public"))
     world.run(*map(agent, range(10)), address="the office")
     return bboard, took
 
