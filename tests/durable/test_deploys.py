@@ -308,7 +308,7 @@ def test_a_replay_asks_nothing_of_the_board_for_what_is_behind_it():
         reads = 0
 
         def read(self, cursor, wait=0):
-            self.reads += 1
+            self.reads += not wait  # The keeper listens for news all the while.
             return super().read(cursor, wait)
 
     def handle(lease):
