@@ -15,7 +15,7 @@ from boardkit.state.findings import Finding
 from boardkit.state.state import State
 from boardkit.sync.adapter import Transient
 from boardkit.sync.effects import Flow, Sleep
-from boardkit.sync.read.catch_up import ready_to_read
+from boardkit.sync.read.catch_up import mending, ready_to_read
 from boardkit.sync.read.losses import forget
 from boardkit.sync.write.grants import grant
 from boardkit.sync.write.open import init
@@ -61,6 +61,8 @@ class Secrets(Scene):
         self._holders: dict[str, set[str]] = {}
         self._landed_at: dict[str, float] = {}
         self._admitted_at: dict[str, float] = {}
+        #: The revocations, by key and time, that an admin has seen and signed a grant to undo.
+        self._undone: set[tuple[str, float | None]] = set()
         #: For each key: when it last accepted a rewrite, and the readers that it had seen by then.
         self._forgot: dict[str, tuple[int, set[str]]] = {}
         self._live, self._delays, self._is_rewritten = State(checker=self.world.checker), 0.0, False
@@ -132,7 +134,7 @@ class Secrets(Scene):
             yield from forget(session)
             self._forgot[machine.name] = (session.host.now_ms(), seen)
         with suppress(NoSuchTask):
-            yield from act(session)
+            yield from mending(session, partial(act, session))
 
     def _do(self, machine: Machine, act: Act) -> None:
         self.begin(machine, act)
@@ -192,6 +194,8 @@ class Secrets(Scene):
         body = parse_body(frame.kind, frame.piece)[0]
         if frame.kind == "secret":
             self._holders.setdefault(body["secret"], set()).update(body["for"])
+        elif frame.kind == "grant" and body["scopes"]:
+            self._undone.add((body["key"], self._views[frame.seen_root].revoked.get(body["key"])))
         elif (secret := secret_named(body)) and all(e.frame != frame for e in self._sealings):
             view = self._views[frame.seen_root]
             # A new machine shares an admin's key and name, but not what that one remembers.
@@ -210,7 +214,8 @@ class Secrets(Scene):
     def _leaks(self) -> Iterator[str]:
         for frame, secret, barred in self._sealings:
             for key in barred.keys() & self._holders.get(secret, set()):
-                if self._admitted_at.get(key, 0) < barred[key]:  # Or it was let in again.
+                undone = [at or 0 for whose, at in self._undone if whose == key]
+                if max([self._admitted_at.get(key, 0), *undone]) < barred[key]:
                     yield f"no_revoked_key_reads: {key[:8]} opens a {frame.kind} by {frame.name}"
 
     def _in_the_end(self) -> Iterator[str]:
@@ -243,4 +248,5 @@ class Secrets(Scene):
         # The format has a finding for any entry whose secret the operator has taken out.
         making = entry and state.secrets.made.get(secret_named(entry.body) or "")
         is_on_this_log = entry and entry.agrees and making and making.agrees
-        return found.code in _OF_SECRETS and bool(is_on_this_log)
+        is_in_order = entry and making and making.index < entry.index
+        return found.code in _OF_SECRETS and bool(is_on_this_log and is_in_order)

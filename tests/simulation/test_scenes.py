@@ -99,3 +99,7 @@ def test_under_a_weaker_rule_for_secrets_a_revoked_key_reads_on(rule):
 
     seed = next(filter(leaks, range(1500)))
     assert play(SCENES["secrets"], seed)[1] == []
+
+
+def test_a_new_secret_that_a_second_rewrite_takes_out_is_missed_even_after_a_crash():
+    assert play(SCENES["secrets"], 981)[1] == []

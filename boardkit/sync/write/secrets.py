@@ -55,6 +55,8 @@ def hand_out(session: Session, commit: Commit, newcomer: str | None = None) -> F
             except PossiblyCommitted as trouble:
                 raise BoardUnreachable(trouble.message, "Try again.") from None
             if is_needed and session.notes.owes_secret:
+                # Or after a crash, a rewrite that took the new secret out would go unnoticed.
+                yield from session.save_notes()
                 session.notes.owes_secret = False
                 yield from call(session.notebook.note_new_secret, shielded=True)
             gifts = [] if owes_nothing(session) else list(_gifts(session, None))
