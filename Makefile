@@ -23,6 +23,7 @@ bench: .venv/.installed-dev .tools/obsigna/.installed .tools/peers/.installed
 	$(BIN)/python benchmarks/checker_page.py
 	$(BIN)/python benchmarks/guards.py
 	$(BIN)/python benchmarks/private.py
+	$(BIN)/python benchmarks/git_board.py
 	mkdir -p .tools/bin && bash -c 'source .ci/setup/durable-streams.sh'
 	$(BIN)/python benchmarks/server.py
 

@@ -6,8 +6,8 @@ branding:
 
 inputs:
   url:
-    description: The board, pinned with `#board=ID`.
-    required: true
+    description: The board, pinned with `#board=ID`. By default the `url` in boardkit.toml.
+    default: "@"
   var:
     description: Variables for the `[[require]]` tables. One NAME=VALUE on each line.
   require-gate:

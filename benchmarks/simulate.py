@@ -21,14 +21,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from boardkit.testing import simulate
 from boardkit.testing.scenes import SCENES, play
-from simulation.sabotage import RULES, SCENE_RULES, SECRET_RULES, WRITE_RULES
+from simulation.sabotage import LOCK_RULES, RULES, SCENE_RULES, SECRET_RULES, WRITE_RULES
 
 SWITCHES = {name: (off, "storm") for name, off in RULES.items()} | SCENE_RULES
 SWITCHES |= {name: (off, "twins") for name, (off, _) in WRITE_RULES.items()}
 SWITCHES |= {name: (off, "secrets") for name, off in SECRET_RULES.items()}
-HARMS = {name: harm for name, (_, harm) in WRITE_RULES.items()}
+SWITCHES |= {name: (off, "locks") for name, (off, _) in LOCK_RULES.items()}
+HARMS = {name: harm for name, (_, harm) in (WRITE_RULES | LOCK_RULES).items()}
 HARMS |= dict.fromkeys(SECRET_RULES, "no_revoked_key_reads")
-# A storm costs as much as ten scenes. The forks and the secrets have runs of their own.
+# A storm costs as much as ten scenes. The forks, secrets and locks have runs of their own.
 MIX = [
     "storm",
     "killed-steps",

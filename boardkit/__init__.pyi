@@ -11,6 +11,8 @@ from .client.client import Client as Client
 from .client.handlers import current_lease as current_lease
 from .client.lease import AsyncLease as AsyncLease
 from .client.lease import Lease as Lease
+from .client.locks import AsyncLock as AsyncLock
+from .client.locks import Lock as Lock
 from .client.worker import AsyncWorker as AsyncWorker
 from .client.worker import Worker as Worker
 from .errors import BoardBehind as BoardBehind

@@ -23,6 +23,10 @@ STORED_BYTES = 256 * MIB
 # How much of what it has opened a client keeps in memory.
 OPENED_BYTES = 32 * MIB
 
+# Locks: the slots of one name, and the names that are taken together.
+LOCK_SLOTS = 1_000
+LOCK_NAMES = 100
+
 # Reading.
 DOCUMENT_BYTES = 1024 * MIB
 REPLY_BYTES = 64 * MIB
@@ -75,6 +79,7 @@ STEP_SUMMARY_BYTES = 1_000_000
 # Boards and documents.
 FOLLOWED_PAGES = 1_000  # Pages of one text, such as a forum's thread.
 S3_OBJECT_BYTES = MIB
+GIT_APPEND_BYTES = MIB
 S3_SILENCE_SECONDS = 10
 DESCRIPTION_BYTES = 65_536  # A board's description in TOML.
 

@@ -27,6 +27,9 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     folder = tmp_path / "home"
     monkeypatch.setenv("BOARDKIT_HOME", str(folder))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.delenv("GIT_CONFIG_COUNT", raising=False)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     return folder
 
 
@@ -49,6 +52,8 @@ ALSO_PRIVATELY = (
         "cli/test_history",
     ),
     *(
+        "team/test_l",
+        "team/test_inbox",
         "client/test_posting",
         "client/test_outbox",
         "client/test_write_path",

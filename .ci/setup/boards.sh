@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Gitea and ntfy, from conda-forge. The tests start them on free loopback ports.
+# Gitea and ntfy, from conda-forge, and git and sshd. The tests start them on free loopback ports.
 if [ ! -x .tools/forge/bin/gitea ] || [ ! -x .tools/forge/bin/ntfy ]; then
   if ! command -v micromamba >/dev/null; then
     echo "Gitea and ntfy are installed with micromamba, which is not on PATH." >&2
@@ -10,3 +10,5 @@ if [ ! -x .tools/forge/bin/gitea ] || [ ! -x .tools/forge/bin/ntfy ]; then
 fi
 command -v git >/dev/null || apt_install git
 ln -sf ../forge/bin/gitea ../forge/bin/ntfy .tools/bin/
+apt_install openssh-server
+ln -sf /usr/sbin/sshd .tools/bin/

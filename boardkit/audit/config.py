@@ -48,6 +48,7 @@ class _Settings(Table, frozen=True, rename="kebab"):
     """A setting that is None was left out, and takes the default of `Policy`."""
 
     version: int | None = None
+    url: _Name | None = None
     board: str | None = None
     strict: bool | None = None
     allow_noise: bool | None = None
@@ -100,7 +101,7 @@ def load_policy(path: Path) -> Policy:
     def beside(names: str | list[str]) -> Any:
         if isinstance(names, list):
             return [beside(each) for each in names]
-        as_it_is = not names or "://" in names or names.startswith("~")
+        as_it_is = not names or "://" in names or names.startswith(("~", "git:"))
         return names if as_it_is else os.path.join(os.path.dirname(path), names)
 
     data = read_bytes(path, "the settings", TYPED_FILE_BYTES)
@@ -115,7 +116,7 @@ def load_policy(path: Path) -> Policy:
         if isinstance(version, int) and version > VERSION:
             raise InvalidInput("its version is newer than this boardkit", "Upgrade boardkit.")
         fields = _fields(convert(toml, _Settings))
-        fields.pop("version", None)
+        fields = {name: each for name, each in fields.items() if name not in ("version", "url")}
         for name in fields.keys() & {"signers", "witness_signers", "checkpoint", "witnessed_on"}:
             fields[name] = beside(fields[name])
         return Policy(**fields, file=os.fspath(path), file_sha256=sha256(data).hexdigest())

@@ -6,7 +6,7 @@ from typing import IO
 
 from boardkit.boards.address import board_id, parse_address
 from boardkit.boards.extract import documents
-from boardkit.boards.registry import BoardOptions, open_board, places_of
+from boardkit.boards.registry import BoardOptions, open_board, options_at, places_of
 from boardkit.errors import InvalidInput
 from boardkit.limits import RECEIPT_FILE_BYTES
 from boardkit.storage.textfiles import sniff_encoding
@@ -47,7 +47,7 @@ def open_source(
     """The adapters for a source, and the id that is pinned."""
     if isinstance(source, str | os.PathLike):
         address = parse_address(source, board)
-        home = open_board(address, options)
+        home = open_board(address, options := options_at(address, options))
         return places_of(home, options, home_is_copy=not options.is_named), address.pinned
     if not isinstance(source, Board) and not hasattr(source, "readinto"):
         raise InvalidInput(
@@ -59,10 +59,15 @@ def open_source(
     return places_of(open_board(adapter, options), options), pinned
 
 
+def options_of(source: Source, options: BoardOptions) -> BoardOptions:
+    """For the boards that come with it."""
+    return options_at(parse_address(source), options) if isinstance(source, str) else options
+
+
 def is_receipt_file(source: str) -> bool:
     """Never a URL or a pipe: a board could serve a receipt in place of its text, and pass."""
     address = parse_address(source)
-    if address.is_url or not os.path.isfile(address.location):
+    if source == "@" or address.is_url or not os.path.isfile(address.location):
         return False
     try:
         with open(address.location, "rb") as file:

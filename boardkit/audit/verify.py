@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from boardkit.audit.findings import Collector, Waiving, rule_for
 from boardkit.audit.policy import Path, Policy, digests_of, settings_in_force, with_flags
 from boardkit.audit.scan import Progress, Scan, Watch, report_on
-from boardkit.audit.source import Source, StreamSource, open_source
+from boardkit.audit.source import Source, StreamSource, open_source, options_of
 from boardkit.boards.blobs import open_store
 from boardkit.boards.registry import BoardOptions
 from boardkit.boards.tokens import Tokens
@@ -135,7 +135,7 @@ class Auditor:
         self.policy, self.keeps_history, self.key = policy, history, key
         self.open_store: OpenStore = open_store
         places, pinned = open_source(source, policy.board, options)
-        self.board = places.home
+        self.board, options = places.home, options_of(source, options)
         self.on_entry = on_entry
         self.on_frame: Callable[[Frame, int], None] | None = None
         #: Called with each finding that is not waived, perhaps more than once.
@@ -151,7 +151,7 @@ class Auditor:
         for other in policy.witnessed_on:
             from boardkit.audit.checks.witnesses import WitnessBoard, token_for
 
-            token = token_for(other, self.board, options.token)
+            token = token_for(other, self.board, options)
             signers = self._witness_signers or self.signers
             witness = WitnessBoard(other, token, timeout, signers, policy.trust_anyone)
             self._witnesses.append(witness)

@@ -1,11 +1,11 @@
 """Pick the adapter for an address. Each is imported only when it is chosen."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from boardkit.boards.address import Address, origin_of, parse_address
-from boardkit.boards.tokens import Tokens, bound_token, general_token
+from boardkit.boards.tokens import Tokens, bound_token, general_token, is_token_host
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line, quoted
 from boardkit.limits import DURATION_SECONDS
@@ -60,6 +60,14 @@ def options_for(
     return BoardOptions(token=token or "", foreign=True, settle=options.settle, is_named=True)
 
 
+def options_at(address: Address, options: BoardOptions) -> BoardOptions:
+    """An address from a file gets only a token that was bound to its origin."""
+    if address.file is None:
+        return options
+    is_loose = isinstance(options.token, str) and not is_token_host(address.location)
+    return replace(options, token="" if is_loose else options.token, foreign=True)
+
+
 def places_of(home: Board, options: BoardOptions, *, home_is_copy: bool = False) -> Places:
     def reach(address: str) -> Board:
         other = parse_address(address)
@@ -87,6 +95,14 @@ def _adapter(address: Address, options: BoardOptions) -> Board:
         from boardkit.boards.file import FileBoard
 
         return FileBoard(url, options.reverse)
+    if url.startswith("git+"):
+        if kind not in (None, "git") or options.reverse:
+            raise InvalidInput(
+                "a git board has its own kind and order", "Omit --kind and --reverse."
+            )
+        from boardkit.boards.git.board import GitBoard
+
+        return GitBoard(url, options.foreign)
     if url.startswith("s3://") or kind == "s3":
         return _in_s3(url, kind, options)
     from boardkit.boards.web import WebBoard

@@ -29,8 +29,14 @@ def general_token(url: str, *, only_if_bound: bool) -> str | None:
     return token if (_names(host, url) if host else not only_if_bound) else None
 
 
+def is_token_host(url: str) -> bool:
+    return _names(os.environ.get("BOARDKIT_TOKEN_HOST", ""), url)
+
+
 def _names(origin: str, url: str) -> bool:
     """`origin` may lack its scheme, and then its port too."""
+    if not url.startswith(("http://", "https://")):
+        return False
     origin, parts = origin.strip(), urlsplit(url)
     try:
         if "://" in origin:

@@ -12,6 +12,7 @@ from boardkit.format.writer import several
 from boardkit.limits import STORED_BYTES
 from boardkit.storage.public_keys import KeyLike, key_or_name
 from boardkit.storage.textfiles import read_bytes
+from boardkit.sync.write.posts import Post
 from boardkit.work.manage import NewTask
 
 FileLike = str | os.PathLike[str] | tuple[str, bytes]
@@ -39,6 +40,10 @@ def with_keys(tasks: Iterable[NewTask | str]) -> list[NewTask]:
         replace(each, assignee=who(each.assignee), approvers=keys(each.approvers))
         for each in wanted
     ]
+
+
+def addressed(post: Post | str) -> Post | str:
+    return replace(post, to=keys(post.to)) if isinstance(post, Post) and post.to else post
 
 
 def labels(given: str | Iterable[str]) -> frozenset[str]:

@@ -9,8 +9,10 @@ from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient
 from boardkit.client.client import Client, T
 from boardkit.client.filters import Time, written
 from boardkit.client.lease import AsyncLease
+from boardkit.client.locks import AsyncLock
 from boardkit.client.methods import awaited, run_async
 from boardkit.client.once import Options, once
+from boardkit.format.writer import several
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Safety
 from boardkit.storage.public_keys import KeyLike
@@ -19,9 +21,11 @@ from boardkit.sync.effects import Flow
 from boardkit.sync.queries import Query
 from boardkit.sync.read.catch_up import mending
 from boardkit.sync.write import open
-from boardkit.work import claim
+from boardkit.work import claim, reservations
 from boardkit.work.finish import give_back
 from boardkit.work.lease import LeaseState, check_lease
+from boardkit.work.locks import Taker
+from boardkit.work.reservations import Reservation
 from boardkit.work.retry import Retry
 from boardkit.work.worker import choice
 
@@ -51,6 +55,8 @@ class AsyncClient(BaseClient):
     append = awaited(Client.append)
     flush = awaited(Client.flush)
     read = awaited(Client.read)
+    inbox = awaited(Client.inbox)
+    mark_shown = awaited(Client.mark_shown)
     add_task = awaited(Client.add_task)
     add_tasks = awaited(Client.add_tasks)
     task = awaited(Client.task)
@@ -71,6 +77,33 @@ class AsyncClient(BaseClient):
     fail = awaited(Client.fail)
     release = awaited(Client.release)
     renew = awaited(Client.renew)
+    unlock = awaited(Client.unlock)
+    locks = awaited(Client.locks)
+
+    async def reserve(
+        self,
+        names: str | Iterable[str],
+        *,
+        slots: int = 1,
+        wait: float | None = 0,
+        lease: int = reservations.DEFAULT_SECONDS,
+        claim: str | None = None,
+    ) -> Reservation:
+        session, terms = self._session, (slots, lease, wait, claim, self.identity.is_one_agents)
+        undo = partial(reservations.take_back, session, session.replica.tree.size)
+        reserving = partial(reservations.reserve, session, several(names), *terms)
+        return await run_async(self._driver, mending(session, reserving), undo)
+
+    def lock(
+        self,
+        name: str | Iterable[str],
+        *,
+        slots: int = 1,
+        wait: float | None = 0,
+        lease: int = DEFAULT_LEASE_SECONDS,
+    ) -> AsyncLock:
+        taker = Taker(self._session, name, slots, lease)
+        return AsyncLock(self._driver, taker, lambda: run_async(self._driver, taker.take(wait)))
 
     async def follow(
         self,
@@ -122,6 +155,7 @@ class AsyncClient(BaseClient):
         lease: int = DEFAULT_LEASE_SECONDS,
         wait: float = 0,
         time_limit: float | None = None,
+        match: str | Iterable[str] = "*",
     ) -> AsyncLease | None:
         check_lease(lease, time_limit)
         return await self._lease(
@@ -129,7 +163,7 @@ class AsyncClient(BaseClient):
                 choice.claim_next,
                 self._session,
                 self._connection.backlogs,
-                labels(can),
+                (labels(can), labels(match)),
                 lease,
                 wait,
             ),

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 from boardkit.boards.address import Address, parse_address
-from boardkit.boards.registry import BoardOptions
+from boardkit.boards.registry import BoardOptions, options_at
 from boardkit.boards.tokens import Tokens
 from boardkit.client.arguments import keys, labels
 from boardkit.client.connection import Connection
@@ -45,7 +45,7 @@ class BaseClient:
     ) -> None:
         """Nothing is read or written until it is needed.
 
-        url: a URL or a path, pinned with `#board=ID`; or a board object.
+        url: a URL or a path, pinned with `#board=ID`; `@` for the project's; or a board object.
         identity: by default `Identity.default()`, which is loaded at the first write.
         home: the state folder; by default BOARDKIT_HOME, or the user's own.
         timeout: the most seconds that a call waits on a board that makes no progress.
@@ -59,9 +59,11 @@ class BaseClient:
             check_cap(cap)
         if not isinstance(identity, Identity | None):
             raise InvalidInput("the identity must be an Identity", "Use Identity.load(path).")
+        target = url if isinstance(url, Board) else parse_address(url)
+        options = BoardOptions(kind, token, reverse, settle=settle)
         self._connection = Connection(
-            url if isinstance(url, Board) else parse_address(url),
-            BoardOptions(kind, token, reverse, settle=settle),
+            target,
+            options if isinstance(target, Board) else options_at(target, options),
             cache(lambda: identity or Identity.default(home)),
             lambda: identity is not None or has_default(home),
             home,

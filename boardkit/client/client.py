@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 from boardkit.client.arguments import (
     FileLike,
+    addressed,
     attachment,
     blind_head,
     keys,
@@ -19,6 +20,7 @@ from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient
 from boardkit.client.filters import Time, written
 from boardkit.client.guards import PathLike, init, move_to
 from boardkit.client.lease import Lease
+from boardkit.client.locks import Lock
 from boardkit.client.methods import blocking
 from boardkit.client.once import Options, once
 from boardkit.errors import InvalidInput
@@ -26,11 +28,12 @@ from boardkit.format.merkle import Head
 from boardkit.format.payloads import storable
 from boardkit.format.writer import several
 from boardkit.state.entries import Entry
+from boardkit.state.holders import Holder
 from boardkit.state.members import Member
 from boardkit.state.tasks import Safety, Task
 from boardkit.state.why import Standing
 from boardkit.storage.public_keys import KeyLike, key_or_name
-from boardkit.sync import queries
+from boardkit.sync import inbox, queries
 from boardkit.sync import standings as status
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
@@ -41,10 +44,21 @@ from boardkit.sync.standings import Status
 from boardkit.sync.write import grants, open, outbox
 from boardkit.sync.write.outbox import Flushed
 from boardkit.sync.write.posts import Post, append, post
-from boardkit.work import approvals, claim, finish, holding, leftovers, manage, rotation
+from boardkit.work import (
+    approvals,
+    claim,
+    finish,
+    holding,
+    leftovers,
+    manage,
+    reservations,
+    rotation,
+)
 from boardkit.work.erase import Erasure, erase
 from boardkit.work.lease import check_lease
+from boardkit.work.locks import Taker
 from boardkit.work.manage import NewTask, time_after
+from boardkit.work.reservations import Reservation
 from boardkit.work.resolve import cancel, reassign, resolve, retry
 from boardkit.work.retry import Retry
 from boardkit.work.worker import choice
@@ -154,19 +168,21 @@ class Client(BaseClient):
         file: FileLike | None = None,
         id: str | None = None,
         blind: bool | str = False,
+        to: KeyLike | Iterable[KeyLike] = (),
     ) -> Flow[Receipt]:
         """Post text of any length, JSON data, or a file: a path, or a name and its content.
 
         With the same `id` and key it is one entry, however often and wherever it is sent.
         `blind` skips reading the log, and signs the last known head, or the one given.
+        `to` puts it in those keys' inboxes.
         """
-        wanted = Post(text, thread, reply_to, data, attachment(file), id)
+        wanted = Post(text, thread, reply_to, data, attachment(file), id, keys(to))
         return (yield from post(self._session, [wanted], blind_head(blind)))[0]
 
     @blocking
     def post_many(self, posts: Iterable[Post | str]) -> Flow[list[Receipt]]:
         """Post in order, packed into as few appends as the cap allows."""
-        return post(self._session, several(posts))
+        return post(self._session, map(addressed, several(posts)))
 
     @blocking
     def append(self, kind: str, body: dict[str, Any], *, id: str | None = None) -> Flow[Receipt]:
@@ -200,6 +216,21 @@ class Client(BaseClient):
         wanted = yield from written(self._session, by, from_time, until_time)
         query = Query(since, thread, task, kind, first, last, wanted)
         return (yield from queries.entries(self._session, query, wait))
+
+    @blocking
+    def inbox(
+        self, *, first: int | None = None, wait: float = 0, peek: bool = False
+    ) -> Flow[list[Entry]]:
+        """Posts to this key, and replies to its posts, that this machine has not shown it yet.
+
+        With `peek` they stay in the inbox, until `mark_shown` is called.
+        """
+        return inbox.unread(self._session, first, wait, peek)
+
+    @blocking
+    def mark_shown(self, post: Entry) -> Flow[None]:
+        """Take this post, and all before it, out of the inbox."""
+        return inbox.mark_shown(self._session, post.index)
 
     def follow(
         self,
@@ -386,11 +417,12 @@ class Client(BaseClient):
         lease: int = DEFAULT_LEASE_SECONDS,
         wait: float = 0,
         time_limit: float | None = None,
+        match: str | Iterable[str] = "*",
     ) -> Flow[Lease | None]:
-        """Claim whichever task a worker would, if it `can` meet the task's `needs`."""
+        """Claim whichever task a worker would, if its label does `match` and it `can` run it."""
         check_lease(lease, time_limit)
         held = yield from choice.claim_next(
-            self._session, self._connection.backlogs, labels(can), lease, wait
+            self._session, self._connection.backlogs, (labels(can), labels(match)), lease, wait
         )
         return Lease(self._session, self._driver, held, time_limit) if held else None
 
@@ -433,3 +465,48 @@ class Client(BaseClient):
     @blocking
     def renew(self, task: str, *, checkpoint: Any = None, claim: str | None = None) -> Flow[Task]:
         return holding.renew_by_label(self._session, task, own_claim(task, claim), checkpoint)
+
+    def lock(
+        self,
+        name: str | Iterable[str],
+        *,
+        slots: int = 1,
+        wait: float | None = 0,
+        lease: int = DEFAULT_LEASE_SECONDS,
+    ) -> Lock:
+        """For a `with` block, which raises `TimedOut` if the lock is not free in time.
+
+        At most `slots` hold it at once. A name that ends in `/` covers all beneath it.
+        """
+        taker = Taker(self._session, name, slots, lease)
+        return Lock(self._driver, taker, lambda: self._driver.run(taker.take(wait)))
+
+    @blocking
+    def reserve(
+        self,
+        names: str | Iterable[str],
+        *,
+        slots: int = 1,
+        wait: float | None = 0,
+        lease: int = reservations.DEFAULT_SECONDS,
+        claim: str | None = None,
+    ) -> Flow[Reservation]:
+        """Take locks that outlive this process, all or none. With its `claim`, renew them."""
+        is_own_key = self.identity.is_one_agents
+        return reservations.reserve(self._session, names, slots, lease, wait, claim, is_own_key)
+
+    @blocking
+    def unlock(
+        self, names: str | Iterable[str] = (), *, claim: str | None = None
+    ) -> Flow[list[str]]:
+        """End reservations; with no names, all of that claim's or agent's. Returns their names."""
+        return reservations.unlock(self._session, names, claim, self.identity.is_one_agents)
+
+    @blocking
+    def locks(self, in_the_way_of: str | Iterable[str] | None = None) -> Flow[list[Holder]]:
+        """The locks that are held; or the live ones of other keys that overlap these names."""
+        holders = yield from reservations.holders(self._session, in_the_way_of)
+        if in_the_way_of is None or not holders:
+            return holders
+        ours = self._connection.has_key() and self._session.key
+        return [each for each in holders if each.key != ours and not each.expired]

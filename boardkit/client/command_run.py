@@ -1,4 +1,4 @@
-"""The SDK's side of `boardkit run`, `work` and `task claim`."""
+"""The SDK's side of `boardkit run`, `lock run`, `work` and `task claim`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,6 +24,7 @@ from boardkit.work.call import TaskCall
 from boardkit.work.finish import end, give_back
 from boardkit.work.handler import is_doubtful
 from boardkit.work.lease import LeaseState, check_lease
+from boardkit.work.locks import Taker
 from boardkit.work.manage import NewTask, draft_task
 from boardkit.work.once import for_up_to, run_once
 from boardkit.work.worker.schedules import Schedule
@@ -79,6 +80,22 @@ class CommandRun:
                 schedule.take(session, label, attempt, lambda: self._is_stopped)
             ):
                 yield outcome
+
+    def locked(self, names: list[str], slots: int) -> None:
+        """The handler gets the lease on the first of these locks, which is lost if any is."""
+        taker = Taker(self._connection.session, names, slots, self._lease)
+
+        def hold() -> Flow[None]:
+            yield from taker.take(self._wait)
+            first, *first.locks = taker.leases
+            for each in first.locks:
+                each.taken_for = first
+            yield from self._perform(first)
+
+        try:
+            self._run(hold())
+        finally:
+            self._connection.run(taker.release(warns=False))
 
     def stop(self) -> None:
         """Hand back any claim whose handler has not begun, and wait for nothing more."""
@@ -147,6 +164,20 @@ def report_stop(lease: Lease, why: str, result: dict[str, Any], *, is_signal: bo
     elif not held.recalled:
         unsure = is_doubtful(held) or None
         lease._driver.run(end(session, held, "fail", result=result, error=why, unsure=unsure))
+
+
+def variables_for(board: BaseClient) -> dict[str, str]:
+    """So that `@` is the same board for a command that we run."""
+    file = getattr(connection_of(board).target, "file", None)
+    return {"BOARDKIT_URL": board.url, "BOARDKIT_URL_FILE": str(file or "")}
+
+
+def lock_token(lease: Lease) -> int:
+    return max(each.task.won_index for each in (lease._held, *lease._held.locks))
+
+
+def is_private(lease: Lease) -> bool:
+    return lease._session.replica.opening.is_private
 
 
 def terms_of(lease: Lease) -> Task:

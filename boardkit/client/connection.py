@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from boardkit.boards.address import Address, parse_address
@@ -18,6 +18,7 @@ from boardkit.storage.home import folder_name, state_folder
 from boardkit.storage.identity import Identity
 from boardkit.storage.notebook import DiskNotebook
 from boardkit.storage.outbox import DiskOutbox
+from boardkit.storage.public_keys import key_of_agent
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import mending
@@ -25,6 +26,7 @@ from boardkit.sync.stores import Cache, Notebook, Outbox
 from boardkit.work.agent import Agent
 from boardkit.work.claim import wind_up
 from boardkit.work.worker.backlog import Backlog
+from boardkit.work.worker.choice import Fit
 
 T = TypeVar("T")
 
@@ -44,7 +46,7 @@ if hasattr(os, "register_at_fork"):
 class _Parts(NamedTuple):
     session: Agent
     driver: Driver
-    backlogs: dict[frozenset[str], Backlog]
+    backlogs: dict[Fit, Backlog]
     #: The process that they belong to.
     pid: int
 
@@ -75,7 +77,7 @@ class Connection:
         return self._live().driver
 
     @property
-    def backlogs(self) -> dict[frozenset[str], Backlog]:
+    def backlogs(self) -> dict[Fit, Backlog]:
         return self._live().backlogs
 
     def run(self, flow: Flow[T]) -> T:
@@ -155,4 +157,5 @@ class Connection:
             signer=identity,
             outbox=outbox,
             base64=self.base64,
+            key_of_agent=partial(key_of_agent, self.home),
         )

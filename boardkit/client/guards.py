@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from boardkit.boards.address import Address, parse_address
+from boardkit.boards.address import Address, board_id, parse_address
 from boardkit.boards.blobs import store_address
 from boardkit.client.connection import Connection
 from boardkit.errors import InvalidInput, InvalidKey, Refused
@@ -96,6 +98,36 @@ def move_to(connection: Connection, new: PathLike) -> Flow[Receipt]:
     return (yield from move(session, str(address), str(_home_as_named(connection))))
 
 
+@contextmanager
+def saving_address(connection: Connection) -> Iterator[Path]:
+    """Around `init`: make its board the project's. Gives the file, and refuses before it can."""
+    from boardkit.boards.project import save_url, settings_to_save_in, url_in
+
+    file, target = settings_to_save_in(), connection.target
+    assert isinstance(target, Address)
+    if (connection.options.kind or "").lower().endswith(".toml"):
+        raise InvalidInput(f"an address in {file.name} cannot name a description")
+    _refuse_secrets(target, "a board that is saved")
+    saved = url_in(file) if file.exists() else None
+
+    def as_saved() -> str:
+        named = replace(_home_as_named(connection), pinned=connection.session.board_id)
+        return str(replace(named, location=target.remote or named.location))
+
+    if target.location.startswith("git+") and not target.remote:
+        from boardkit.boards.git.address import refuse_one_that_was_sent
+
+        refuse_one_that_was_sent(target.location, file.parent)
+    if saved is not None:
+        is_elsewhere = saved.split("#")[0] != as_saved().split("#")[0]
+        if is_elsewhere or target.pinned not in (None, board_id(saved)):
+            raise InvalidInput(f"{file} names another board", "To change that, remove its `url`.")
+        connection.go_to(str(replace(target, pinned=board_id(saved))))  # So that none is opened.
+    yield file
+    if saved is None:
+        save_url(file, as_saved())
+
+
 def _home_as_named(connection: Connection) -> Address:
     """For a marker, which names no description, and no query, since that may hold a token."""
     target, location = connection.target, connection.session.home.address
@@ -106,14 +138,20 @@ def _home_as_named(connection: Connection) -> Address:
 
 
 def _nameable(given: PathLike, what: str) -> Address:
-    address = parse_address(given)
+    _refuse_secrets(address := parse_address(given), what)
+    return address
+
+
+def _refuse_secrets(address: Address, what: str) -> None:
     parts = urlsplit(address.location if address.is_url else "")
-    if parts.query or "@" in parts.netloc:
+    if parts.query or ("@" in parts.netloc and parts.scheme != "git+ssh"):
+        is_git = parts.scheme.startswith("git+")
         raise InvalidInput(
             f"the address of {what} has a password or a query, which every reader would see",
-            "Give its token in BOARDKIT_TOKENS.",
+            "Give it to git's credential helper."
+            if is_git
+            else "Give its token in BOARDKIT_TOKENS.",
         )
-    return address
 
 
 def _check_choice(session: Agent, guards: list[Address], quorum: int | None) -> None:

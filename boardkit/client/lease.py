@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from copy import deepcopy
 from functools import cached_property, partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 from boardkit.client.arguments import keys, who
 from boardkit.client.driver import Driver
 from boardkit.client.handlers import check_function, perform, running_leases
+from boardkit.client.locks import AsyncLock, Lock, locks_around, refuse_waiting_for_itself
 from boardkit.client.methods import awaited, blocking, run_async
 from boardkit.errors import InvalidInput
 from boardkit.format.annotations import returned_by
@@ -29,10 +30,11 @@ from boardkit.work.call import TaskCall
 from boardkit.work.failures import causes_of, is_cancellation
 from boardkit.work.handler import leave
 from boardkit.work.lease import LeaseState, Work
+from boardkit.work.locks import Taker
 from boardkit.work.manage import NewTask, time_after
 from boardkit.work.parking import Parked
 from boardkit.work.retry import Retry, check_retry
-from boardkit.work.scheduler import Ask, Scheduler
+from boardkit.work.scheduler import Ask, Kind, Scheduler
 
 if TYPE_CHECKING:
     from boardkit.client.branches import Branches
@@ -119,8 +121,10 @@ class BaseLease:
     def _watching(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def _ask(self, kind: Literal["step", "pause", "wait"], *, new: bool = False) -> Ask:
-        return Ask(kind, self._innermost._thread == threading.get_ident(), is_new=new)
+    def _ask(self, kind: Kind, *, new: bool = False) -> Ask:
+        inner = self._innermost
+        inside = locks_around(inner._held)
+        return Ask(kind, inner._thread == threading.get_ident(), is_new=new, inside=inside)
 
     def _step(
         self,
@@ -151,6 +155,11 @@ class BaseLease:
         run = partial(perform, type(self), self._session, self._driver, lambda _: fn())
         old_names = [] if was is None else several(was)
         return steps.step(self._innermost._scheduler, ask, self.task, call, run, old_names)
+
+    def _taker(self, name: str | Iterable[str], slots: int) -> Taker:
+        taker = Taker(self._session, name, slots, self._held.task.lease)
+        refuse_waiting_for_itself(taker)
+        return taker
 
     def _swallows(self, error: BaseException | None) -> bool:
         causes = [] if error is None or not self._held.steps.is_parked else causes_of(error)
@@ -255,6 +264,15 @@ class Lease(BaseLease):
         run = self._innermost._scheduler
         return self._driver.run(steps.wait_for(run, self._ask("wait"), task, missing_ok))
 
+    def lock(self, name: str | Iterable[str], *, slots: int = 1) -> Lock:
+        """As `Client.lock`, but the task is parked until the lock is free."""
+        taker = self._taker(name, slots)
+
+        def take() -> None:
+            self._driver.run(steps.lock(self._innermost._scheduler, self._ask("lock"), taker))
+
+        return Lock(self._driver, taker, take)
+
 
 class AsyncLease(BaseLease):
     """Work inside `async with lease:`. A thread renews it, so a blocked loop does not lose it."""
@@ -309,6 +327,15 @@ class AsyncLease(BaseLease):
     async def wait_for(self, task: str, *, missing_ok: bool = False) -> Any:
         inner, ask = self._innermost, self._ask("wait")
         return await inner._served(ask, steps.wait_for(inner._scheduler, ask, task, missing_ok))
+
+    def lock(self, name: str | Iterable[str], *, slots: int = 1) -> AsyncLock:
+        taker = self._taker(name, slots)
+
+        async def take() -> None:
+            inner, ask = self._innermost, self._ask("lock")
+            await inner._served(ask, steps.lock(inner._scheduler, ask, taker))
+
+        return AsyncLock(self._driver, taker, take)
 
     @cached_property
     def _branches(self) -> "Branches":

@@ -32,7 +32,7 @@ class History:
         self._latest: MutableMapping[str, int] = store.table("latest-entries", int)
         self._posts: MutableMapping[str, int] = store.table("posts", int)
         self._by_kind: dict[str, Series[int]] = {}
-        #: Of every task, in the order they were added.
+        #: Of every task but the locks, in the order they were added.
         self.labels: Series[str] = store.series("task-labels", str)
         #: The state of each task that is neither done nor cancelled.
         self.unfinished: MutableMapping[str, str] = store.table("unfinished", str)
@@ -48,7 +48,7 @@ class History:
         self._indexes_of(entry.kind).append(entry.index)
         if entry.kind == "post":
             self._posts.setdefault(entry.id, entry.index)
-        elif task and entry.effective and entry.kind in TASK_KINDS:
+        elif task and entry.effective and entry.kind in TASK_KINDS and not task.is_lock:
             self._count(task, is_new=entry.kind == "task")
 
     def get(self, index: int) -> Entry | None:

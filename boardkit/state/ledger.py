@@ -10,6 +10,7 @@ from boardkit.format.kinds import ENDING_KINDS, RECEIPT_KINDS
 from boardkit.format.times import format_time
 from boardkit.state.entries import Entry, entry_tag
 from boardkit.state.findings import Evidence, Finding, OnFinding, cite, finding, who
+from boardkit.state.locks import Locks
 from boardkit.state.log import INDEX_BYTES, Author
 from boardkit.state.members import Scopes
 from boardkit.state.receipts import Receipts
@@ -24,6 +25,7 @@ class Ledger:
         self.tasks: MutableMapping[str, Task] = store.table("tasks", Task)
         self.receipts = Receipts(store, report)
         self.steps = Steps(store, self.tasks)
+        self.locks = Locks(store)
         #: Of the entry that made each task, by its index.
         self._digests = store.packed_table("task-digests", INDEX_BYTES, DIGEST_BYTES)
         self._report = report
@@ -61,6 +63,8 @@ class Ledger:
             task.left_index = entry.index  # It counts only once the task is no longer running.
         effect(task, change)
         _mark_changed(task, entry, frame)
+        if task.needs and task.is_lock:
+            self.locks.take_change(task, kind == "claim")
         if kind not in ("claim", "renew", "steal") and not (kind == "release" and task.parking):
             task.news_index = entry.index
         if kind in ("renew", "release") and (entry.sealed or body.get("checkpoint") is not None):

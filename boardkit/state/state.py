@@ -45,6 +45,7 @@ class State(Reader):
         self.opened, self.unsealed = self.keyring.opened, self.keyring.unsealed
         #: A verdict and a task's status need no entries. Choose before the first is accepted.
         self.keeps_history = True
+        self.running_locks = self._ledger.locks.running
         #: By label, whether or not anybody has added such a task.
         self.incidents = self._ledger.receipts.incidents
         #: How each task is tried again, until the next entry. All of its failed steps ask that.
@@ -109,6 +110,10 @@ class State(Reader):
             raise
 
     # Tasks.
+
+    def work(self) -> Iterator[Task]:
+        """Every task but the locks."""
+        return (task for task in self.tasks.values() if not task.is_lock)
 
     def unfinished(self) -> list[Task]:
         """Those that are neither done nor cancelled, in the order they were added."""

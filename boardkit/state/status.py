@@ -117,9 +117,14 @@ def is_stuck(state: State, label: str, reason: str) -> bool:
 
 
 def reasons_of(state: State, now_ms: int) -> dict[str, str]:
-    """For each task, and then for each label that has only receipts."""
-    labels = chain(state.tasks, (each for each in state.incidents if each not in state.tasks))
+    """For each task, and then for each label that has only receipts. A lock is no work."""
+    tasks = (n for n, task in state.tasks.items() if not task.is_lock or _is_misused(state, n))
+    labels = chain(tasks, (each for each in state.incidents if each not in state.tasks))
     return {label: reason_of(state, label, now_ms) for label in labels}
+
+
+def _is_misused(state: State, lock: str) -> bool:
+    return lock in state.incidents and reason_of(state, lock, NO_LEASE_ENDS) in _FAULTS.values()
 
 
 def troubles_of(state: State, reasons: Mapping[str, str]) -> dict[str, int]:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from boardkit.format.bodies import Body
 from boardkit.format.payloads import payload_of
 from boardkit.format.times import format_time
-from boardkit.state.terms import Parking, Terms, parking_of, terms_of
+from boardkit.state.terms import LOCK, LOCK_LABEL, RUN_ONLY, Parking, Terms, parking_of, terms_of
 
 TaskState = Literal["queued", "running", "done", "failed", "cancelled"]
 Safety = Literal["once", "idempotent", "checkpointed"]
@@ -85,7 +85,12 @@ class Task:
 
     @property
     def may_run_again(self) -> bool:
-        return self.movable and self.tries < self.max_attempts
+        return self.movable and (self.tries < self.max_attempts or LOCK in self.needs)
+
+    @property
+    def is_lock(self) -> bool:
+        is_marked = LOCK in self.needs and RUN_ONLY in self.needs
+        return is_marked and self.movable and LOCK_LABEL.fullmatch(self.label) is not None
 
     @property
     def approvers(self) -> tuple[str, ...]:

@@ -17,6 +17,9 @@ from boardkit.limits import LABEL_CHARS
 KNOWS_TERMS = "boardkit-2"
 #: In `needs`, it marks a task that only its own caller runs: a step, a `once` call or a `run`.
 RUN_ONLY = "boardkit-run"
+#: In `needs`, it lifts `max_attempts`. With `RUN_ONLY` and a lock's label, it makes a lock.
+LOCK = "boardkit-lock"
+LOCK_LABEL = re.compile(r"lock:([1-9][0-9]*):(.+)", re.DOTALL)
 _LABEL = re.compile(f".{{1,{LABEL_CHARS}}}", re.DOTALL)
 
 
@@ -58,6 +61,10 @@ def approvers_in(resolve: Body) -> tuple[str, ...]:
 def parking_of(release: Body, seen: int) -> Parking | None:
     not_before, labels = _time(release.get("not_before")), _list_of(_LABEL, release.get("wakes_on"))
     return None if not_before is None and not labels else Parking(not_before, labels, seen)
+
+
+def addressees(post: Body) -> tuple[str, ...]:
+    return _list_of(KEY, post.get("to"))
 
 
 def is_approval(body: Body) -> bool:

@@ -5,7 +5,7 @@ from copy import copy, deepcopy
 from dataclasses import dataclass
 from itertools import islice
 
-from boardkit.errors import NoSuchTask
+from boardkit.errors import InvalidInput, NoSuchTask
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import RECEIPT_KINDS
 from boardkit.format.payloads import Sealed
@@ -77,6 +77,16 @@ def known_task(state: State, label: str) -> Task:
     return task
 
 
+def known_work(state: State, label: str) -> Task:
+    """A lock must never get a receipt or a cancel, which would spoil it for good."""
+    if (task := known_task(state, label)).is_lock:
+        raise InvalidInput(
+            f"{quoted(label)} is a lock, not a task to be done",
+            "Use `boardkit lock`. To break it, use `task resolve` with requeue and --force.",
+        )
+    return task
+
+
 def no_such_task(label: str) -> NoSuchTask:
     return NoSuchTask(
         f"there is no task {quoted(label)} on this board", "`boardkit task list` shows them."
@@ -141,6 +151,9 @@ def why_of(state: State, label: str, now_ms: int) -> Why:
     else:
         condition, remedies, text = "missing", (), "nobody has added this task"
         since_ms = next(state.history.of_task(label)).at_ms
+    if task and task.is_lock and condition in ("ready", "needs", "running", "lease-expired"):
+        held = f"{state.who(task.holder)} has it until {task.until}"
+        text, remedies = f"a lock, and {held if task.until else 'it is free'}", ()
     if code in ("run-twice", "repeated"):
         dones = [each for each in state.history.of_task(label) if each.kind == "done"]
         first, second = (state.who(each.key) for each in islice(reversed(dones), 2))

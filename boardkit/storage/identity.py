@@ -24,16 +24,16 @@ _DEFAULT_FILE = "default.key"
 class Identity:
     """An Ed25519 key. The key is the identity; the name is only what it calls itself."""
 
+    #: Whether it is the key of a named agent, which no other agent shares.
+    is_one_agents = False
+
     def __init__(self, seed: bytes, name: str | None = None) -> None:
         self._signing_key = SigningKey(seed)
         self._introduce(bytes(self._signing_key.verify_key).hex(), name)
 
     def _introduce(self, key: str, name: str | None) -> None:
-        if name is not None and not NAME.fullmatch(name):
-            raise InvalidInput(
-                f"{quoted(name)} cannot be a name",
-                "Use 1 to 32 ASCII letters, digits, dots, dashes and underscores.",
-            )
+        if name is not None:
+            _check_name(name)
         #: The public key, in hex.
         self.key = key
         self.name = name or f"agent-{self.key[:8]}"
@@ -61,19 +61,31 @@ class Identity:
 
     @classmethod
     def default(cls, home: str | os.PathLike[str] | None = None) -> "Identity":
-        """The key that BOARDKIT_KEY names or holds; or else the state folder's, made if need be."""
-        named = os.environ.get("BOARDKIT_KEY")
+        """The key that BOARDKIT_KEY or BOARDKIT_AGENT gives; or else the state folder's."""
+        named, agent = os.environ.get("BOARDKIT_KEY"), os.environ.get("BOARDKIT_AGENT")
         if named == "":
             raise InvalidKey("BOARDKIT_KEY is set, but empty", "Is a CI secret missing?")
-        if named:
-            return cls.load(named)
-        path = state_folder(home) / _DEFAULT_FILE
+        if named and agent is not None:
+            raise InvalidKey("BOARDKIT_KEY and BOARDKIT_AGENT are both set", "Unset one of them.")
+        if agent is not None:
+            return cls.agent(agent, home)
+        return cls.load(named) if named else cls._kept(state_folder(home) / _DEFAULT_FILE, None)
+
+    @classmethod
+    def agent(cls, name: str, home: str | os.PathLike[str] | None = None) -> "Identity":
+        """The state folder's key of that name, made on first use."""
+        identity = cls._kept(agent_key_file(name, home), name)
+        identity.is_one_agents = True
+        return identity
+
+    @classmethod
+    def _kept(cls, path: Path, name: str | None) -> "Identity":
         if not path.exists():
             with explained(f"make the state folder {path.parent}", "Set BOARDKIT_HOME."):
                 make_private_folder(path.parent)
             # If several processes race to make it, all use the first one's.
             with suppress(InvalidKey):
-                cls.generate().save(path)
+                cls.generate(name).save(path)
         return cls.load(path)
 
     @property
@@ -143,9 +155,24 @@ class _AgentIdentity(Identity):
         raise InvalidKey("this key is in ssh-agent, which never gives one out")
 
 
+def agent_key_file(name: str, home: str | os.PathLike[str] | None = None) -> Path:
+    """In lower case, as a board compares names."""
+    _check_name(name)
+    return state_folder(home) / "agents" / f"{name.lower()}.key"
+
+
 def has_default(home: str | os.PathLike[str] | None) -> bool:
-    """Whether `Identity.default` would find a key, and not make one."""
-    return "BOARDKIT_KEY" in os.environ or (state_folder(home) / _DEFAULT_FILE).exists()
+    """Whether `Identity.default` would find a key, and not make one that nobody asked for."""
+    is_named = "BOARDKIT_KEY" in os.environ or "BOARDKIT_AGENT" in os.environ
+    return is_named or (state_folder(home) / _DEFAULT_FILE).exists()
+
+
+def _check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise InvalidInput(
+            f"{quoted(name)} cannot be a name",
+            "Use 1 to 32 ASCII letters, digits, dots, dashes and underscores.",
+        )
 
 
 def _read(path: str | os.PathLike[str]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from boardkit.format.merkle import EMPTY_HEAD, Head
 from boardkit.storage.files import explained, make_private_folder, sync_folder, write_whole
-from boardkit.storage.home import parse_versioned
+from boardkit.storage.home import folder_name, parse_versioned
 from boardkit.sync.stores import DamagedNotes, Notebook, Notes, Start
 
 logger = logging.getLogger("boardkit")
@@ -100,6 +100,22 @@ class DiskNotebook(Notebook):
 
     def is_contested(self, claim: str) -> bool:
         return (self._path.with_name("contested") / claim).exists()
+
+    def shown(self, board: str, key: str) -> Head:
+        path = self._inbox(board, key)
+        with suppress(OSError, ValueError, KeyError, TypeError):  # Then all is shown again.
+            stored = parse_versioned(path.read_bytes(), path, VERSION)
+            return Head(int(stored["size"]), str(stored["root"]))
+        return EMPTY_HEAD
+
+    def note_shown(self, board: str, key: str, head: Head) -> None:
+        path, fields = self._inbox(board, key), {"size": head.size, "root": head.root}
+        with explained(f"write to {path.parent}"):
+            make_private_folder(path.parent)
+            write_whole(path, json.dumps({"version": VERSION} | fields).encode())
+
+    def _inbox(self, board: str, key: str) -> Path:
+        return self._addresses.with_name("inboxes") / board / f"{folder_name(key)}.json"
 
     def forget(self, notes: Notes, lost: dict[str, str]) -> str | None:
         stamp = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}"

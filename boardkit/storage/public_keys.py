@@ -4,16 +4,22 @@ import os
 
 from boardkit.errors import InvalidKey
 from boardkit.format.frames import NAME
-from boardkit.storage.identity import Identity
+from boardkit.storage.identity import Identity, agent_key_file
 from boardkit.storage.key_files import parse_public_key, read_key_file
 
 KeyLike = Identity | str | os.PathLike[str]
+
+
+class Name(str):
+    """A key in hex or a name, which is never taken for a file."""
 
 
 def key_or_name(who: KeyLike) -> str:
     """A key in hex, from any usual spelling of one or from a file. A name stays a name."""
     if isinstance(who, Identity):
         return who.key
+    if isinstance(who, Name):
+        return str(who)
     text = os.fspath(who).strip()
     if key := parse_public_key(text, "the key"):
         return key
@@ -32,3 +38,8 @@ def key_or_name(who: KeyLike) -> str:
     if key is None:
         raise InvalidKey(f"{text} holds no public key")
     return key
+
+
+def key_of_agent(home: str | os.PathLike[str] | None, name: str) -> str | None:
+    path = agent_key_file(name, home) if NAME.fullmatch(name) else None
+    return Identity.load(path).key if path and path.exists() else None

@@ -75,6 +75,8 @@ class Call:
     function: Callable[[], Any]
     #: Its result must reach the flow, so a cancellation waits and comes at the next effect.
     shielded: bool = False
+    #: For a function that can keep to a limit: what `retries.bounded` allows it.
+    seconds: float = 30
 
 
 class Signal:

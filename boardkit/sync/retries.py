@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from boardkit.errors import BoardUnreachable, InvalidInput
 from boardkit.sync.adapter import Service, Transient
-from boardkit.sync.effects import Flow, Host, Reply, Request, Sleep
+from boardkit.sync.effects import Call, Flow, Host, Reply, Request, Sleep
 
 T = TypeVar("T")
 
@@ -79,6 +79,8 @@ def bounded(
                 raise Transient("there was no answer in time")
             if isinstance(effect, Request):
                 effect.total_seconds, effect.idle_seconds = deadline.left, idle_seconds
+            elif isinstance(effect, Call):
+                effect.seconds = deadline.left
             try:
                 result, error = (yield effect), None
             except Exception as raised:

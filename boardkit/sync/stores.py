@@ -54,6 +54,7 @@ class Notebook:
         self._notes = Notes()
         self._starts: list[Start] = []
         self._contested: set[str] = set()
+        self._shown: dict[tuple[str, str], Head] = {}
 
     def load(self) -> Notes:
         return replace(self._notes)
@@ -85,6 +86,13 @@ class Notebook:
 
     def is_contested(self, claim: str) -> bool:
         return claim in self._contested
+
+    def shown(self, board: str, key: str) -> Head:
+        """Up to where that key's inbox has been shown."""
+        return self._shown.get((board, key), EMPTY_HEAD)
+
+    def note_shown(self, board: str, key: str, head: Head) -> None:
+        self._shown[board, key] = head
 
     def forget(self, notes: Notes, lost: dict[str, str]) -> str | None:
         """Drop the board, the head and the starts. Returns where a record of them is kept."""

@@ -9,6 +9,7 @@ from boardkit.sync.adapter import USUAL_SETTLE_SECONDS
 from boardkit.sync.effects import Flow, HandlerRaised, Sleep
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.testing.forks import Forks
+from boardkit.testing.locks import Locks
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
 from boardkit.testing.scene import TASK, Scene
@@ -196,6 +197,7 @@ SCENES: dict[str, type[Scene]] = {
     "killed-steps": KilledSteps,
     "twins": Twins,
     "secrets": Secrets,
+    "locks": Locks,
 }
 
 

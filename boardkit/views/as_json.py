@@ -58,6 +58,7 @@ def report_object(report: Report) -> dict[str, Any]:
                 "assignee": task.assignee,
                 "checkpoint": task.checkpoint,
             }
+            | ({"lock": True} if task.is_lock else {})
             for task in report.tasks
         ],
         "statuses": report.statuses,

@@ -40,7 +40,7 @@ def _rows(report: Report) -> Iterator[_Row]:
         yield from _finding_rows(finding, finding.severity, finding.message)
     for each in report.waived:
         yield from _finding_rows(each.finding, "waived", f"{each.finding.message}; {excuse(each)}")
-    for task in report.tasks:
+    for task in (each for each in report.tasks if each.label in report.statuses):
         yield _row(
             "task",
             None,

@@ -25,14 +25,15 @@ def render(report: Report) -> str:
         name += f" ({seen[name]})" if seen[name] > 1 else ""
         _case(suite, "checks", name, None if check.ok else "failure", check.message)
 
-    by_task: dict[str | None, list[Finding]] = {task.label: [] for task in report.tasks}
+    tasks = [each for each in report.tasks if each.label in report.statuses]
+    by_task: dict[str | None, list[Finding]] = {task.label: [] for task in tasks}
     by_code: defaultdict[str, list[Finding]] = defaultdict(list)
     for finding in report.findings:
         if finding.task in by_task:
             by_task[finding.task].append(finding)
         elif finding.code not in AUDIT_RULES:
             by_code[finding.code].append(finding)
-    for task in report.tasks:
+    for task in tasks:
         otherwise = {"done": None, "failed": "failure"}.get(task.state, "skipped")
         _judged(
             suite,

@@ -79,7 +79,9 @@ class Agent(Session):
     def _tell(self, entry: Entry) -> None:
         super()._tell(entry)
         if entry.kind in ("claim", "resolve") and (held := self.claims.won.get(entry.task or "")):
-            held.wake()  # Its steps must hear of a takeover or a cancel.
+            (held.taken_for or held).wake()  # Its steps must hear of a takeover or a cancel.
+        elif entry.kind == "release" and entry.effective:
+            self.claims.watched.pop(entry.body["task"], None)
 
     def halt(self, reason: BoardkitError) -> Flow[None]:
         self.keeping.woken.fire()

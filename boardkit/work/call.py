@@ -57,6 +57,8 @@ def add(agent: Agent, call: TaskCall, marks: Body | None = None) -> Flow[None]:
 
 def compare(agent: Agent, call: TaskCall, task: Task) -> None:
     """Raise `IdConflict` unless the task is this call. Once finished, only its input counts."""
+    if task.is_lock:
+        raise _conflict(task, "another purpose", "It is a lock: use another label.")
     wanted, made = call.wanted, agent.replica.history[task.index]
     is_open = call.is_command and wanted.input is None
     made = made if is_open else agent.replica.unsealed(made)

@@ -3,11 +3,13 @@
 import logging
 
 from boardkit.errors import BoardkitError, InDoubt, NotPermitted, Refused
+from boardkit.format.bodies import Body
 from boardkit.format.inert import quoted
 from boardkit.format.writer import draft
+from boardkit.state.holders import reservation_of
 from boardkit.state.tasks import Task
-from boardkit.state.why import known_task
-from boardkit.sync.effects import Await, Flow
+from boardkit.state.why import known_task, known_work
+from boardkit.sync.effects import Await, Flow, Sleep
 from boardkit.sync.read.catch_up import catch_up, wait_until
 from boardkit.sync.retries import Deadline
 from boardkit.sync.write.commit import Commit, or_refusal
@@ -16,7 +18,15 @@ from boardkit.sync.write.signing import missing_scope, sign, would_take_effect
 from boardkit.work.agent import Agent, OpenClaim
 from boardkit.work.clearance import UNOPENED, ask_rivals, clear, shortest_lease
 from boardkit.work.clocks import warn_of_a_wrong_clock, watched_for
-from boardkit.work.finish import deliver_ending, give_back, in_background, is_unsaved
+from boardkit.work.finish import (
+    OUTAGE,
+    OUTAGE_PAUSE_SECONDS,
+    deliver_ending,
+    give_back,
+    give_back_all,
+    in_background,
+    is_unsaved,
+)
 from boardkit.work.holding import note_contest
 from boardkit.work.lease import LeaseState, values_to_start
 from boardkit.work.rivals import Race
@@ -32,6 +42,8 @@ def watch_left(agent: Agent, task: Task) -> float:
 
     Our clock may be fast, so the times on the board are not enough. Asking starts the watch.
     """
+    if task.lease > LONGEST_WATCH_SECONDS and task.is_lock and reservation_of(agent.replica, task):
+        return 0.0  # Nothing renews it, so a watch would show nothing.
     return max(0.0, min(task.lease, LONGEST_WATCH_SECONDS) - watched_for(agent, task))
 
 
@@ -44,7 +56,7 @@ def claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]:
     """None if the task is somebody else's, or cannot start."""
     yield from ready_to_write(agent, agent.deadline())
     if label not in agent.claims.open_claims:
-        yield from watch_if_expired(agent, known_task(agent.replica, label))
+        yield from watch_if_expired(agent, known_work(agent.replica, label))
     held = yield from try_claim(agent, label, seconds)
     if held is None:
         yield from note_contest(agent, label)
@@ -71,10 +83,58 @@ def try_claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]
     Raises `InDoubt` if the claim won, but another may have started the task; and `UNOPENED` if
     its input or saved progress cannot be read.
     """
-    open_claims = agent.claims.open_claims
-    pending = open_claims.pop(label, None) or (yield from _sign_claim(agent, label, seconds))
-    if pending is None:
-        return None
+    pending = agent.claims.open_claims.pop(label, None)
+    if pending is None and (yield from _may_claim(agent, label)):
+        pending = _signed_claim(agent, label, seconds)
+    return (yield from _pursue(agent, pending, agent.claims.open_claims)) if pending else None
+
+
+def claim_together(
+    agent: Agent,
+    labels: list[str],
+    seconds: int,
+    first: str | None = None,
+    marks: Body | None = None,
+) -> Flow[list[LeaseState]]:
+    """Claim movable tasks in one append, if they fit. Returns those that won.
+
+    `first` is the id of the first claim. If this raises, all that may have won is handed back.
+    """
+    changes = [agent.replica.tasks[label].changed_index for label in labels]
+    for label in labels:
+        if not (yield from _may_claim(agent, label)):
+            return []
+    if changes != [agent.replica.tasks[label].changed_index for label in labels]:
+        return []
+    signed = (
+        _signed_claim(agent, label, seconds, None if at else first, marks)
+        for at, label in enumerate(labels)
+    )
+    if len(ahead := list(filter(None, signed))) < len(labels):
+        return []
+    for each in ahead[1:]:
+        each.commit.go_with(ahead[0].draft.id)
+    won, unknown = list[LeaseState](), dict[str, OpenClaim]()
+    try:
+        while ahead:
+            won += filter(None, [(yield from _pursue(agent, ahead.pop(0), unknown))])
+    except GeneratorExit:
+        raise
+    except BaseException:
+        for each in ahead:
+            each.commit.stop_waiting()
+        for each in (*unknown.values(), *ahead):
+            yield from in_background(agent, keep_withdrawing(agent, each), 0)
+        yield from give_back_all(agent, won, 0)
+        raise
+    return won
+
+
+def _pursue(
+    agent: Agent, pending: OpenClaim, unknown: dict[str, OpenClaim]
+) -> Flow[LeaseState | None]:
+    """If an error leaves the claim's fate open, it is put into `unknown`."""
+    label = pending.label
     held = None
     try:
         held = yield from _decide(agent, pending)
@@ -88,7 +148,7 @@ def try_claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]
         if pending.commit.may_have_landed and not (
             own and own.claim == pending.draft.id and own.ending
         ):
-            open_claims[label] = pending
+            unknown[label] = pending
         raise
     except BaseException:
         yield from in_background(agent, withdraw(agent, pending))
@@ -103,17 +163,25 @@ def withdraw(agent: Agent, pending: OpenClaim) -> Flow[None]:
         yield from give_back(agent, held)
 
 
-def _sign_claim(agent: Agent, label: str, seconds: int) -> Flow[OpenClaim | None]:
+def keep_withdrawing(agent: Agent, pending: OpenClaim) -> Flow[None]:
+    """Through an outage, so that the task is not left in doubt."""
+    while not agent.halted:
+        try:
+            return (yield from withdraw(agent, pending))
+        except OUTAGE:
+            yield Sleep(OUTAGE_PAUSE_SECONDS)
+
+
+def _may_claim(agent: Agent, label: str) -> Flow[bool]:
     task = known_task(agent.replica, label)
-    if task.state == "running":
-        if not task.may_run_again or takeover_in(agent, task) > 0:
-            return None
-        # The watch counts only if a read that began after it still shows no renewal.
-        change = task.changed_index
-        yield from catch_up(agent, agent.deadline())
-        if agent.replica.tasks[label].changed_index != change:
-            return None
-    return _signed_claim(agent, label, seconds)
+    if task.state != "running":
+        return True
+    if not task.may_run_again or takeover_in(agent, task) > 0:
+        return False
+    # The watch counts only if a read that began after it still shows no renewal.
+    change = task.changed_index
+    yield from catch_up(agent, agent.deadline())
+    return agent.replica.tasks[label].changed_index == change
 
 
 def claim_along_with(agent: Agent, ending: str, label: str, seconds: int) -> bool:
@@ -126,12 +194,13 @@ def claim_along_with(agent: Agent, ending: str, label: str, seconds: int) -> boo
     return bool(pending)
 
 
-def _signed_claim(agent: Agent, label: str, seconds: int) -> OpenClaim | None:
+def _signed_claim(
+    agent: Agent, label: str, seconds: int, uuid: str | None = None, marks: Body | None = None
+) -> OpenClaim | None:
     task, host = known_task(agent.replica, label), agent.host
     seconds = max(seconds, shortest_lease(agent))
-    entry = draft(
-        "claim", host.uuid(), {"task": label, "attempt": task.attempt + 1, "lease": seconds}
-    )
+    body = {"task": label, "attempt": task.attempt + 1, "lease": seconds}
+    entry = draft("claim", uuid or host.uuid(), body | (marks or {}))
     or_refusal([missing_scope(agent, entry)])
     opening = agent.replica.opening
     if opening.quorum > len(opening.guards) and not task.movable:

@@ -1,5 +1,6 @@
 """What the earlier runs of a handler have left on the board for this one to keep to."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -112,12 +113,16 @@ class EarlierRuns:
         ended = (each for each in self._steps() if each.state in ("done", "failed"))
         return sorted(ended, key=lambda each: -each.changed_index)
 
-    def has_outcome_before(self, index: int) -> bool:
-        """One that a busy branch may yet ask for."""
+    def next_outcome(self) -> float:
+        """The index of the first that this run has yet to ask for."""
         while self._finished and not self._is_behind(self._finished[-1]):
             self._finished.pop()
             self._patience = None
-        if not self._finished or self._finished[-1].changed_index >= index:
+        return self._finished[-1].changed_index if self._finished else math.inf
+
+    def has_outcome_before(self, index: int) -> bool:
+        """One that a busy branch may yet ask for."""
+        if self.next_outcome() >= index:
             return False
         self._patience = self._patience or Deadline(self._agent.host, REACHING_SECONDS)
         return bool(self._patience.left)

@@ -26,6 +26,7 @@ from boardkit.format.merkle import Head
 from boardkit.format.payloads import refusing
 from boardkit.format.times import format_time
 from boardkit.format.writer import Draft, NotSigned, draft, without_absent
+from boardkit.state.why import known_work
 from boardkit.sync.effects import Await, Flow, Sleep, Spawn, call
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import ready_to_read
@@ -238,6 +239,7 @@ def end_by_label(
         except (BoardUnreachable, HistoryRewritten):
             if not won:
                 raise
+    known_work(agent.replica, label)
     held = yield from adopt(agent, label, claim)
     if kind == "release" and not held.task.movable and held.allows("start"):
         starts = yield from call(agent.notebook.starts)
@@ -246,14 +248,33 @@ def end_by_label(
     return (yield from end(agent, held, kind, **fields))
 
 
-def give_back(agent: Agent, held: LeaseState) -> Flow[None]:
+def give_back(agent: Agent, held: LeaseState, seconds: float = _PARTING_SECONDS) -> Flow[None]:
     """No work has begun under this claim, and none will. So even a `once` task can be released."""
     if held.allows("undo start"):
         held.go("undo start")
     if held.ending is None and held.is_in_log(agent) and not agent.halted:
-        yield from in_background(agent, end(agent, held, "release"))
+        yield from in_background(agent, end(agent, held, "release"), seconds)
     elif held.ending is None:
         agent.keeping.leases.pop(held, None)
+
+
+def give_back_all(
+    agent: Agent, leases: list[LeaseState], seconds: float | None = None
+) -> Flow[None]:
+    """Side by side, so that they can share an append. By default it waits for the timeout."""
+    has_ended: list[LeaseState] = []
+
+    def one(held: LeaseState) -> Flow[None]:
+        try:
+            yield from give_back(agent, held, math.inf)
+        finally:
+            has_ended.append(held)
+
+    for held in leases:
+        yield from in_background(agent, one(held), 0)
+    patience = Deadline(agent.host, agent.timeout if seconds is None else seconds)
+    while patience.left and len(has_ended) < len(leases):
+        yield Await(agent.changed, patience.left)
 
 
 def in_background(

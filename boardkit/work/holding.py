@@ -10,6 +10,7 @@ from boardkit.format.inert import quoted
 from boardkit.format.payloads import payload_of
 from boardkit.format.writer import draft, without_absent
 from boardkit.state.entries import Entry
+from boardkit.state.locks import name_of
 from boardkit.state.tasks import Task
 from boardkit.state.why import known_task
 from boardkit.sync.effects import Await, Flow, call
@@ -45,9 +46,18 @@ def why_lost(agent: Agent, held: LeaseState) -> str | None:
             held.lost = held.recalled
         elif task.movable and held.work.parent and (why := why_lost(agent, held.work.parent)):
             held.lost = held.recalled = f"the lease on its task is lost, as {why}"
-        if held.lost and held.has_started and _has_stalled(agent, held):
+        elif why := _lost_lock(agent, held):
+            held.lost, held.recalled = why, why if task.movable else None
+        if held.lost and held.has_started and _has_stalled(agent, held) and not held.locks:
             held.lost += f", as {STALL_ADVICE}"
     return held.lost
+
+
+def _lost_lock(agent: Agent, held: LeaseState) -> str | None:
+    lost = ((each.task.label, why_lost(agent, each)) for each in held.locks if not each.ending)
+    return next(
+        (f"the lock {quoted(name_of(e))} is lost, as {why}" for e, why in lost if why), None
+    )
 
 
 def _has_stalled(agent: Agent, held: LeaseState) -> bool:
@@ -64,9 +74,12 @@ def check(agent: Agent, held: LeaseState) -> None:
 
 def _why_called_off(agent: Agent, held: LeaseState) -> str | None:
     """A `once` step hears of this if it asks. Nothing makes it stop."""
-    above = held.work.parent.lineage() if held.work.parent else ()
-    cancelled = (each.task for each in above if each.latest(agent).state == "cancelled")
-    return next((f"{quoted(each.label)} is cancelled" for each in cancelled), None)
+    for above in held.work.parent.lineage() if held.work.parent else ():
+        if above.latest(agent).state == "cancelled":
+            return f"{quoted(above.task.label)} is cancelled"
+        if why := _lost_lock(agent, above):
+            return why
+    return None
 
 
 def seconds_until_lost(agent: Agent, held: LeaseState) -> float:
@@ -74,7 +87,8 @@ def seconds_until_lost(agent: Agent, held: LeaseState) -> float:
     left = min(held.seconds_left(agent), held.stop_at - agent.host.monotonic())
     if held.task.movable and held.work.parent:
         left = min(left, seconds_until_lost(agent, held.work.parent))
-    return min(left, LONGEST_PAUSE_SECONDS)
+    locks = (each.seconds_left(agent) for each in held.locks if not each.ending)
+    return min(left, LONGEST_PAUSE_SECONDS, *locks)
 
 
 def until_lost(agent: Agent, held: LeaseState) -> Flow[None]:

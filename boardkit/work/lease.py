@@ -121,6 +121,9 @@ class LeaseState:
     lost: str | None = None
     work: Work = field(default_factory=Work)
     steps: StepsOfRun = field(default_factory=StepsOfRun)
+    #: The locks that its work holds; or, if it is on one of those, whose that is.
+    locks: "list[LeaseState]" = field(default_factory=list)
+    taken_for: "LeaseState | None" = None
 
     @classmethod
     def of(cls, session: Session, claim: Entry, signed_at: float) -> "LeaseState":

@@ -21,7 +21,7 @@ from boardkit.format.writer import Draft, derived_uuid, draft, several
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import DEFAULTS, Safety
 from boardkit.state.terms import KNOWS_TERMS
-from boardkit.state.why import known_task
+from boardkit.state.why import known_task, known_work
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.read.catch_up import look_up
@@ -93,6 +93,8 @@ def add_read_tasks(
         elif not _is_same(each, new.setdefault(each.task, entry).body, entry):
             raise IdConflict(f"task {quoted(each.task)} is given twice, differently")
     _check_order(new, session.replica.tasks)
+    for label in {each for entry in new.values() for each in entry.body.get("after", ())} - {*new}:
+        known_work(session.replica, label)
     yield from commit(session, list(new.values()), durable=True)
     return [_receipt_of_maker(session, *pair) for pair in zip(wanted, drafts, strict=True)]
 

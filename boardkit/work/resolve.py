@@ -13,7 +13,7 @@ from boardkit.limits import CLOCK_LEAD_SECONDS
 from boardkit.state.remedies import steps_at_fault, was_caught
 from boardkit.state.tasks import Task
 from boardkit.state.terms import claims_in
-from boardkit.state.why import known_task, why_of
+from boardkit.state.why import known_task, known_work, why_of
 from boardkit.sync.effects import Flow
 from boardkit.sync.outgoing import Receipt
 from boardkit.sync.write.commit import commit, or_refusal
@@ -48,6 +48,8 @@ def resolve(
     if result is not None and outcome != "done":
         raise InvalidInput("only a task that is resolved as done has a result")
     yield from ready_to_write(agent, agent.deadline())
+    if label in agent.replica.tasks and (outcome != "requeue" or to):
+        known_work(agent.replica, label)
     fields = without_absent(
         outcome=outcome, to=to and key_of(agent, to), reason=reason, result=result
     )

@@ -4,9 +4,10 @@ Each time that the handler has come to rest, the first of these rules that fits 
 
 1. Of the outcomes that it waits for, it takes the first in the log.
 2. New steps start. Those that had to wait go on one at a time, the earliest first.
-3. If all that it waits for is far off, its task is parked.
+3. If all that it waits for is far off, and it holds no lock, its task is parked.
 
-So a replay is told the same things, in the same order, as the run before it.
+So a replay is told the same things, in the same order, as the run before it. A lock is taken anew
+by each run, and an outcome that may lie inside one is not overtaken meanwhile.
 """
 
 import logging
@@ -15,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import count, islice
 from typing import Literal, TypeVar
 
 from boardkit.errors import (
@@ -39,12 +41,14 @@ from boardkit.work.earlier_runs import REACHING_SECONDS, EarlierRuns
 from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS
 from boardkit.work.holding import check, seconds_until_lost, why_lost
 from boardkit.work.lease import LeaseState
+from boardkit.work.locks import Taker
 from boardkit.work.once import seconds_until_due
 from boardkit.work.parking import Parked, park
 
 logger = logging.getLogger("boardkit")
 
 T = TypeVar("T")
+Kind = Literal["step", "pause", "wait", "lock"]
 # A backoff that is shorter than this is not worth a replay.
 _SHORT_SECONDS = 3.0
 _IDLE_CHECK_SECONDS = 0.25
@@ -56,9 +60,9 @@ class Dropped(BaseException):
 
 @dataclass(eq=False)
 class Ask:
-    """A step, a pause or a wait for another task, from its call until it returns."""
+    """A step, a pause, or a wait for another task or a lock, from its call until it returns."""
 
-    kind: Literal["step", "pause", "wait"]
+    kind: Kind
     #: Whether it comes from the handler's own thread.
     is_main: bool = True
     label: str = ""
@@ -79,6 +83,15 @@ class Ask:
     #: The entry that gives its outcome, kept open; or why that cannot be read.
     outcome: Entry | BoardkitError | None = None
     woken: Signal = field(default_factory=Signal)
+    taker: Taker | None = None
+    #: The handler's locks in whose blocks it was asked for.
+    inside: tuple[Taker, ...] = ()
+    #: Asks reach the scheduler on threads, in any order. This is the order of the calls.
+    number: int = field(default_factory=count().__next__)
+
+    @property
+    def has_task(self) -> bool:
+        return self.kind in ("step", "pause")
 
 
 class Scheduler:
@@ -247,7 +260,8 @@ class Scheduler:
         if any(map(self._is_dropped, self._asks)):
             return (yield from self._wait(_IDLE_CHECK_SECONDS))  # Its caller is about to go on.
         outcomes = {ask: at for ask in self._asks if (at := self._outcome_at(ask)) is not None}
-        if outcomes:
+        is_catching_up = self._is_catching_up(min(outcomes.values(), default=math.inf))
+        if outcomes and not is_catching_up:
             first = min(outcomes, key=outcomes.__getitem__)
             if first.turn is not None:
                 return (yield from self._wait(math.inf))  # It is on its way back.
@@ -265,7 +279,8 @@ class Scheduler:
             return self._give(first, "take")
         check(self.agent, self.held)
         self._now_ms = self.agent.host.now_ms()
-        ready = [each for each in self._asks if self._can_go(each)]
+        asks = self._locks() if is_catching_up else list(self._asks)
+        ready = [each for each in asks if self._can_go(each)] + self._next_lock()
         for ask in ready:
             step = self.agent.replica.tasks.get(ask.label) if ask.kind == "step" else None
             if step and step.changed_kind == "fail" and self.earlier.went_on_from(step):
@@ -275,13 +290,15 @@ class Scheduler:
         for ask in ready:
             self._give(ask, "go")
         if not ready:
-            yield from self._wait_or_park()
+            yield from self._wait_or_park(asks)
         return None
 
     # Rule 1.
 
     def _outcome_at(self, ask: Ask) -> int | None:
         """The index of the entry that gives its outcome. A doubt is none: it is waited out."""
+        if ask.taker:
+            return 0 if ask.taker.leases else None
         state = self.agent.replica
         task = state.tasks.get(ask.label)
         if ask.setback or task is None:
@@ -292,12 +309,29 @@ class Scheduler:
         unsure = ("in-doubt",) if ask.kind == "wait" else ("in-doubt", "not-needed")
         return setback.at if setback and setback.condition not in unsure else None
 
+    def _is_catching_up(self, index: float) -> bool:
+        """Whether a lock may be all that keeps a branch from an outcome before that entry."""
+        if not ((locks := self._locks()) and self.earlier.next_outcome() < index):
+            return False
+        # A run that holds a lock has to go on, since others may be waiting for that.
+        return not self.held.locks or any(each.turn for each in locks) or bool(self._next_lock())
+
     # Rule 2.
+
+    def _locks(self) -> list[Ask]:
+        waiting = (each for each in self._asks if each.taker and not each.taker.leases)
+        return sorted(waiting, key=lambda each: each.number)
+
+    def _next_lock(self) -> list[Ask]:
+        """One at a time, so that its branches get their locks in the same order on a replay."""
+        locks = self._locks()
+        free = (each for each in locks if each.taker and not each.taker.prospect().blockers)
+        return [] if any(each.turn for each in locks) else list(islice(free, 1))
 
     def _can_go(self, ask: Ask) -> bool:
         agent, step = self.agent, self.agent.replica.tasks.get(ask.label)
-        if ask.turn is not None or ask.kind == "wait":
-            return ask.turn is None and not ask.is_fresh
+        if ask.turn is not None or not ask.has_task:
+            return ask.turn is None and ask.kind == "wait" and not ask.is_fresh
         if step is None or ask.label in agent.claims.open_claims:
             return True
         if step.state == "running":
@@ -315,6 +349,8 @@ class Scheduler:
         ready = [each for each in ready if each not in suspects]
         self._reaching = self._reaching or Deadline(self.agent.host, REACHING_SECONDS)
         may_reach = ready or any(each.turn or each.is_new for each in self._asks)
+        if self._locks():
+            may_reach, is_for_good = may_reach or not self.held.locks, False
         if not may_reach and (is_for_good or not self._reaching.left):
             self.earlier.refuse(suspects[0].label, skipped)
             self.check()
@@ -338,7 +374,7 @@ class Scheduler:
     def _in_turn(self, ready: list[Ask]) -> list[Ask]:
         """Of those that had to wait, only one goes on. So a race between them has one winner."""
         tasks = self.agent.replica.tasks
-        steps = {each: tasks.get(each.label) for each in self._asks if each.kind != "wait"}
+        steps = {each: tasks.get(each.label) for each in self._asks if each.has_task}
         waits = {ask: step for ask, step in steps.items() if step and _has_waited(ask, step)}
         due = {each: waits[each] for each in ready if each in waits and not _has_gone(waits[each])}
         ready = [each for each in ready if each not in due]
@@ -370,20 +406,20 @@ class Scheduler:
 
     # Rule 3.
 
-    def _wait_or_park(self) -> Flow[None]:
+    def _wait_or_park(self, asks: list[Ask]) -> Flow[None]:
         agent, tasks = self.agent, self.agent.replica.tasks
-        waiting = [each for each in self._asks if each.turn is None]
-        steps = [
-            step for each in waiting if each.kind != "wait" and (step := tasks.get(each.label))
-        ]
+        waiting = [each for each in asks if each.turn is None]
+        own = [each.label for each in waiting if each.has_task]
+        locks = [lock for each in waiting if each.taker for lock in each.taker.prospect().blockers]
+        steps = [*filter(None, map(tasks.get, own)), *locks]
         seconds = min(
             (seconds_until_due(agent, each, self._now_ms) for each in steps), default=math.inf
         )
-        may_park = self.held.task.movable and len(waiting) == len(self._asks)
+        may_park = self.held.task.movable and not self.held.locks
+        may_park &= all(each.turn is None for each in self._asks)
         if may_park and self._is_idle and not (self._reaching or any(map(self._is_near, steps))):
-            own = [each.label for each in waiting if each.kind != "wait"]
             others = [each.label for each in waiting if each.kind == "wait"]
-            return park(agent, self.held, self._now_ms, own, others)
+            return park(agent, self.held, self._now_ms, own, others + [e.label for e in locks])
         is_watched = self._reaching or (may_park and not self._is_idle)
         return self._wait(min(seconds, _IDLE_CHECK_SECONDS if is_watched else math.inf))
 

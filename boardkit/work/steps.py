@@ -1,4 +1,4 @@
-"""The steps, pauses and waits of a handler. Each step is a task of its own."""
+"""The steps, pauses, waits and locks of a handler. Each step is a task of its own."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,17 +12,17 @@ from boardkit.state.outcomes import Setback, error_for, outcome_of, setback_of
 from boardkit.state.recorded import error_of, value_of
 from boardkit.state.terms import RUN_ONLY
 from boardkit.state.why import known_task, no_such_task
-from boardkit.sync.effects import Flow, HandlerRaised, Sleep
+from boardkit.sync.effects import Flow, HandlerRaised
 from boardkit.sync.read.catch_up import catch_up, mending, was_read_within
 from boardkit.sync.write.open import ready_to_write
-from boardkit.work.agent import Agent
 from boardkit.work.call import TaskCall, add, claim_and_start, compare
-from boardkit.work.claim import withdraw
+from boardkit.work.claim import keep_withdrawing
 from boardkit.work.failures import is_cancellation, log_failure
-from boardkit.work.finish import OUTAGE, OUTAGE_PAUSE_SECONDS, give_back, in_background, see_through
+from boardkit.work.finish import OUTAGE, give_back, in_background, see_through
 from boardkit.work.handler import Perform, execute
 from boardkit.work.holding import check, why_lost
 from boardkit.work.lease import LeaseState
+from boardkit.work.locks import Taker
 from boardkit.work.manage import NewTask, draft_task
 from boardkit.work.retry import MOST_ATTEMPTS
 from boardkit.work.scheduler import Ask, Scheduler
@@ -85,6 +85,12 @@ def wait_for(run: Scheduler, ask: Ask, label: str, missing_ok: bool) -> Flow[Any
     return (yield from mending(agent, wait))
 
 
+def lock(run: Scheduler, ask: Ask, taker: Taker) -> Flow[None]:
+    """Its caller releases what the taker has, even if this raises."""
+    ask.taker, taker.task = taker, run.held
+    return run.serve(ask, taker.attempt)
+
+
 def _take_name(run: Scheduler, of: str, name: str) -> str:
     if not (isinstance(name, str) and name):
         raise InvalidInput("a step's name is a string that is not empty")
@@ -119,8 +125,8 @@ class _Step:
         except GeneratorExit:
             raise
         except BaseException:
-            if self._ask.label in self._agent.claims.open_claims:
-                yield from in_background(self._agent, _withdraw(self._agent, self._ask.label), 0)
+            if pending := self._agent.claims.open_claims.pop(self._ask.label, None):
+                yield from in_background(self._agent, keep_withdrawing(self._agent, pending), 0)
             raise
 
     def _outcome(self) -> Flow[Any]:
@@ -162,9 +168,10 @@ class _Step:
         self._parent.steps.reached.add(self._ask.label)
 
     def _go(self) -> Flow[None]:
-        if self._ask.label not in self._agent.replica.tasks:
-            return self._add()
-        return self._try()
+        flow = self._try() if self._ask.label in self._agent.replica.tasks else self._add()
+        for taker in self._ask.inside if self._ask.kind == "step" else ():
+            flow = taker.around(flow)
+        return flow
 
     def _add(self) -> Flow[None]:
         agent, earlier = self._agent, self._run.earlier
@@ -217,14 +224,3 @@ class _Step:
             raise HandlerRaised(error)
         self._error = held.claim, error
         log_failure(held.task.label, error, self._agent.replica.opening.is_private)
-
-
-def _withdraw(agent: Agent, label: str) -> Flow[None]:
-    """An outage hid the fate of a step's claim. If it won, the step must not be left in doubt."""
-    open_claims = agent.claims.open_claims
-    while not agent.halted and (pending := open_claims.pop(label, None)):
-        try:
-            yield from withdraw(agent, pending)
-        except OUTAGE:
-            open_claims[label] = pending
-            yield Sleep(OUTAGE_PAUSE_SECONDS)

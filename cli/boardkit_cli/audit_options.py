@@ -42,11 +42,17 @@ def only(name: str, values: Sequence[str] | None) -> str | None:
     return values[0] if values else None
 
 
-def config_file(configs: Sequence[str] | None, no_config: bool) -> str | None:
+def config_file(source: str, configs: Sequence[str] | None, no_config: bool) -> str | None:
     config = only("config", configs)
     if config is not None and no_config:
         raise InvalidInput("--config and --no-config cannot go together")
-    return CONFIG if config is None and not no_config and os.path.lexists(CONFIG) else config
+    if config is not None or no_config:
+        return config
+    if source == "@":
+        from boardkit.boards.project import nearest_settings
+
+        return os.path.relpath(nearest) if (nearest := nearest_settings()) else None
+    return CONFIG if os.path.lexists(CONFIG) else None
 
 
 def policy_from(file: str | None, given: Mapping[str, Any]) -> "Policy":

@@ -14,6 +14,7 @@ from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line, quoted
 from boardkit_cli.options import (
     CONNECTION,
+    AgentOption,
     KeyOption,
     KindOption,
     SettleOption,
@@ -44,6 +45,7 @@ _Mask = Annotated[
 ]
 _READING = {
     "key": (KeyOption, None),
+    "agent": (AgentOption, None),
     "timeout": (TimeoutOption, 30.0),
     "kind": (KindOption, None),
     "settle": (SettleOption, None),
@@ -51,11 +53,17 @@ _READING = {
 _WRITING = _READING | {"cap": (_Cap, None), "base64": (_Base64, False)}
 
 
-def load_identity(key: str | None) -> "Identity":
+def load_identity(key: str | None, agent: str | None = None) -> "Identity":
     """The key that the user means, asking for its passphrase on a terminal."""
     from boardkit.storage.identity import Identity
     from boardkit.storage.key_files import LockedKey
 
+    if agent is not None:
+        if key is not None:
+            raise InvalidInput("give --key or --as, but not both")
+        # In the environment, so that a command which we run is the same agent.
+        os.environ["BOARDKIT_AGENT"] = agent
+        os.environ.pop("BOARDKIT_KEY", None)
     try:
         return Identity.default() if key is None else Identity.load(key)
     except LockedKey:
@@ -81,9 +89,15 @@ def show_notices() -> None:
 
 def _refuse_swapped(url: str, second: str) -> None:
     """With the arguments swapped, a write would open a new board in a file, and succeed."""
-    if "://" in url or os.path.lexists(url.partition("#")[0]):
+    if (
+        "://" in url
+        or url == "@"
+        or url.startswith("git:")
+        or os.path.lexists(url.partition("#")[0])
+    ):
         return
-    is_board = "#board=" in second or (second.startswith(_WEB) and not os.path.splitext(url)[1])
+    is_board = "#board=" in second or second == "@"
+    is_board |= second.startswith(_WEB) and not os.path.splitext(url)[1]
     if not is_board and os.path.isfile(second):
         with open(second, "rb") as file:
             is_board = file.read(9) == b"[bk1 open"
@@ -138,10 +152,10 @@ def _connected(command: Command, shared: dict[str, tuple[Any, Any]]) -> Command:
         show_notices()
         _refuse_swapped(url, arguments.get("text") or arguments.get("task") or "")
         options = {name: arguments.pop(name) for name in shared}
-        key = options.pop("key")
+        key, agent = options.pop("key"), options.pop("agent")
         # Loaded here if it exists, since that may take a passphrase. Only a write makes one.
-        is_needed = key is not None or (shared is _WRITING and has_default(None))
-        identity = load_identity(key) if is_needed else None
+        is_needed = (key, agent) != (None, None) or (shared is _WRITING and has_default(None))
+        identity = load_identity(key, agent) if is_needed else None
         reverse = arguments.get("reverse", False)
         with closing(Client(url, identity, reverse=reverse, **options)) as board:
             if texts := arguments.pop("mask", None):

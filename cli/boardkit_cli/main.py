@@ -33,6 +33,7 @@ MODULES: dict[str, dict[str, tuple[str, ...]]] = {
     "erase": {"Boards": ("erase",)},
     "posts": {_WORK: ("post", "read")},
     "task": {_WORK: ("task",)},
+    "lock": {_WORK: ("lock",)},
     "status": {_WORK: ("status",)},
     "approvals": {_WORK: ("approve", "deny")},
     "work": {_WORK: ("run", "work")},
@@ -108,6 +109,7 @@ def main() -> None:
             _with_bare_flags(get_command(build_app(command)))(prog_name="boardkit")
     except Interrupted as interruption:
         if interruption.number != signal.SIGINT:
+            atexit._run_exitfuncs()  # Temporary folders go then.
             die_by(interruption.number)
         sys.exit(128 + interruption.number)
     except BoardkitError as error:

@@ -25,7 +25,7 @@ CanOption = Annotated[
     list[str] | None, typer.Option(metavar="LABEL", help="Also take tasks that need this.")
 ]
 UrlArgument = Annotated[
-    str, typer.Argument(metavar="URL", help="The board: a URL or a path. Add #board=ID to pin it.")
+    str, typer.Argument(metavar="URL", help="The board: a URL, a path, or @ for the project's.")
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
 KeyOption = Annotated[
@@ -34,6 +34,15 @@ KeyOption = Annotated[
         "--key",
         metavar="PATH",
         help="Your private key. By default BOARDKIT_KEY, or else one made on first use.",
+        rich_help_panel=CONNECTION,
+    ),
+]
+AgentOption = Annotated[
+    str | None,
+    typer.Option(
+        "--as",
+        metavar="NAME",
+        help="Use this machine's key of that name, made on first use. By default BOARDKIT_AGENT.",
         rich_help_panel=CONNECTION,
     ),
 ]

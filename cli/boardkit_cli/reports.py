@@ -8,6 +8,7 @@ from enum import StrEnum
 from importlib import import_module
 from typing import IO, TYPE_CHECKING, Any
 
+from boardkit.boards.address import parse_address
 from boardkit.client.signals import Interrupted
 from boardkit.errors import BoardkitError, InvalidInput, StorageError, TimedOut
 from boardkit.format.inert import one_line
@@ -64,7 +65,9 @@ def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[object]) -> None
     def real(path: object) -> str:
         return os.path.realpath(os.path.expanduser(str(path).partition("#board=")[0]))
 
-    taken = {real(each) for each in inputs if each}
+    outputs = list(outputs)
+    named = (parse_address("@").location if e == "@" and outputs else e for e in inputs)
+    taken = {real(each) for each in named if each}
     for path in outputs:
         if real(path) in taken:
             raise InvalidInput(f"{path} is used twice in this run, so it is not written")

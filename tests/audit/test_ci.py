@@ -12,6 +12,8 @@ import yaml
 from junitparser import JUnitXml
 
 from audit.scenes import finish, identity, key_file, pinned, serving, signers_file, team_wall
+from support.cli import boardkit
+from support.git import bare, clone
 from support.manual import sample
 from support.programs import ROOT, program
 
@@ -223,3 +225,12 @@ def test_the_gitlab_gate_writes_what_it_keeps(secrets):
     assert gitlab_job("gate", secrets, "3f2a").returncode == 1
     assert JUnitXml.fromfile(job["artifacts"]["reports"]["junit"]).failures == 3
     assert all(map(os.path.exists, job["artifacts"]["paths"]))
+
+
+@pytest.mark.slow
+def test_the_action_checks_the_git_board_that_the_checkout_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(clone(bare(tmp_path), tmp_path / "checkout"))
+    boardkit("init", "git:origin", "--members", "--save")
+    assert run_action(require_done="build").returncode == 1
+    boardkit("run", "@", "build", "--", "true")
+    assert run_action(require_done="build").returncode == 0

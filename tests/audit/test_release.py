@@ -438,6 +438,7 @@ def test_signing_needs_no_variables_and_a_receipt_file_meets_no_requirement(run)
     assert "whole board" in run("verify", "build.receipt", "--var=commit=3f2a", exits=2).err
 
 
+@pytest.mark.slow
 def test_it_waits_for_legs_and_an_approval_but_not_after_a_denial(run):
     wall = release()
     stages = ["".join(f"{line}\n" for line in wall.lines[:size]) for size in (4, 12, 13, 14)]

@@ -33,6 +33,7 @@ def test_wait_ends_when_the_gate_comes_true_on_a_real_server(board_url):
     assert kinds == ["open", "task", "claim", "done"]
 
 
+@pytest.mark.slow
 def test_wait_reads_on_in_a_page_that_is_served_whole(verdict, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda _: None)
     wall = team_wall()

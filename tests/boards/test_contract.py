@@ -1,7 +1,7 @@
 """One suite for every adapter, over real sockets.
 
-Our server, the Durable Streams reference server, Gitea, ntfy and S3 are real. bboard.ai,
-GitHub and botnet.com are stand-ins, with no rate limits here: test_rate_limits.py has those.
+Our server, the Durable Streams reference server, Gitea, ntfy, S3, git and sshd are real.
+bboard.ai, GitHub and botnet.com are stand-ins, with no rate limits here: see test_rate_limits.py.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +21,7 @@ from boardkit.sync.adapter import USUAL_SETTLE_SECONDS
 from boardkit.testing.proxy import FaultProxy
 from support import forges
 from support.doctor import examine
+from support.git import bare, sshd
 from support.programs import ROOT
 from support.s3 import s3  # noqa: F401
 from support.server import ReferenceServer
@@ -65,6 +66,12 @@ def places(service, folder, request):
         elif service == "gitea":
             gitea = start(forges.gitea())
             yield lambda: Place(gitea.new_issue(), "gitea", gitea.token)
+        elif service == "git on gitea":
+            url = start(forges.gitea()).repository
+            yield lambda: Place(f"git+{url}@boards/{uuid4().hex}")
+        elif service.startswith("git ") or service == "git":
+            url = "git+file://" if service == "git" else start(sshd())
+            yield lambda: Place(f"{url}{bare(folder)}")
         elif service == "ntfy":
             url = start(forges.ntfy("--visitor-request-limit-burst", "100000"))
             yield lambda: Place(f"{url}/{uuid4().hex}", "ntfy")
@@ -93,7 +100,7 @@ def places(service, folder, request):
 
 SERVICES = ["file", "our server", "bboard", "github", "toml", "botnet"] + [
     pytest.param(name, marks=pytest.mark.slow)
-    for name in ("reference server", "gitea", "ntfy", "s3")
+    for name in ("reference server", "gitea", "ntfy", "s3", "git", "git over ssh", "git on gitea")
 ]
 
 

@@ -66,4 +66,8 @@ def both_conclusions(ask, data, now_ms, pinned):
         "moves": [{"index": move.index} for move in route.moves],
     }
     ours = None if route.is_skipping else verdict
-    return conclusions(ours), conclusions(ask(data, now_ms, pinned))
+    theirs = ask(data, now_ms, pinned)
+    # Only a report marks locks, so test_statuses.py compares the marks.
+    for task in theirs.get("tasks", ()):
+        task.pop("lock", None)
+    return conclusions(ours), conclusions(theirs)

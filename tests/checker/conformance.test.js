@@ -16,7 +16,8 @@ for (const [name, expected] of Object.entries(boards)) {
   test(name, async () => {
     const verdict = await verify(readFileSync(new URL(`${name}.txt`, folder)), { now });
     const { ok, board, head, witnessed } = verdict;
-    const tasks = Object.fromEntries(verdict.tasks.map(({ task, ...rest }) => [task, rest]));
+    // The expected verdicts do not mark locks.
+    const tasks = Object.fromEntries(verdict.tasks.map(({ task, lock, ...rest }) => [task, rest]));
     const threads = Object.fromEntries(verdict.threads.map(({ thread, posts }) => [thread, posts]));
     const findings = countsOf(verdict);
     assert.deepEqual({ ok, board, head, witnessed, findings, tasks, threads }, expected);

@@ -3,6 +3,7 @@
 import base64
 import random
 
+from checker.locking import Locking
 from checker.private_model import PRIVATE_FIELDS, PrivateModel
 from core.nasty_boards import AUTHORS, LABELS, SCOPES, _Generator
 from support.walls import key_of, time_text
@@ -13,6 +14,7 @@ _MANGLED_WITH = [b"", b" ", b"\n", b"\xff", b"\xc2\xa0", b"[bk1", b"]", b"0", b"
 def differing_board(seed):
     """The board's bytes, the reader's clock in milliseconds, and the id to pin or None."""
     generator = PrivateBoard if is_private(seed) else _Later if seed % 3 else _Generator
+    generator = LockBoard if seed % 7 == 6 else generator
     data, now_ms, pinned = generator(seed).board()
     return _mangled(data, random.Random(seed)) if seed % 4 == 0 else data, now_ms, pinned
 
@@ -105,6 +107,11 @@ class _Later(_Generator):
             "resolve": {"despite": claims, "result": 1, "approvers": self.some_approvers()},
         }
         return super().move_body(kind, label, task) | self.some_of(**fields.get(kind, {}))
+
+
+class LockBoard(Locking, _Later):
+    def post_body(self):
+        return super().post_body() | self.some_of(to=self.some_approvers())
 
 
 class PrivateBoard(_Later):

@@ -4,6 +4,7 @@ Their agents mostly keep the rules, since one unclaimed receipt hides all else a
 """
 
 from checker.differing_boards import _Later
+from checker.locking import Locking
 from core.nasty_boards import AUTHORS, SCOPES
 from support.walls import key_of, time_text
 
@@ -24,6 +25,10 @@ MOVES = {
 def status_board(seed):
     """The board's bytes, the reader's clock in milliseconds, and None as the id to pin."""
     return _Statuses(seed).board()
+
+
+def status_board_with_locks(seed):
+    return _StatusesWithLocks(seed).board()
 
 
 class _Statuses(_Later):
@@ -256,3 +261,7 @@ class _Statuses(_Later):
     def play_requeue(self, label, task):
         dones = [done.index for done, _ in self.model.dones if done.body["task"] == label]
         self.resolve(label, task, "requeue", {}, self.pick(dones[-2:] or [None]))
+
+
+class _StatusesWithLocks(Locking, _Statuses):
+    pass

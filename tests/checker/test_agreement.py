@@ -8,7 +8,8 @@ from boardkit.format.times import parse_time
 from boardkit.state.catalogue import RULES
 from boardkit.state.status import TONES
 from checker.comparing import NO_VERDICT, both_conclusions, javascript, python_report
-from checker.differing_boards import PrivateBoard, differing_board, is_private
+from checker.differing_boards import LockBoard, PrivateBoard, differing_board, is_private
+from checker.locking import LOCK_LABELS
 from checker.private_model import CONDITIONS
 from pages.scenes import every_status_wall
 from support.programs import ROOT, program
@@ -42,6 +43,17 @@ def test_they_agree_on_every_condition_of_private_boards(count):
             if ours.get("board") and not ours["moves"]:
                 met |= generator.model.met
     assert met == CONDITIONS
+
+
+@pytest.mark.parametrize("count", [8, pytest.param(200, marks=pytest.mark.slow)])
+def test_they_agree_on_locks_that_are_taken_over_again_and_again(count):
+    attempts = set()
+    with javascript(program("node")) as ask:
+        for seed in range(count):
+            ours, theirs = both_conclusions(ask, *LockBoard(seed).board())
+            assert ours == theirs, seed
+            attempts.update(t["attempt"] for t in ours.get("tasks", ()) if t["task"] in LOCK_LABELS)
+    assert max(attempts) > 5
 
 
 @pytest.mark.slow

@@ -8,9 +8,11 @@ import pytest
 
 from boardkit.format.times import format_time
 from boardkit.state.why import why_of
+from boardkit.views.as_json import report_object
 from boardkit.views.html.report import render
 from checker.comparing import javascript
-from checker.status_boards import GUESTS, status_board
+from checker.locking import NEAR_LABELS
+from checker.status_boards import GUESTS, status_board, status_board_with_locks
 from support.pages import full_report
 from support.programs import ROOT, program
 from support.walls import key_of
@@ -44,12 +46,12 @@ def rows_in(report):
     return json.loads(re.search('id="data">(.*?)</script>', render(report))[1])["tasks"]
 
 
-def compare(seeds):
+def compare(seeds, board_of=status_board):
     """Returns the statuses of each board, once the readers have agreed on them."""
     boards = []
     with javascript(program("node")) as ask:
         for seed in seeds:
-            data, now_ms, pinned = status_board(seed)
+            data, now_ms, pinned = board_of(seed)
             report = full_report(io.BytesIO(data), format_time(now_ms))
             verdict = ask(data, now_ms, pinned)
             statuses = verdict["statuses"]
@@ -58,6 +60,7 @@ def compare(seeds):
                 for each in statuses
             }, seed
             assert viewed(rows_in(report)) == viewed(statuses), seed
+            assert report_object(report)["tasks"] == verdict["tasks"], seed
             keys = {*report.state.authors, *(member["key"] for member in verdict["members"])}
             names = {key: name for key in keys if (name := report.state.name(key))}
             assert names == verdict["names"], seed
@@ -69,8 +72,20 @@ def rows_met(boards):
     return {(each["status"], each["reason"], each["stuck"]) for board in boards for each in board}
 
 
+@pytest.mark.slow
 def test_they_agree_on_every_row_of_the_table():
     assert rows_met(compare(range(100))) - ROWS_OF_STEPS == ROWS
+
+
+def test_they_agree_on_boards_with_locks():
+    compare(range(8), status_board_with_locks)
+
+
+@pytest.mark.slow
+def test_they_agree_on_200_more_boards_with_locks():
+    boards = compare(range(8, 208), status_board_with_locks)
+    shown = {each["label"] for board in boards for each in board}
+    assert shown >= {*NEAR_LABELS}
 
 
 @pytest.mark.slow

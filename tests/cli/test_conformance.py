@@ -34,7 +34,7 @@ def http():
 
 
 def test_all_the_boards_are_here():
-    assert len(EXPECTED["boards"]) == len(list(BOARDS.glob("*.txt"))) == 50
+    assert len(EXPECTED["boards"]) == len(list(BOARDS.glob("*.txt"))) == 51
 
 
 @pytest.mark.parametrize("name", EXPECTED["boards"])

@@ -131,6 +131,7 @@ def test_an_acknowledged_frame_that_is_not_there_is_sent_again_under_a_new_key(q
     assert texts(quirky.url) == ["really"]
 
 
+@pytest.mark.slow
 def test_a_board_that_swallows_everything_never_gives_a_receipt(quirky, connect):
     board = connect(quirky.url)
     board.init()

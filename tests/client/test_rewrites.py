@@ -56,6 +56,7 @@ def test_a_replica_that_is_behind_for_a_while_is_no_rewrite(quirky, ada):
 
 
 @pytest.mark.in_the_clear
+@pytest.mark.slow
 def test_a_board_that_stays_behind_is_neither_accused_nor_written_to(quirky, ada, connect):
     ada.close()
     quirky.data = before = b"".join(quirky.lines[:2])

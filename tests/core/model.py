@@ -255,7 +255,8 @@ class Task:
 
     @property
     def may_run_again(self):
-        return self.movable and self.tries < self.setting("max_attempts", 3)
+        unlimited = "boardkit-lock" in self.setting("needs", [])
+        return self.movable and (unlimited or self.tries < self.setting("max_attempts", 3))
 
     def claim_of(self, entry):
         """The winning, unreleased claim that the entry names."""

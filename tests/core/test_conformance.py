@@ -21,7 +21,7 @@ def text_of(name):
 
 def test_every_board_has_an_expected_verdict():
     assert {path.stem for path in FOLDER.glob("*.txt")} == set(EXPECTED["boards"])
-    assert len(EXPECTED["boards"]) == 50
+    assert len(EXPECTED["boards"]) == 51
 
 
 @each_board
@@ -29,7 +29,7 @@ def test_a_whole_board_gives_its_verdict_and_the_model_agrees(name):
     reading = Reading([text_of(name)], NOW_MS)
     assert reading.verdict() == EXPECTED["boards"][name]
     # The model knows sections 1 to 6. The JavaScript reader is the second opinion on the rest.
-    if not name.startswith(("approved", "denied", "move", "private")):
+    if not name.startswith(("approved", "denied", "move", "private", "lock")):
         assert_agrees(reading, Model(text_of(name), NOW_MS))
 
 

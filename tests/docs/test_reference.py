@@ -14,7 +14,7 @@ from support.programs import ROOT
 
 PUBLIC = {
     boardkit: """
-        AsyncClient AsyncLease AsyncWorker Client Identity Lease Worker
+        AsyncClient AsyncLease AsyncWorker Client AsyncLock Identity Lease Lock Worker
         Entry Finding Head Member NewTask Post Receipt Report Task
         Policy Requirement Waiver load_policy verify verify_receipt Situation steal_from_slowest
         Erased Unreadable InDoubt ResultLost Retry TryAgain current_lease

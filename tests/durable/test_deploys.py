@@ -303,6 +303,7 @@ def test_a_running_worker_hears_the_clock_advance(shop, memory):
             worker.stop()
 
 
+@pytest.mark.slow
 def test_a_replay_asks_nothing_of_the_board_for_what_is_behind_it():
     class Counting(MemoryBoard):
         reads = 0

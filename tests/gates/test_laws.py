@@ -64,6 +64,7 @@ def test_the_verdict_is_the_references(cases, share):
     assert not disagreements
 
 
+@pytest.mark.slow
 def test_on_a_private_board_a_member_gets_the_references_verdict_and_a_stranger_no_other(tmp_path):
     audrey, outcomes = Identity(seed_of("audrey")), Counter()
     for number in range(20):

@@ -16,6 +16,7 @@ from boardkit.testing import forks, scenes
 from boardkit.work import claim, clearance, clocks, finish, keeper
 from boardkit.work.holding import adopt, check
 from boardkit.work.lease import LeaseState
+from boardkit.work.locks import Taker
 from boardkit.work.rivals import Race
 from boardkit.work.worker import loop
 from boardkit.work.worker.backlog import Backlog
@@ -183,4 +184,28 @@ SECRET_RULES = {
     "no-new-secret-after-a-rewrite": lambda: patch.object(
         Notes, "owes_secret", property(lambda _: False, lambda *_: None)
     ),
+}
+
+
+def _overlaps_are_not_looked_for():
+    return patch.object(Taker, "_holds", lambda self, won: True)
+
+
+def _a_lease_is_over_by_our_clock():
+    return patch.object(claim, "watch_left", lambda *_: 0)
+
+
+def _nobody_clears_a_dead_lock(prospect=Taker.prospect):
+    def weaker(self):
+        found = prospect(self)
+        return found._replace(dead=[], blockers=found.blockers + found.dead)
+
+    return patch.object(Taker, "prospect", weaker)
+
+
+#: Each with the invariant that breaks without it.
+LOCK_RULES = {
+    "overlaps": (_overlaps_are_not_looked_for, "no_more_holders_than_slots"),
+    "lock-watch": (_a_lease_is_over_by_our_clock, "no_more_holders_than_slots"),
+    "dead-locks": (_nobody_clears_a_dead_lock, "every_waiter_gets_its_turn"),
 }

@@ -6,7 +6,7 @@ import pytest
 from boardkit.sync.read import guards
 from boardkit.testing import twins
 from boardkit.testing.scenes import SCENES, play
-from simulation.sabotage import SCENE_RULES, SECRET_RULES, WRITE_RULES
+from simulation.sabotage import LOCK_RULES, SCENE_RULES, SECRET_RULES, WRITE_RULES
 
 RARE = ("requeue-race", "clock-watch", "rule-2")
 FAULTS = {
@@ -18,6 +18,7 @@ FAULTS = {
     "killed-steps": {"crashes", "steps_in_doubt"},
     "twins": {"crashes", "endings_by_a_twin"},
     "secrets": {"revocations", "delayed_writes", "crashes", "restores", "cut_lines"},
+    "locks": {"pauses", "crashes", "skewed_clocks", "appends_that_show_late", "parked_waiters"},
 }
 
 
@@ -103,3 +104,16 @@ def test_under_a_weaker_rule_for_secrets_a_revoked_key_reads_on(rule):
 
 def test_a_new_secret_that_a_second_rewrite_takes_out_is_missed_even_after_a_crash():
     assert play(SCENES["secrets"], 981)[1] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", LOCK_RULES)
+def test_with_a_rule_of_locks_switched_off_their_scene_breaks(rule):
+    switch_off, invariant = LOCK_RULES[rule]
+
+    def breaks(seed):
+        with switch_off():
+            return any(each.startswith(invariant) for each in play(SCENES["locks"], seed)[1])
+
+    seed = next(filter(breaks, range(300)))
+    assert play(SCENES["locks"], seed)[1] == []

@@ -3,12 +3,14 @@
 import gc
 import json
 import logging
+import os
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 
@@ -46,7 +48,8 @@ def boardkit(*arguments, exits=0, input=None, process=None, **options):
 def _needs_a_process(words):
     # The standard streams belong to all threads, so only one thread may borrow them.
     is_main_thread = threading.current_thread() is threading.main_thread()
-    return not is_main_thread or "--follow" in words or not _OWN_PROCESS.isdisjoint(words[:1])
+    is_lasting = "--follow" in words or words[:2] == ["lock", "run"]
+    return not is_main_thread or is_lasting or not _OWN_PROCESS.isdisjoint(words[:1])
 
 
 def _in_this_process(words, text):
@@ -56,6 +59,7 @@ def _in_this_process(words, text):
         for name in ("stdin", "stdout", "stderr"):
             file = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline=""))
             patch.setattr(sys, name, file)
+        stack.enter_context(mock.patch.dict(os.environ))
         patch.setattr(sys, "argv", ["boardkit", *words])
         patch.setattr(logging.getLogger("boardkit"), "handlers", [])
         sys.stdin.write(text)

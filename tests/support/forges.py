@@ -87,6 +87,7 @@ def running(command, health_url, folder, **options):
 class Gitea:
     def __init__(self, url, token):
         self.url, self.token = url, token
+        self.repository = url.replace("://", f"://team:{token}@") + "/team/wall.git"
 
     def api(self, method, path, **body):
         headers = {"Authorization": f"token {self.token}"}

@@ -134,6 +134,7 @@ def test_a_claim_whose_fate_was_unknown_is_resumed_by_its_own_client_only(quirky
     assert board.claim("t") is None
 
 
+@pytest.mark.slow
 def test_a_blocked_event_loop_does_not_stop_the_renewals(board_url, connect):
     peer = connect(board_url, "peer")
     peer.add_task("t", safety="idempotent")

@@ -147,6 +147,7 @@ def test_stopping_finishes_a_once_task_and_hands_back_a_movable_one(board_url, c
     assert findings(board_url) == {}
 
 
+@pytest.mark.slow
 def test_a_dead_workers_queue_drains_and_its_once_tasks_are_reassigned(board_file, connect):
     board, dead = connect(board_file), Identity.generate().key
     board.add_tasks(NewTask(str(n), safety="idempotent", assignee=dead) for n in range(3))

@@ -25,7 +25,7 @@ _IS_NOT_FAILED = partial(receipts.is_in, ("queued", "running", "done", "cancelle
 _IS_VOUCHED_FOR = partial(receipts.is_vouched_for, ())
 _NO_FAILED_TASKS = Gate(
     "no-failed-tasks",
-    lambda case: case.state.tasks.values(),
+    lambda case: case.state.work(),
     [_IS_NOT_FAILED, receipts.hides_no_failure],
     conclude=partial(conclusions.tell_all, "none of the {} tasks has failed"),
 )

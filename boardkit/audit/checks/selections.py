@@ -13,11 +13,11 @@ Selection = Iterable[Task | Ruling]
 
 
 def every_task(case: Case) -> Selection:
-    return (task for task in case.state.tasks.values() if not _is_needless(case, task))
+    return (task for task in case.state.work() if not _is_needless(case, task))
 
 
 def done_tasks(case: Case) -> Selection:
-    return (task for task in case.state.tasks.values() if task.state == "done")
+    return (task for task in case.state.work() if task.state == "done")
 
 
 def by_pattern(pattern: Pattern, least: int, newest: bool, case: Case) -> Selection:
@@ -51,8 +51,8 @@ def by_globs(globs: Sequence[str], case: Case) -> Selection:
 def matching(pattern: Pattern, case: Case) -> list[Task]:
     tasks = case.state.tasks
     if pattern.is_literal:
-        return [tasks[pattern.text]] if pattern.text in tasks else []
-    fitting = (task for label, task in tasks.items() if pattern.fits(label))
+        return [named] if (named := tasks.get(pattern.text)) and not named.is_lock else []
+    fitting = (task for task in case.state.work() if pattern.fits(task.label))
     return [task for task in fitting if not _was_thrown_out(case, task)]
 
 
@@ -63,8 +63,8 @@ def matching_glob(glob: str, case: Case) -> list[Task]:
     fits = Pattern(glob.split("*")).fits if is_label else re.compile(translate(glob)).match
     return [
         task
-        for label, task in case.state.tasks.items()
-        if task is named or (fits(label) and not _was_thrown_out(case, task))
+        for task in case.state.work()
+        if task is named or (fits(task.label) and not _was_thrown_out(case, task))
     ]
 
 

@@ -22,9 +22,10 @@ from boardkit.sync.read.follower import Follower
 from boardkit.views.report import Outcomes
 
 
-def token_for(other: Path, board: Board, token: Tokens) -> Tokens:
+def token_for(other: Path, board: Board, given: BoardOptions) -> Tokens:
     """The token for another board that the user has named."""
-    options = options_for(parse_address(other), board.address, BoardOptions(token=token))
+    given = BoardOptions(token=given.token, foreign=given.foreign)
+    options = options_for(parse_address(other), board.address, given)
     return os.environ.get("BOARDKIT_OTHER_TOKEN") or options.token
 
 

@@ -36,7 +36,7 @@ def post_checkpoint(connection: Connection, report: Report, other: Path) -> Rece
     session = connection.session
     connection.run(_confirm(session, report.head))
     checkpoint = sign_checkpoint(report, connection.identity())
-    options = BoardOptions(token=token_for(other, session.home, connection.options.token))
+    options = BoardOptions(token=token_for(other, session.home, connection.options))
     elsewhere = replace(
         connection, target=parse_address(other), options=options, cap=None, base64=False
     )

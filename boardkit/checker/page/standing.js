@@ -75,9 +75,10 @@ const SENTENCES = {
  * @param {ViewedEntry[]} entries
  * @returns {Standing[]}
  */
-export function standingsOf({ statuses, names }, entries) {
+export function standingsOf({ tasks, statuses, names }, entries) {
   const byIndex = new Map(entries.map((entry) => [entry.index, entry]));
   const byLabel = new Map(statuses.map(({ label, status }) => [label, status]));
+  for (const { task, lock } of tasks) if (lock && !byLabel.has(task)) byLabel.set(task, "lock");
   /** @param {string} key */
   const who = (key) => (names[key] ? `${names[key]} (${key.slice(0, 8)})` : key.slice(0, 8));
   /** @param {string} label */

@@ -66,14 +66,17 @@ const ALWAYS_STUCK = [
 const STUCK_UNLESS_A_STEP = ["failed", "denied"];
 
 /**
+ * Null for a lock, which is not work, unless its receipts show a fault.
  * @param {string} label A task's, or one that has receipts.
  * @param {Runs | undefined} runs
  * @param {Surroundings} around
  */
 export function statusOf(label, runs, around) {
   const task = around.taskOf(label);
+  const fault = faultRow(runs, task);
+  if (task?.isLock && !fault) return null;
   // Where nobody added the task, each receipt is unclaimed, so a fault's row fits.
-  const [reason, grounds] = faultRow(runs, task) ?? stateRow(/** @type {Task} */ (task), around);
+  const [reason, grounds] = fault ?? stateRow(/** @type {Task} */ (task), around);
   const stepOf = task?.stepOf?.label ?? null;
   return {
     label,

@@ -3,6 +3,7 @@
 import { isHex64, isLabel, isUuid, itemsIn } from "./bodies.js";
 import { realTime } from "./frames.js";
 import { lastBelow } from "./indexes.js";
+import { describesLock } from "./locks.js";
 
 /** @import { Entry } from "./entries.js" */
 /** @import { Json } from "./json.js" */
@@ -102,8 +103,11 @@ export class Task {
     this.assignee = body.for ?? null;
     this.after = body.after ?? [];
     this.needs = body.needs ?? [];
+    this.isLock = describesLock(body);
     this.notBefore = timeIn(body.not_before);
-    this.maxAttempts = Number(body.max_attempts ?? 3);
+    // The need alone lifts the limit, even from a task that is no lock.
+    const unlimited = this.needs.includes("boardkit-lock");
+    this.maxAttempts = unlimited ? Infinity : Number(body.max_attempts ?? 3);
     this.cooldown = Number(body.cooldown ?? 30) * 1000;
     // A field of the wrong form leaves nobody who can approve.
     this.approvers = body.approvers == null ? null : new Set(itemsIn(body.approvers, isHex64));

@@ -124,17 +124,18 @@ export class Tasks {
   }
 
   list() {
-    return Array.from(this.#tasks.values(), ({ label, state, attempt, assignee, checkpoint }) => ({
-      task: label,
-      state,
-      attempt,
-      assignee,
-      checkpoint: plainJson(checkpoint),
+    return Array.from(this.#tasks.values(), (task) => ({
+      task: task.label,
+      state: task.state,
+      attempt: task.attempt,
+      assignee: task.assignee,
+      checkpoint: plainJson(task.checkpoint),
+      ...(task.isLock && { lock: true }),
     }));
   }
 
   /**
-   * Of each task, and then of each label that has receipts but that nobody added.
+   * Of each task that has one, and then of each label that has receipts but that nobody added.
    * @param {number} now
    * @param {(key: string) => boolean} mayWork
    * @param {Surroundings["doubts"]} doubts
@@ -142,9 +143,8 @@ export class Tasks {
   statuses(now, mayWork, doubts) {
     const added = Array.from(this.#tasks.values(), ({ label }) => label);
     const around = { taskOf: this.#taskOf, mayWork, doubts, now };
-    return Array.from(new Set([...added, ...this.#runs.keys()]), (label) =>
-      statusOf(label, this.#runs.get(label), around),
-    );
+    const labels = [...new Set([...added, ...this.#runs.keys()])];
+    return labels.flatMap((label) => statusOf(label, this.#runs.get(label), around) ?? []);
   }
 
   /**

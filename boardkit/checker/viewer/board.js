@@ -1,5 +1,6 @@
 // What the viewer is given, by the report or by the checker, and the indexes that it needs.
 
+import { describesLock } from "../reader/locks.js";
 import { element } from "./dom.js";
 
 /**
@@ -42,7 +43,7 @@ import { element } from "./dom.js";
  * @property {number} now
  * @property {number} frames
  * @property {ViewedEntry[]} entries
- * @property {Standing[]} tasks
+ * @property {Standing[]} tasks Without the locks, unless their receipts show a fault.
  * @property {ViewedMember[]} members
  * @property {Map<string, string>} names Each key's one name.
  * @property {string[]} guards
@@ -120,6 +121,13 @@ export class Board {
   /** @param {string} key */
   who(key) {
     return author(this.names.get(key), key);
+  }
+
+  /** @param {string} label */
+  isUnlistedLock(label) {
+    if (this.tasks.has(label)) return false;
+    const made = this.histories.get(label)?.find(({ kind }) => kind === "task");
+    return made !== undefined && describesLock(made.body);
   }
 
   #gatherTasks() {

@@ -96,6 +96,8 @@ export function taskList(board) {
 function otherTasks(board, labels) {
   if (!Array.isArray(labels)) return [];
   const lines = labels.slice(0, LISTED_LABELS).map((label) => {
+    if (board.isUnlistedLock(label))
+      return element("p", "", taskLink(label), " ", badge("", "lock"));
     const task = board.tasks.get(label);
     if (!task) return element("p", "", isolated(String(label)), " ", badge("error", "missing"));
     return element("p", "", taskLink(label), " ", badge(task.tone, task.status));
@@ -203,23 +205,28 @@ const historyOf = (board, history) => [
 ];
 
 /**
- * A label that entries name, but that has no status: nobody added it, and it has no receipt.
+ * A label that entries name, but that has no status: a lock, or one with no task and no receipt.
  * @param {Board} board
  * @param {string} label
  * @param {ViewedEntry[]} history
  */
-export const labelView = (board, label, history) => [
-  element("h2", "", isolated(label), " ", badge("error", "missing")),
-  element("div", "card padded", element("p", "why", "nobody added it")),
-  ...historyOf(board, history),
-];
+export function labelView(board, label, history) {
+  const [mark, why] = board.isUnlistedLock(label)
+    ? [badge("", "lock"), "it is a lock, and does not count as work"]
+    : [badge("error", "missing"), "nobody added it"];
+  return [
+    element("h2", "", isolated(label), " ", mark),
+    element("div", "card padded", element("p", "why", why)),
+    ...historyOf(board, history),
+  ];
+}
 
 /**
  * @param {Board} board
  * @param {ViewedTask} task
  */
 export function taskView(board, task) {
-  const { made, history, parent, state } = task;
+  const { made, history, stepOf, state } = task;
   const body = made?.body ?? {};
   const effective = history.filter((entry) => entry.effective && entry.kind !== "approval");
   const last = effective.at(-1);
@@ -234,7 +241,7 @@ export function taskView(board, task) {
   const parking = released || (last?.kind === "fail" && state === "queued") ? last.body : {};
   const about = facts({
     State: `${state}, attempt ${task.attempt}`,
-    "Step of": parent && taskLink(parent.label),
+    "Step of": stepOf && taskLink(stepOf),
     "Last change": last?.at,
     Safety: made && (body.safety ?? "once"),
     Priority: body.priority ? String(body.priority) : null,

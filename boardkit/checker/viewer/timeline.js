@@ -122,10 +122,11 @@ export class Timeline {
       element("time", "", at),
     ];
     const { entry, task, first } = mark;
+    const noun = task !== null && this.#board.isUnlistedLock(task) ? "lock " : "task ";
     const about = [
       element("b", "", SHAPES[mark.shape][1]),
       ranAnyway(entry) && badge("", "ran anyway"),
-      task !== null && element("span", "", "task ", taskLink(task)),
+      task !== null && element("span", "", noun, taskLink(task)),
       mark.shape === "post" && link({ post: String(entry.index) }, "read it"),
       mark.shape === "steal" && element("span", "", "from ", this.#board.who(entry.body.from)),
     ];

@@ -28,7 +28,7 @@ from boardkit.version import __version__
 logger = logging.getLogger("boardkit")
 
 # Rows follow the fields of this very program's classes, so each version has a cache of its own.
-VERSION = f"15-{__version__}"
+VERSION = f"16-{__version__}"
 _BOOKMARK = Codec(Bookmark)
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS identity (only INTEGER PRIMARY KEY, token BLOB);

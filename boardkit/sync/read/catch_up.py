@@ -236,7 +236,7 @@ def _minding_what_was_there(follower: Follower) -> Iterator[None]:
             raise
         raise BoardMissing(
             f"{missing.message}, though it held board {follower.notes.board} before",
-            "Check the address; `boardkit init` starts a new board there.",
+            "Check the address, or restore the board. `boardkit init` starts a new one there.",
         ) from None
 
 

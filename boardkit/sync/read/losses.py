@@ -47,7 +47,7 @@ def lost_tasks(follower: Follower, shown: Replica) -> Flow[dict[str, str]]:
         for entry in known.history.after(agreed - 1):
             if entry.kind in TASK_KINDS and entry.effective and not shown.find(entry.key, entry.id):
                 task = known.tasks[entry.body["task"]]
-                if task.state != "queued" or task.label not in lost:
+                if not task.is_lock and (task.state != "queued" or task.label not in lost):
                     lost[task.label] = task.state
     return lost
 

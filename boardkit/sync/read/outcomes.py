@@ -8,7 +8,7 @@ from boardkit.errors import (
     BoardUnreachable,
 )
 from boardkit.state.outcomes import has_outcome, outcome_of, timed_out
-from boardkit.state.why import known_task
+from boardkit.state.why import known_work
 from boardkit.sync.effects import Flow, Sleep
 from boardkit.sync.read.catch_up import ready_to_read, wait_for_change
 from boardkit.sync.read.follower import Follower
@@ -39,7 +39,7 @@ def result(follower: Follower, label: str, timeout: float | None, missing_ok: bo
     if not is_known_done(follower, label):
         yield from ready_to_read(follower, follower.deadline())
     if not missing_ok:
-        known_task(follower.replica, label)
+        known_work(follower.replica, label)
     while not ((task := follower.replica.tasks.get(label)) and has_outcome(follower.replica, task)):
         if not patience.left:
             raise timed_out(follower.replica, label, patience.seconds, follower.host.now_ms())

@@ -12,6 +12,7 @@ from boardkit.sync.adapter import Board, Page
 
 #: Gives the adapter for an address that a board names. It raises `InvalidInput`.
 Reach = Callable[[str], Board]
+_FOLLOWED_GIT = ("git+https://", "git+ssh://")
 
 
 def nowhere(_: str) -> NoReturn:
@@ -20,7 +21,7 @@ def nowhere(_: str) -> NoReturn:
 
 def is_path(address: str) -> bool:
     """Whatever is not a URL of a board may name a file, even with `://` in it."""
-    return not address.lower().startswith(("http://", "https://", "s3://"))
+    return not address.lower().startswith(("http://", "https://", "s3://", "git+"))
 
 
 def missing_place(missing: BoardMissing) -> BoardMissing:
@@ -49,6 +50,8 @@ class Places:
         """Raise `InvalidInput` unless a reader may follow this address from that place."""
         if not ADDRESS.fullmatch(address):
             raise InvalidInput("it is neither a URL nor an absolute path")
+        if address.lower().startswith("git") and not address.startswith(_FOLLOWED_GIT):
+            raise InvalidInput("inside a board, a git address begins git+https:// or git+ssh://")
         if is_path(address) and by.kind != "file":
             raise InvalidInput("only a board in a file may lead to a path on this machine")
 

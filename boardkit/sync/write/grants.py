@@ -23,18 +23,25 @@ from boardkit.sync.write.session import Session
 logger = logging.getLogger("boardkit")
 
 
+class UnknownName(InvalidKey):
+    pass
+
+
 def key_of(session: Session, who: str) -> str:
-    """`who` is a key in hex, or a name that was granted on the board."""
+    """`who` is a key in hex, a name that was granted on the board, or an agent of this machine."""
     if KEY.fullmatch(who):
         return who
     owner = session.replica.members.owner_of(who)
+    if (ours := session.key_of_agent(who)) and (owner is None or owner.key == ours):
+        return ours
     if owner is None:
-        raise InvalidKey(
+        raise UnknownName(
             f"{quoted(who)} is not a key, a key file or a name granted on this board",
-            "Give 64 hex digits, an ssh-ed25519 line or a .pub file.",
+            "Give 64 hex digits, an ssh-ed25519 line or a .pub file."
+            " `boardkit whoami --as NAME` makes an agent's key.",
         )
     if owner.granted_at is None:
-        raise InvalidKey(
+        raise UnknownName(
             f"nobody was granted the name {quoted(who)}, and anyone can call itself that",
             f"If you mean the key that did, give it in full: {owner.key}",
         )

@@ -50,7 +50,8 @@ def move(session: Session, address: str, home_address: str) -> Flow[Receipt]:
         session.places.check_named(address, old)
     except InvalidInput as refusal:
         raise InvalidInput(f"no reader could follow that move: {refusal.message}") from None
-    marker, *earlier_use = yield from _mark(session, new, route.at or home_address)
+    route_back = route.at or home_address
+    marker, *earlier_use = yield from _mark(session, new, route_back)
 
     yield from catch_up(session, session.deadline())
     if len(session.replica.route.moves) == moves:
@@ -69,10 +70,12 @@ def move(session: Session, address: str, home_address: str) -> Flow[Receipt]:
             f"another move came first: the board is now at {session.board.shown}",
             f"{new.shown} holds an unused marker, so it cannot be used again.",
         )
-    if old.kind == "file" and new.kind != "file":
+    try:
+        session.places.check_named(route_back, new)
+    except InvalidInput:
         logger.warning(
-            "no reader follows a URL to a path, so the new address does not open this board by"
-            " itself. Go on using the old one, or publish `boardkit snapshot --archive`"
+            "no reader is led back to such a place, so the new address does not open this board"
+            " by itself. Go on using the old one, or publish `boardkit snapshot --archive`"
         )
     return last_move(session)
 

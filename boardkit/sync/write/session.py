@@ -45,6 +45,8 @@ class Session(Follower):
     signer: Callable[[], Signer]
     outbox: Callable[[], Outbox]
     base64: bool = False
+    #: The key of this machine's agent of that name, if there is one.
+    key_of_agent: Callable[[str], str | None] = lambda _: None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -100,7 +100,11 @@ def _name(session: Session) -> str:
         owner = session.replica.members.owner_of(signer.name)
     if owner is None or owner.key == signer.key:
         return signer.name
-    return f"{signer.name[:23]}-{signer.key[:8]}"
+    return name_apart(signer.name, signer.key)
+
+
+def name_apart(name: str, key: str) -> str:
+    return f"{name[:23]}-{key[:8]}"
 
 
 def receipt_for(session: Session, entry: Entry) -> Receipt:

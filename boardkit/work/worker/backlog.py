@@ -14,7 +14,7 @@ from boardkit.format.kinds import TASK_KINDS
 from boardkit.state.entries import Entry
 from boardkit.state.patterns import matches
 from boardkit.state.tasks import Task
-from boardkit.state.terms import KNOWS_TERMS, RUN_ONLY
+from boardkit.state.terms import KNOWS_TERMS, LOCK_LABEL, RUN_ONLY
 from boardkit.work.agent import Agent
 from boardkit.work.claim import LONGEST_WATCH_SECONDS, takeover_in
 from boardkit.work.once import seconds_until_due
@@ -99,7 +99,7 @@ class Backlog:
             if entry.effective and entry.task is not None:
                 task = replica.tasks[entry.body["task"]]
                 self._place(task)
-                if task.news_index >= entry.index:
+                if task.news_index >= entry.index or (task.is_lock and entry.kind == "claim"):
                     for waiter in self._waiting.pop(task.label, ()):
                         self._place(replica.tasks[waiter])
         if self._unread and any(entry.kind == "secret" for entry in entries):
@@ -205,6 +205,8 @@ class Backlog:
         if entry.kind not in TASK_KINDS or entry.kind in ("task", "resolve"):
             return
         label, now = entry.body["task"], self._agent.host.monotonic()
+        if LOCK_LABEL.fullmatch(label):
+            return
         pace = self.paces.setdefault(entry.key, Pace())
         pace.heard_at = now
         if entry.kind == "claim":
@@ -237,7 +239,7 @@ class Backlog:
     def _place(self, task: Task) -> None:
         self._remove(task)
         agent, now_ms = self._agent, self._agent.host.now_ms()
-        if task.state not in ("queued", "running"):
+        if task.state not in ("queued", "running") or task.is_lock:
             self._unread.pop(task.label, None)
         elif (unread := self._unread.get(task.label, _AT_ONCE))[0] > agent.host.monotonic():
             self._rest(task, unread[0] - agent.host.monotonic(), unread[1])
@@ -253,18 +255,39 @@ class Backlog:
                     self._overdue[task.label] = None
         elif (earlier := task.waits_for(agent.replica.tasks)) is not None:
             self._waiting.setdefault(earlier, {})[task.label] = None
+        elif (seconds := self._wait_for_locks(task)) > 0:
+            self._rest(task, seconds, math.inf)
         elif not agent.replica.is_due(task, now_ms) or self._is_moot(task):
             self._wait_until_due(task, now_ms)
         else:
             self._enqueue(task)
 
     def _wait_until_due(self, task: Task, now_ms: int) -> None:
-        for label in task.parking.wakes_on if task.parking else ():
+        labels = task.parking.wakes_on if task.parking else ()
+        for label in labels:
             self._waiting.setdefault(label, {})[task.label] = None
         if (seconds := seconds_until_due(self._agent, task, now_ms)) < math.inf:
-            self._rest(
-                task, seconds, math.inf if task.changed_kind == "fail" else _IN_SIGHT_SECONDS
-            )
+            is_coming = task.changed_kind == "fail"
+            is_coming |= any(label in self._agent.replica.running_locks for label in labels)
+            self._rest(task, seconds, math.inf if is_coming else _IN_SIGHT_SECONDS)
+
+    def _wait_for_locks(self, task: Task) -> float:
+        """If it is parked only for locks that are all held, how long that lasts with no news.
+
+        Each release is news for all that wait, but after the first has got in, the rest stay put.
+        """
+        agent, parking = self._agent, task.parking
+        if not (parking and any(map(LOCK_LABEL.fullmatch, parking.wakes_on))):
+            return 0
+        waits = []
+        for label in parking.wakes_on:
+            self._waiting.setdefault(label, {})[task.label] = None
+            awaited = agent.replica.tasks.get(label)
+            if awaited and label in agent.replica.running_locks:
+                waits.append(takeover_in(agent, awaited))
+            elif not (awaited and _is_parked_since(awaited, parking.seen)):
+                waits.append(0)
+        return min(waits, default=0)
 
     def _is_moot(self, task: Task) -> bool:
         """Its timer was for a lease that might run out, but that task has parked itself since.
@@ -277,9 +300,8 @@ class Backlog:
         return all(
             awaited
             and RUN_ONLY not in awaited.needs
-            and awaited.parking
-            and awaited.parking.wakes_on
-            and awaited.news_index < parking.seen <= awaited.changed_index
+            and _is_parked_since(awaited, parking.seen)
+            and parking.seen <= awaited.changed_index
             for awaited in map(tasks.get, parking.wakes_on)
         )
 
@@ -315,3 +337,8 @@ class Backlog:
             self.paces.setdefault(assignee, Pace()).heard_at = self._agent.host.monotonic()
         self.lines.setdefault(assignee, {}).setdefault(task.priority, {})[task.label] = None
         self._places[task.label] = (assignee, task.priority)
+
+
+def _is_parked_since(task: Task, index: int) -> bool:
+    """Whether it waits for other tasks, and there has been no news of it from that entry on."""
+    return bool(task.parking and task.parking.wakes_on) and task.news_index < index

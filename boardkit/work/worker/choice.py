@@ -22,8 +22,12 @@ DEFAULT_BACKOFF_SECONDS = 1.0
 # Choosing at random among this many makes two workers unlikely to pick the same task.
 CHOICES = 512
 _CHOICES_PER_TWIN = 8
+_MOST_BACKLOGS = 8
 _LEAST_CROWDING = 0.1
 _AFFORDABLE_WAIT_SECONDS = 0.25
+
+#: What a caller can do, and the patterns of the labels that it takes.
+Fit = tuple[frozenset[str], frozenset[str]]
 
 
 def choose(agent: Agent, backlog: Backlog, choices: list[str]) -> str:
@@ -52,8 +56,8 @@ def hang_back_seconds(
 
 def claim_next(
     agent: Agent,
-    backlogs: dict[frozenset[str], Backlog],
-    can: frozenset[str],
+    backlogs: dict[Fit, Backlog],
+    fit: Fit,
     seconds: int,
     wait: float,
 ) -> Flow[LeaseState | None]:
@@ -63,13 +67,16 @@ def claim_next(
     """
     yield from ready_to_write(agent, agent.deadline())
     patience = Deadline(agent.host, wait)
-    if can not in backlogs:
-        backlogs[can] = Backlog(agent, can)
-    backlog = backlogs[can]
+    if fit not in backlogs:
+        for oldest in list(backlogs)[: 1 - _MOST_BACKLOGS]:
+            del backlogs[oldest]
+        backlogs[fit] = Backlog(agent, fit[0], tuple(fit[1]))
+    backlog = backlogs[fit]
     while True:
         backlog.update()
         choices = backlog.best((), CHOICES)
-        label = next(iter(agent.claims.open_claims), None)
+        unknown = (agent.replica.tasks[each] for each in agent.claims.open_claims)
+        label = next((each.label for each in unknown if backlog.can_run(each)), None)
         if label is not None or choices:
             label = label or choose(agent, backlog, choices)
             attempt = partial(try_claim, agent, label, seconds)

@@ -20,6 +20,7 @@ from boardkit_cli.audit_options import (
 )
 from boardkit_cli.connecting import load_identity, show_notices
 from boardkit_cli.options import (
+    AgentOption,
     Format,
     FormatOption,
     KeyOption,
@@ -75,6 +76,7 @@ def checkpoint(
     config: ConfigOption = None,
     no_config: NoConfigOption = False,
     key: KeyOption = None,
+    agent: AgentOption = None,
     reverse: ReverseOption = False,
     timeout: TimeoutOption = 60,
     kind: KindOption = None,
@@ -85,7 +87,7 @@ def checkpoint(
     from boardkit.format.notes import verifier_key
     from boardkit.views.as_json import inert_json
 
-    identity = load_identity(key)
+    identity = load_identity(key, agent)
     with writing(output, "checkpoint", url, key) as file:
         auditor = _auditor(context)
         report = auditor.verdict()
@@ -108,6 +110,7 @@ def witness(
     config: ConfigOption = None,
     no_config: NoConfigOption = False,
     key: KeyOption = None,
+    agent: AgentOption = None,
     timeout: TimeoutOption = 60,
     kind: KindOption = None,
     settle: SettleOption = None,
@@ -119,7 +122,7 @@ def witness(
     from boardkit.client.base import connection_of
 
     show_notices()
-    identity, report = load_identity(key), _auditor(context).verdict()
+    identity, report = load_identity(key, agent), _auditor(context).verdict()
     client = Client(url, identity, timeout=timeout, kind=kind, reverse=reverse, settle=settle)
     with closing(client):
         via = connection_of(client)
@@ -140,6 +143,7 @@ def prove(
     config: ConfigOption = None,
     no_config: NoConfigOption = False,
     key: KeyOption = None,
+    agent: AgentOption = None,
     reverse: ReverseOption = False,
     timeout: TimeoutOption = 60,
     kind: KindOption = None,
@@ -148,7 +152,7 @@ def prove(
     """Write a receipt file for one entry, which `boardkit verify` checks offline."""
     from boardkit.audit.proofs import receipt_files
 
-    identity = load_identity(key)
+    identity = load_identity(key, agent)
     with writing(output, "receipt", url, key) as file:
         text, found, report = receipt_files.prove(_auditor(context), entry, identity)
         file.write(text.encode())
@@ -163,7 +167,7 @@ def _auditor(context: typer.Context) -> "Auditor":
     from boardkit.boards.registry import BoardOptions
 
     given = context.params
-    file = config_file(given["config"], given["no_config"])
+    file = config_file(given["url"], given["config"], given["no_config"])
     policy = policy_from(file, given)
     if file:
         hint(f"Settings were read from {one_line(file)}.")

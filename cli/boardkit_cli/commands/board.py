@@ -1,5 +1,8 @@
 """`init`, `grant`, `revoke`, `members`, `flush` and `forget`."""
 
+import os
+import shlex
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,18 +64,27 @@ def init(
         list[str] | None,
         typer.Option(metavar="KEY", help="A second admin, in case your key is lost."),
     ] = None,
+    save: Annotated[
+        bool, typer.Option("--save", help="Write its address to boardkit.toml, so that @ names it.")
+    ] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Open a board, and print its pinned URL: the one thing to share."""
-    url = board.init(
-        members=members,
-        title=title,
-        guards=guard or (),
-        quorum=quorum,
-        admins=admin or (),
-        private=private,
-        store=store,
-    )
+    from boardkit.client.base import connection_of
+    from boardkit.client.guards import saving_address
+
+    with saving_address(connection_of(board)) if save else nullcontext() as file:
+        url = board.init(
+            members=members,
+            title=title,
+            guards=guard or (),
+            quorum=quorum,
+            admins=admin or (),
+            private=private,
+            store=store,
+        )
+    if file:
+        hint(f"Commit {one_line(os.path.relpath(file))}. From now on, @ names this board.")
     if guard:
         from boardkit.sync.read.guards import survival
 
@@ -136,6 +148,7 @@ def grant(
             say(f"{old[:8]} is revoked")
             hint("Any signers file that lists the old key needs a line for the new one.")
             _say_unfinished(board.unfinished(old))
+            _tell_of_locks(board, old)
 
 
 @writes
@@ -169,6 +182,7 @@ def revoke(
             hint(f"boardkit: a thief may have let in {member.key}, which can still write")
     cancelled = board.cancel_tasks(key, reason="its maker was revoked") if cancel_tasks else []
     left = board.unfinished(key)
+    _tell_of_locks(board, key)
     if output is Format.JSON:
         listed = [task_object(each, board.url) for each in left]
         doubts = {"doubt_from": since, "doubted": list(map(entry_object, doubted))}
@@ -183,6 +197,14 @@ def revoke(
             " that it approved, unless you give --compromised-since."
             " `boardkit task resolve` and `task reassign` free the others."
         )
+
+
+def _tell_of_locks(board: "Client", key: str) -> None:
+    from boardkit.state.locks import lock_label
+
+    for each in (each for each in board.locks() if each.key == key and not each.expired):
+        label = one_line(shlex.quote(lock_label(each.slot, each.name)))
+        hint(f"{each}. To break that: boardkit task resolve URL {label} requeue --force")
 
 
 def _say_unfinished(left: "list[Standing]") -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from boardkit_cli.connecting import load_identity
-from boardkit_cli.options import Format, FormatOption, KeyOption
+from boardkit_cli.options import AgentOption, Format, FormatOption, KeyOption
 from boardkit_cli.output import hint, say_either
 
 if TYPE_CHECKING:
@@ -29,9 +29,11 @@ def keygen(
     hint(f"Use it with --key {path}, and share {path}.pub")
 
 
-def whoami(key: KeyOption = None, output: FormatOption = Format.TEXT) -> None:
+def whoami(
+    key: KeyOption = None, agent: AgentOption = None, output: FormatOption = Format.TEXT
+) -> None:
     """Show the name and the public key that your writes carry."""
-    _describe(load_identity(key), output)
+    _describe(load_identity(key, agent), output)
 
 
 def _describe(identity: "Identity", output: Format) -> None:

@@ -8,6 +8,7 @@ from boardkit.errors import InvalidInput
 from boardkit.limits import DURATION_SECONDS
 from boardkit_cli.connecting import load_identity, show_notices
 from boardkit_cli.options import (
+    AgentOption,
     CanOption,
     KeyOption,
     KindOption,
@@ -36,15 +37,15 @@ def mcp(
     ] = 5,
     can: CanOption = None,
     key: KeyOption = None,
+    agent: AgentOption = None,
     timeout: TimeoutOption = 30,
     kind: KindOption = None,
     settle: SettleOption = None,
 ) -> None:
     """Offer one board to a model as MCP tools, over standard input and output."""
     import asyncio
-    from functools import partial
 
-    from boardkit import AsyncClient, verify
+    from boardkit import AsyncClient, Report, verify
 
     try:
         from boardkit_cli.mcp_server.server import serve
@@ -58,8 +59,12 @@ def mcp(
     from boardkit_cli.mcp_server.leases import Terms
 
     show_notices()
-    board = AsyncClient(url, load_identity(key), timeout=timeout, kind=kind, settle=settle)
-    audit = partial(verify, timeout=timeout, kind=kind, settle=settle)
+    board = AsyncClient(url, load_identity(key, agent), timeout=timeout, kind=kind, settle=settle)
+
+    def audit(pinned: str) -> Report:
+        # As `@`, so that an address from a file is given no more tokens than before.
+        return verify(url if url == "@" else pinned, timeout=timeout, kind=kind, settle=settle)
+
     asyncio.run(serve(board, Terms(lease, time_limit, tuple(can or ())), audit, grace))
 
 

@@ -8,6 +8,7 @@ from boardkit.format.inert import one_line
 from boardkit_cli.audit_options import BoardOption, only, option
 from boardkit_cli.connecting import load_identity
 from boardkit_cli.options import (
+    AgentOption,
     KeyOption,
     KindOption,
     ReverseOption,
@@ -43,6 +44,7 @@ def evidence(
     ] = None,
     board: BoardOption = None,
     key: KeyOption = None,
+    agent: AgentOption = None,
     settle: SettleOption = None,
     reverse: ReverseOption = False,
     timeout: TimeoutOption = 60,
@@ -54,7 +56,7 @@ def evidence(
     from boardkit.views.wording import summary, verdict
 
     options = BoardOptions(kind, None, reverse, settle=settle)
-    pinned, identity = only("board", board), load_identity(key)
+    pinned, identity = only("board", board), load_identity(key, agent)
     report = write_evidence(
         url,
         output,

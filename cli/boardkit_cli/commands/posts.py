@@ -1,7 +1,9 @@
 """`post` and `read`."""
 
+import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +12,7 @@ import typer
 from boardkit.errors import InvalidInput, TimedOut
 from boardkit.format import inert
 from boardkit.limits import STORED_BYTES
+from boardkit.state.terms import addressees
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.listing import (
     ByOption,
@@ -56,6 +59,9 @@ def post(
     reply_to: Annotated[
         str | None, typer.Option(metavar="ID", help="The id or index of the post to answer.")
     ] = None,
+    to: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Put it in this key's or name's inbox.")
+    ] = None,
     entry_id: Annotated[
         str | None,
         typer.Option("--id", metavar="STRING", help="Makes a rerun of this command post once."),
@@ -82,6 +88,7 @@ def post(
         file=file,
         id=entry_id,
         blind=seen or blind,
+        to=to or (),
     )
     say_receipt(receipt, output, "posted")
 
@@ -102,6 +109,9 @@ def _standard_input() -> str:
 def read(
     board: "Client",
     thread: Annotated[str | None, typer.Option(help="Only this thread.")] = None,
+    inbox: Annotated[
+        bool, typer.Option("--inbox", help="Only posts to you and replies to you, each one time.")
+    ] = False,
     since: Annotated[
         int | None, typer.Option(metavar="INDEX", help="Only entries after this one.")
     ] = None,
@@ -128,6 +138,12 @@ def read(
     kind = "post" if as_text and not every_kind else None
     filters = {"by": by, "from_time": from_time, "until_time": until_time}
     limit = (_ENTRIES_SHOWN if as_text else 0) if limit is None else limit
+    show = partial(_show, output, every_kind, full or inbox)
+    if inbox:
+        if every_kind or any(each is not None for each in (thread, since, *filters.values())):
+            raise InvalidInput("--inbox takes no filter, since what it passed over would be lost")
+        _read_inbox(board, show, output, limit, wait, follow)
+        return
     # One more than is shown tells whether there are more.
     most = limit + 1 if limit else None
     first, last = (None, most) if since is None else (None if follow else most, None)
@@ -142,18 +158,7 @@ def read(
             "--limit 0 shows them all" if since is None else f"--since {entries[-1].index} goes on"
         )
         hint(f"These are the {'last' if since is None else 'next'} {limit}; {more}.")
-
-    def show(batch: "list[Entry]") -> bool:
-        if output is Layout.JSON:
-            return all(say_json(entry_object(entry)) for entry in batch)
-        if output is Layout.CSV:
-            return say_csv(map(_row, batch))
-        if every_kind:
-            return all(say(entry_line(entry, None if full else 200)) for entry in batch)
-        return not batch or say("\n".join(_thread_lines(batch, full)))
-
-    if output is Layout.CSV:
-        say_csv([(*_ENTRY_COLUMNS, *_BODY_COLUMNS, "other", "id")])
+    _say_heading(output)
     tell_of_sealed(entries)
     if show(entries) and follow:
         since = entries[-1].index if entries else since
@@ -162,6 +167,47 @@ def read(
                 return
     elif not entries and as_text:
         hint("No posts. Other kinds of entry show with --all." if kind else "No entries.")
+
+
+def _read_inbox(
+    board: "Client",
+    show: "Callable[[list[Entry]], bool]",
+    output: Layout,
+    limit: int,
+    wait: float,
+    follow: bool,
+) -> None:
+    """A post leaves the inbox only once it has been printed."""
+    posts = board.inbox(first=limit or None, wait=wait, peek=True)
+    if wait and not posts and not follow:
+        raise TimedOut(f"nothing came to your inbox in {wait:g} s")
+    _say_heading(output)
+    while show(posts):
+        tell_of_sealed(posts)
+        if posts:
+            board.mark_shown(posts[-1])
+        if not follow:
+            break
+        posts = board.inbox(first=limit or None, wait=math.inf, peek=True)
+    if not posts and output is Layout.TEXT:
+        hint("Your inbox is empty.")
+    elif limit and len(posts) == limit:
+        hint(f"These are the next {limit}; run it again for more.")
+
+
+def _say_heading(output: Layout) -> None:
+    if output is Layout.CSV:
+        say_csv([(*_ENTRY_COLUMNS, *_BODY_COLUMNS, "other", "id")])
+
+
+def _show(output: Layout, every_kind: bool, full: bool, batch: "list[Entry]") -> bool:
+    if output is Layout.JSON:
+        return all(say_json(entry_object(entry)) for entry in batch)
+    if output is Layout.CSV:
+        return say_csv(map(_row, batch))
+    if every_kind:
+        return all(say(entry_line(entry, None if full else 200)) for entry in batch)
+    return not batch or say("\n".join(_thread_lines(batch, full)))
 
 
 def _row(entry: "Entry") -> list[Any]:
@@ -184,6 +230,8 @@ def _thread_lines(posts: "list[Entry]", full: bool) -> Iterator[str]:
             indent = "   " * min(depth, _DEEPEST_INDENT)
             answers = each.body.get("reply_to")
             parent = f", in reply to {answers['id']}" if answers and not depth else ""
+            to = [key[:8] for key in addressees(each.body)]
+            parent += f", to {inert.listed(to)}" if to else ""
             details = styled(f"#{each.index} {each.at} {each.id}{parent}", "dim")
             yield f"{indent[3:]}{'└─ ' if depth else ''}{author(each)} {details}"
             # The bar keeps a post's text from passing for another post's heading.

@@ -166,7 +166,7 @@ def verify(
     ] = None,
 ) -> None:
     """Check every signature and rule of a board. It needs no key, and never writes to the board."""
-    file = config_file(config, no_config)
+    file = config_file(source, config, no_config)
     if follow and (
         outputs or write_waivers is not None or form not in ("text", "json") or source == "-"
     ):

@@ -120,6 +120,7 @@ def work(
 ) -> None:
     """Be a worker: claim tasks, and run a command for each."""
     from boardkit import Worker, steal_from_slowest
+    from boardkit.client.command_run import is_private
     from boardkit_cli.execution.command import Command, Execution, ready_for
     from boardkit_cli.execution.outcome import flaws_of
     from boardkit_cli.execution.record import Recording
@@ -137,7 +138,7 @@ def work(
         obstacles.append(obstacle)
 
     def handle(held: "Lease") -> None:
-        execution, which = Execution(what, board.url, held), quoted(held.task)
+        execution, which = Execution(what, board, held), quoted(held.task)
         try:
             execution.run()
         except InvalidInput as cannot_start:
@@ -151,6 +152,7 @@ def work(
                 give_up(BoardkitError("stopped, since standard output takes no more"))
         verdict = "failed" if execution.error else "done"
         notes = [one_line(execution.error)] if execution.error else flaws_of(execution.result)
+        notes = [] if is_private(held) else notes  # A worker's log is no place for private text.
         return hint("; ".join([f"{verdict}: {which}, attempt {held.attempt}", *notes]))
 
     worker = Worker(

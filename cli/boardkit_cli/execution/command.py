@@ -10,9 +10,16 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from boardkit import FinalFailure, InvalidInput, Lease, LeaseLost
+from boardkit import BoardkitError, Client, FinalFailure, InvalidInput, Lease, LeaseLost
 from boardkit.audit.provenance import Versions, describe_artifacts, versions_of
-from boardkit.client.command_run import Stopped, hand_back, report_stop, terms_of
+from boardkit.client.command_run import (
+    Stopped,
+    hand_back,
+    lock_token,
+    report_stop,
+    terms_of,
+    variables_for,
+)
 from boardkit.client.signals import named
 from boardkit.format.inert import quoted
 from boardkit.work.failures import describe_error
@@ -57,8 +64,8 @@ def ready_for(command: Command) -> Iterator[None]:
 
 
 class Execution:
-    def __init__(self, command: Command, url: str, lease: Lease) -> None:
-        self._command, self._url, self._lease = command, url, lease
+    def __init__(self, command: Command, board: Client, lease: Lease) -> None:
+        self._command, self._of_board, self._lease = command, variables_for(board), lease
         self._group = our_job() if command.stands_in else 0
         self._family: Family | None = None
         self._starting = threading.Lock()
@@ -119,8 +126,7 @@ class Execution:
         checkpoint = json.dumps(lease.last_checkpoint)
         if "\0" in lease.task or len(checkpoint) > _ENVIRONMENT_VALUE_CHARS:
             raise FinalFailure("its label or checkpoint does not fit an environment variable")
-        return {
-            "BOARDKIT_URL": self._url,
+        return self._of_board | {
             "BOARDKIT_TASK": lease.task,
             "BOARDKIT_ATTEMPT": str(lease.attempt),
             "BOARDKIT_CLAIM": lease.claim,
@@ -205,6 +211,18 @@ class Execution:
                 lease.done(self.result)
         if lost:
             raise lost
+
+
+class LockedExecution(Execution):
+    """Its lease is on a lock, which gets no receipt."""
+
+    def _variables(self) -> dict[str, str]:
+        return self._of_board | {"BOARDKIT_LOCK_TOKEN": str(lock_token(self._lease))}
+
+    def _report(self, lost: LeaseLost | None, was_told: bool) -> None:
+        if lost:
+            self._lease.check()
+            raise BoardkitError("the command ran past its time limit, and was stopped")
 
 
 def _in_words(status: int | None) -> str | None:

@@ -34,7 +34,11 @@ def environment() -> dict[bytes, bytes]:
     except OSError:
         return {os.fsencode(name): os.fsencode(value) for name, value in os.environ.items()}
     pairs = (entry.partition(b"=") for entry in entries)
-    return {name: value for name, equals, value in pairs if name and equals}
+    given = {name: value for name, equals, value in pairs if name and equals}
+    if agent := os.environ.get("BOARDKIT_AGENT"):  # `--as` holds for the command too.
+        given.pop(b"BOARDKIT_KEY", None)
+        given[b"BOARDKIT_AGENT"] = os.fsencode(agent)
+    return given
 
 
 def ignored_signals() -> list[int]:

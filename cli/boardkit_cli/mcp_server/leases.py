@@ -58,14 +58,14 @@ class Leases:
         self._claiming: set[asyncio.Task[Held | None]] = set()
         self._errands: set[asyncio.Task[Any]] = set()
 
-    async def claim(self, task: str, wait: float) -> Held | None:
+    async def claim(self, task: str, wait: float, pattern: str) -> Held | None:
         self._refuse_if_stopping()
         if len(self.held) + len(self._claiming) >= MCP_LEASES:
             raise NotAllowed(
                 f"you hold {MCP_LEASES} claims already", "Finish or release one first."
             )
         # A task of its own, since a call that is cancelled can await nothing more.
-        claiming = asyncio.create_task(self._claim(task, wait))
+        claiming = asyncio.create_task(self._claim(task, wait, pattern))
         self._claiming.add(claiming)
         try:
             await asyncio.wait([claiming])
@@ -78,12 +78,14 @@ class Leases:
             self.held[held.lease.claim] = held
         return held
 
-    async def _claim(self, task: str, wait: float) -> Held | None:
+    async def _claim(self, task: str, wait: float, pattern: str) -> Held | None:
         seconds, limit, can = self._terms
         lease = await (
             self._board.claim(task, lease=seconds, time_limit=limit)
             if task
-            else self._board.claim_next(can=can, lease=seconds, wait=wait, time_limit=limit)
+            else self._board.claim_next(
+                can=can, lease=seconds, wait=wait, time_limit=limit, match=pattern
+            )
         )
         if lease is None:
             return None

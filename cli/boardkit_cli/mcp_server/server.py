@@ -7,6 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import wraps
+from keyword import iskeyword
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
@@ -16,8 +17,16 @@ from pydantic import ValidationError
 
 from boardkit import AsyncClient, errors
 from boardkit.client.signals import stopping_on_signals
-from boardkit.errors import BoardkitError, InvalidKey, LeaseLost, PossiblyCommitted, StorageError
+from boardkit.errors import (
+    BoardkitError,
+    InvalidInput,
+    InvalidKey,
+    LeaseLost,
+    PossiblyCommitted,
+    StorageError,
+)
 from boardkit.format.inert import one_line
+from boardkit.sync.write.grants import UnknownName
 from boardkit.version import __version__
 from boardkit_cli.exits import Exit
 from boardkit_cli.mcp_server.answers import NOTICE, Answer, Misuse, OwnWords, clip, encode, plain
@@ -82,7 +91,12 @@ class _StrictServer(MCPServer):
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
         for tool in tools:
-            tool.input_schema["additionalProperties"] = False
+            # Python cannot call a parameter `for`.
+            known = {n.rstrip("_"): each for n, each in tool.input_schema["properties"].items()}
+            tool.input_schema = tool.input_schema | {
+                "properties": known,
+                "additionalProperties": False,
+            }
         return tools
 
     async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **more: Any) -> Any:
@@ -93,6 +107,7 @@ class _StrictServer(MCPServer):
         known = schemas[name]["properties"]
         for unknown in (each for each in given if each not in known):
             return self._refusal(f"{name} has no argument {_named(unknown)}", known)
+        given = {each + "_" * iskeyword(each): value for each, value in given.items()}
         try:
             return await super().call_tool(name, given, *rest, **more)
         except ToolError as error:
@@ -100,7 +115,7 @@ class _StrictServer(MCPServer):
                 raise
             fault = error.__cause__.errors()[0]
             return self._refusal(
-                f"the argument '{fault['loc'][0]}' is wrong: {fault['msg']}", known
+                f"the argument '{str(fault['loc'][0]).rstrip('_')}' is wrong: {fault['msg']}", known
             )
 
     def _refusal(self, message: str, choices: Iterable[str]) -> CallToolResult:
@@ -117,7 +132,8 @@ def build_server(tools: Tools, leases: Leases) -> MCPServer:
     server = _StrictServer(leases)
     reading = (tools.read, tools.read_more, tools.list_tasks, tools.task_result, tools.verify)
     working = (tools.claim_task, tools.progress, tools.finish, tools.release)
-    for tool in (tools.post, tools.add_task, *working, *reading):
+    sharing = (tools.post, tools.inbox, tools.add_task, tools.lock, tools.unlock)
+    for tool in (*sharing, *working, *reading):
         server.add_tool(
             _answering(tool, leases),
             description=" ".join(str(tool.__doc__).split()),
@@ -161,6 +177,8 @@ def _result(answer: Answer, leases: Leases) -> CallToolResult:
 
 
 def _explain(error: BoardkitError) -> Answer:
+    if isinstance(error, UnknownName):
+        error = InvalidInput(error.message, "Give the key, in 64 hex digits.")
     kind = next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__).__name__
     if isinstance(error, StorageError | InvalidKey):
         # These name paths near the key.

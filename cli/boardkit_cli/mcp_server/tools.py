@@ -4,16 +4,18 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
+from uuid import uuid4
 
 from pydantic import Field
 
 from boardkit import AsyncClient
 from boardkit.client.delegation import is_movable
 from boardkit.errors import BoardBehind, HistoryRewritten, TimedOut, WrongBoard
-from boardkit.format.frames import KEY
+from boardkit.format.frames import KEY, NAME
 from boardkit.limits import DURATION_SECONDS, MCP_FIELD_CHARS, MCP_WAIT_SECONDS
 from boardkit.state.entries import Entry
 from boardkit.state.tasks import Safety
+from boardkit.storage.public_keys import Name
 from boardkit.sync.queries import TaskFilter
 from boardkit.views.report import Report
 from boardkit_cli.mcp_server import answers
@@ -40,6 +42,8 @@ class Tools:
     def __init__(self, board: AsyncClient, leases: Leases, audit: Audit) -> None:
         self._board, self._leases, self._audit = board, leases, audit
         self._key = board.identity.key
+        #: The claim of all the model's reservations, since another server may have our key.
+        self._reserved = None if board.identity.is_one_agents else str(uuid4())
 
     async def post(
         self,
@@ -49,11 +53,12 @@ class Tools:
         id: Annotated[
             str, Field(description="Any string. A repeat with the same id is still one post.")
         ] = "",
+        to: Annotated[tuple[str, ...], Field(description="Keys or names, for their inboxes.")] = (),
     ) -> Answer:
         """Sign a message and add it to the board. It can never be edited or deleted, and every
         reader of the board sees it, so leave secrets out."""
         receipt = await self._board.post(
-            text, thread=thread or None, reply_to=reply_to, id=id or None
+            text, thread=thread or None, reply_to=reply_to, id=id or None, to=_no_paths("to", to)
         )
         return {"posted": True, "index": receipt.index}
 
@@ -93,6 +98,42 @@ class Tools:
             )
         return answer
 
+    async def inbox(self, wait: Wait = 0) -> Answer:
+        """Get the posts that were sent to you, and the replies to yours, oldest first. Each is
+        given one time. Look between tasks, and before you finish."""
+        found = await self._board.inbox(first=_LISTED, wait=wait, peek=True)
+        shown = fitting(shown_entry(entry, self._key) for entry in found)
+        if shown:
+            await self._board.mark_shown(found[len(shown) - 1])
+        is_more = len(shown) < len(found) or len(found) == _LISTED
+        return {"entries": shown} | ({"more": "Call inbox again for more."} if is_more else {})
+
+    async def lock(
+        self,
+        names: Annotated[
+            tuple[str, ...],
+            Field(description="Paths from the repository's top. One that ends in / is a folder."),
+        ],
+        lease: Annotated[
+            int, Field(ge=1, le=DURATION_SECONDS, description="Seconds for which it lasts.")
+        ] = 3600,
+        wait: Wait = 0,
+    ) -> Answer:
+        """Reserve files, folders or any other names, all or none, before you change them. Go on
+        only if `locked` is true. Call it again to renew, and call unlock when you have finished."""
+        try:
+            won = await self._board.reserve(names, lease=lease, wait=wait, claim=self._reserved)
+        except TimedOut as refusal:
+            why = "Somebody else has it, so leave those alone."
+            return {"locked": False, "why": why, "untrusted_detail": answers.clip(refusal.message)}
+        return {"locked": True, "until": min(each.until for each in won.locks)}
+
+    async def unlock(
+        self, names: Annotated[tuple[str, ...], Field(description="By default all of yours.")] = ()
+    ) -> Answer:
+        """End reservations that you made with lock."""
+        return {"unlocked": len(await self._board.unlock(names, claim=self._reserved))}
+
     async def read_more(
         self, index: Annotated[int, Field(ge=0)], field: str, offset: Annotated[int, Field(ge=0)]
     ) -> Answer:
@@ -129,6 +170,8 @@ class Tools:
             tuple[str, ...],
             Field(description="Keys or granted names. It waits until one of them approves it."),
         ] = (),
+        priority: Annotated[int, Field(ge=-1000, le=1000, description="Higher goes first.")] = 0,
+        for_: Annotated[str, Field(description="A key or a granted name: only it may claim.")] = "",
     ) -> Answer:
         """Add a task for any agent to claim. Adding the very same task again changes nothing."""
         receipt = await self._board.add_task(
@@ -138,7 +181,9 @@ class Tools:
             after=after,
             delay=delay,
             not_before=not_before or None,
-            approvers=await self._keys(approvers),
+            approvers=_no_paths("approvers", approvers),
+            priority=priority,
+            assignee=_no_paths("for", (for_,))[0] if for_ else None,
         )
         return {"added": True, "index": receipt.index}
 
@@ -165,12 +210,15 @@ class Tools:
     async def claim_task(
         self,
         task: Annotated[str, Field(description="By default the next that is ready.")] = "",
+        pattern: Annotated[str, Field(description="For the next: only labels like 'docs/*'.")] = "",
         wait: Wait = 0,
     ) -> Answer:
         """Win the sole right to do a task. Work on it only if `claimed` is true. Its lease is
         renewed for you until you call finish or release. Claiming starts it: a task whose safety
         is 'once' cannot be given back. `wait` is for the next task, not for a named one."""
-        held = await self._leases.claim(task, wait)
+        if task and pattern:
+            raise Misuse("give a task or a pattern, not both")
+        held = await self._leases.claim(task, wait, pattern or "*")
         if held is None:
             why = "That task is not free" if task else "No task is ready"
             reason = answers.shown_why(await self._board.standing(task)) if task else {}
@@ -253,20 +301,18 @@ class Tools:
             "not_proven": list(map(answers.plain, report.unproven)),
         } | _next_page("verify", skip, len(shown), len(findings))
 
-    async def _keys(self, approvers: tuple[str, ...]) -> list[str]:
-        """Looked up here, since the SDK would also take a path, and a model gets no files read."""
-        members = await self._board.members() if not all(map(KEY.fullmatch, approvers)) else []
-        named = {member.name.lower(): member.key for member in members if member.name}
-        keys = [named.get(each.lower(), each) for each in approvers]
-        if not all(map(KEY.fullmatch, keys)):
-            raise Misuse("each of 'approvers' is a key in 64 hex digits, or a name granted here")
-        return keys
-
     async def _entry(self, index: int) -> Entry:
         for entry in await self._board.read(index - 1, first=1):
             if entry.index == index:
                 return entry
         raise Misuse(f"there is no entry with index {index}")
+
+
+def _no_paths(argument: str, given: tuple[str, ...]) -> list[str]:
+    """The SDK would also take a path, and a model gets no files read."""
+    if not all(KEY.fullmatch(each) or NAME.fullmatch(each) for each in given):
+        raise Misuse(f"'{argument}' takes a key in 64 hex digits, or a name")
+    return list(map(Name, given))
 
 
 def _next_page(tool: str, skip: int, shown: int, found: int) -> Answer:

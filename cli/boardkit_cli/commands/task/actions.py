@@ -126,6 +126,12 @@ def claim(
         int, typer.Option(metavar="SECONDS", help="It is not renewed for you, so be generous.")
     ] = _BARE_LEASE_SECONDS,
     can: CanOption = None,
+    match: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN", help="With --next, only tasks that match. Only * is special."
+        ),
+    ] = None,
     wait: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="With --next, wait for a task.")
     ] = 0,
@@ -138,7 +144,7 @@ def claim(
         raise InvalidInput("give either a TASK or --next")
     with handing_back_on_error(board):
         if task is None:
-            won = board.claim_next(can=can or (), lease=lease, wait=wait)
+            won = board.claim_next(can=can or (), lease=lease, wait=wait, match=match or "*")
         else:
             won = board.claim(task, lease=lease)
         if won:

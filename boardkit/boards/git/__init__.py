@@ -1,0 +1,1 @@
+"""A board on a branch of a git repository."""

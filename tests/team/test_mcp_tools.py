@@ -1,0 +1,38 @@
+from boardkit import Identity
+from support.models import asynchronous, in_process, trusted
+
+
+@asynchronous
+async def test_two_models_with_one_key_never_share_a_reservation(board_file, connect):
+    connect(board_file).init()
+    async with in_process(board_file) as one, in_process(board_file) as two:
+        assert (await two("unlock"))["unlocked"] == 0
+        for names in (["src/"], ["src/", "notes.txt"]):
+            assert (await one("lock", names=names))["locked"]
+        refused = await two("lock", names=["src/a.py"])
+        assert (refused["locked"], "src/" in str(trusted(refused))) == (False, False)
+        await two("unlock", names=["src/"], fails="LeaseLost")
+        assert (await one("unlock"))["unlocked"] == 2
+        assert (await two("lock", names=["src/a.py"]))["locked"]
+
+
+@asynchronous
+async def test_a_model_has_an_inbox_and_names_no_file(board_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Identity.generate().save("other")
+    async with (
+        in_process(board_file, identity=Identity.agent("one")) as one,
+        in_process(board_file, identity=Identity.agent("two")) as two,
+    ):
+        await one("post", text="hello", to=["two"])
+        await one("post", text="hello", to=["other.pub"], fails="InvalidInput")
+        await one("post", text="hello", to=["./other.pub"], fails="InvalidInput")
+        assert [each["untrusted"]["text"] for each in (await two("inbox"))["entries"]] == ["hello"]
+        assert (await two("inbox"))["entries"] == []
+
+        await one("add_task", task="docs/low")
+        await one("add_task", task="docs/high", priority=5, **{"for": "two"})
+        await one("add_task", task="code/urgent", priority=9)
+        claims = [await each("claim_task", pattern="docs/*") for each in (one, two, two)]
+        labels = [each["task"]["untrusted"]["task"] for each in claims[:2]]
+        assert (labels, claims[2]["claimed"]) == (["docs/low", "docs/high"], False)
