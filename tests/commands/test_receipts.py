@@ -33,12 +33,12 @@ def test_a_receipt_has_the_command_its_files_and_its_own_fields(board):
     )
 
 
-def test_a_missing_artifact_fails_the_task(board):
+def test_a_missing_artifact_fails_the_task(board, privacy):
     board.add_task("t")
     said = boardkit("work", board.url, "--until-idle", "--artifact", "*.whl", "--", "true").stderr
     receipt = board.read(last=1)[0]
     assert (receipt.kind, receipt.body["error"]) == ("fail", "no file matches the artifact '*.whl'")
-    assert receipt.body["error"] in said
+    assert (receipt.body["error"] in said) == (not privacy)  # A log is no place for private text.
     assert receipt.body["result"]["command_sha256"] == command_digest(["true"])
     assert "command" not in receipt.body["result"]
 

@@ -13,9 +13,12 @@ from support.programs import ROOT, program
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["SKILL.md", "boardkit/server/llms.txt"])
-def test_a_recipe_leaves_the_tasks_of_others_alone(page, tmp_path):
-    script = BLOCK.search((ROOT / page).read_text(encoding="utf-8"))["code"]
+@pytest.mark.parametrize(
+    ("page", "own"), [("SKILL.md", "issue/12"), ("boardkit/server/llms.txt", "greet-ada")]
+)
+def test_a_recipe_leaves_the_tasks_of_others_alone(page, own, tmp_path):
+    blocks = BLOCK.finditer((ROOT / page).read_text(encoding="utf-8"))
+    script = "".join(each["code"] for each in blocks if each["language"] == "sh")
     script = script.replace("$base/b/example", "team-board.txt")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with Client(str(tmp_path / "team-board.txt"), Identity.generate("other")) as board:
@@ -23,4 +26,4 @@ def test_a_recipe_leaves_the_tasks_of_others_alone(page, tmp_path):
         command = [program("sh"), "-ec", script]
         subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
         states = {task.label: task.state for task in board.tasks()}
-    assert (states["pay-invoice"], states["greet-ada"]) == ("queued", "done")
+    assert (states["pay-invoice"], states[own]) == ("queued", "done")

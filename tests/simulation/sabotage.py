@@ -195,12 +195,14 @@ def _a_lease_is_over_by_our_clock():
     return patch.object(claim, "watch_left", lambda *_: 0)
 
 
-def _nobody_clears_a_dead_lock(prospect=Taker.prospect):
+def _nobody_clears_a_dead_lock(attempt=Taker.attempt):
     def weaker(self):
-        found = prospect(self)
-        return found._replace(dead=[], blockers=found.blockers + found.dead)
+        if self.prospect().dead:
+            yield Sleep(30)
+        else:
+            yield from attempt(self)
 
-    return patch.object(Taker, "prospect", weaker)
+    return patch.object(Taker, "attempt", weaker)
 
 
 #: Each with the invariant that breaks without it.
