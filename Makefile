@@ -20,6 +20,7 @@ bench: .venv/.installed-dev .tools/obsigna/.installed .tools/peers/.installed
 	$(BIN)/python benchmarks/tasks.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/client.py
+	$(BIN)/python benchmarks/summaries.py
 	$(BIN)/python benchmarks/checker_page.py
 	$(BIN)/python benchmarks/guards.py
 	$(BIN)/python benchmarks/private.py

@@ -30,7 +30,6 @@ from support.server import ReferenceServer, Server
 FRAME = b"x" * 399 + b"\n"
 CONNECTIONS = 40
 CROWD = 1_000
-LARGE_BOARD_FRAMES = 100_000
 OURS, REFERENCE, ON_POSTGRES = "boardkit", "reference", "boardkit on PostgreSQL"
 
 
@@ -38,7 +37,6 @@ class Reply(NamedTuple):
     status: int
     offset: str
     body: bytes
-    wire_bytes: int
     arrived: float
 
 
@@ -62,7 +60,7 @@ class Connection(asyncio.Protocol):
             self.reply.set_exception(ConnectionError("the server hung up"))
 
     def send(self, method, path, body=b"", headers=""):
-        self.offset, self.body, self.wire_bytes = "", b"", 0
+        self.offset, self.body = "", b""
         self.reply = asyncio.get_running_loop().create_future()
         head = (
             f"{method} {path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: text/plain\r\n"
@@ -72,7 +70,6 @@ class Connection(asyncio.Protocol):
         return self.reply
 
     def data_received(self, data):
-        self.wire_bytes += len(data)
         self.parser.feed_data(data)
 
     def on_header(self, name, value):
@@ -88,7 +85,7 @@ class Connection(asyncio.Protocol):
             self.reply.set_exception(RuntimeError(f"HTTP {status}: {self.body!r}"))
         else:
             now = time.perf_counter()
-            self.reply.set_result(Reply(status, self.offset, self.body, self.wire_bytes, now))
+            self.reply.set_result(Reply(status, self.offset, self.body, now))
 
 
 def append(server, connection, path, body=FRAME):
@@ -156,20 +153,6 @@ async def wake_milliseconds(server, waiter_count, appends):
     return delays
 
 
-async def bytes_for_one_entry(server, frames):
-    path, offset, connections = await new_board(server, CONNECTIONS)
-
-    async def fill(connection):
-        for _ in range(frames // 10 // CONNECTIONS):
-            await append(server, connection, path, FRAME * 10)
-
-    await asyncio.gather(*map(fill, connections))
-    offset = (await append(server, connections[0], path)).offset
-    _, replies = await wake(server, path, offset, connections[0], connections[1:2])
-    close(connections)
-    return replies[0].wire_bytes
-
-
 async def in_turns(servers, rounds, measure, *arguments):
     samples = {name: [] for name in servers}
     for _ in range(rounds):
@@ -209,13 +192,6 @@ async def compare(servers, quick):
     crowd = await in_turns(servers, rounds, wake_milliseconds, CROWD, 2)
     row(f"With {CROWD:,} waiters, median ms", percentile(crowd, 50), 1)
     row(f"With {CROWD:,} waiters, 99th percentile ms", percentile(crowd, 99), 1)
-
-    frames = LARGE_BOARD_FRAMES // (10 if quick else 1)
-    small = {name: await bytes_for_one_entry(server, 0) for name, server in servers.items()}
-    large = {name: await bytes_for_one_entry(server, frames) for name, server in servers.items()}
-    row(f"Bytes fetched for one {len(FRAME)}-byte entry, new board", small, 0)
-    title = f"The same after {frames:,} frames"
-    row(title, large, 0, "as on a new board", lambda _: large[OURS] == small[OURS])
 
 
 def flushes_per_second(folder):

@@ -27,7 +27,7 @@ def peer_rate(name, scratch, jobs, steps=0):
     return jobs / float(subprocess.check_output(command, text=True).split()[-1])
 
 
-def our_rate(place, tasks, steps=0):
+def our_rate(place, tasks, steps=0, in_hand=1):
     """One worker, from adding the tasks to reading the last result."""
 
     def handler(lease):
@@ -39,7 +39,7 @@ def our_rate(place, tasks, steps=0):
         board.init()
         began = time.perf_counter()
         board.add_tasks(NewTask(f"job-{n}", n) for n in range(tasks))
-        Worker(board, handler).run(until_idle=True)
+        Worker(board, handler, concurrency=in_hand).run(until_idle=True)
         assert [board.result(f"job-{n}") for n in range(tasks)] == list(range(tasks))
         return tasks / (time.perf_counter() - began)
 
@@ -109,14 +109,18 @@ def flat(name, large, small):
 
 
 def rows(scratch, server):
-    on_file, served, dbos, huey = medians(
+    on_file, served, busy, dbos, tuned, huey = medians(
         lambda: our_rate(scratch, TASKS),
         lambda: our_rate(f"{server.url}/b", TASKS),
+        lambda: our_rate(f"{server.url}/b", 4 * TASKS, in_hand=64),
         lambda: peer_rate("dbos", scratch, TASKS),
+        lambda: peer_rate("dbos-tuned", scratch, 4 * TASKS),
         lambda: peer_rate("huey", scratch, TASKS),
     )
     yield faster("No-op tasks on a file, against DBOS", on_file, dbos, 3)
     yield faster("The same through `boardkit serve`", served, dbos, 1)
+    yield faster("Through the server, 64 in hand", busy, dbos, 5)
+    yield faster("The same, against DBOS at its best setting", busy, tuned, None)
     yield faster("No-op tasks on a file, against huey", on_file, huey, None)
     stepped = medians(
         lambda: our_rate(scratch, STEPPED_TASKS, STEPS),

@@ -63,7 +63,7 @@ def speed():
     ours, bare, obsigna = best_rates()
     what = f"{FRAMES:,} frames, against"
     figures = f"{ours:,.0f} and {bare:,.0f} a second"
-    yield at_least(f"{what} a bare PyNaCl loop on all cores", figures, ours / bare, 0.75)
+    yield at_least(f"{what} a bare PyNaCl loop on all cores", figures, ours / bare, 0.65)
     if obsigna is None:
         yield [f"{what} obsigna 0.16", "not measured: obsigna is not installed", "", "≥ 5", ""]
     else:

@@ -41,6 +41,10 @@ KEPT_ERROR_BYTES = 4_096
 RESULT_FILE_BYTES = MIB
 LISTED_FINDINGS_PER_CODE = 1_000
 
+# A summary, and how long a client waits for its first line before it does without.
+SUMMARY_BYTES = 2048 * MIB
+SUMMARY_SECONDS = 5
+
 # Pages. A list shows this much of each post, and a post's own view shows all of it.
 SHOWN_POST_CHARS = 2_000
 # The checker page holds a board as one string, and browsers allow about twice this.

@@ -59,6 +59,7 @@ class Policy:
     checkpoint: Sequence[Path] = ()
     update_checkpoint: Path | None = None
     witnessed_on: Sequence[Path] = ()
+    summary: Path | None = None
     waivers: Sequence[Waiver] = ()
     board: str | None = None
     allow_noise: bool = False
@@ -77,7 +78,7 @@ class Policy:
         if self.require:
             object.__setattr__(self, "require", _requirements(self.require))
         files = (*self.checkpoint, self.signers, self.witness_signers, self.update_checkpoint)
-        if "" in (*self.require_done, *files, self.artifacts_from):
+        if "" in (*self.require_done, *files, self.artifacts_from, self.summary):
             raise InvalidInput(
                 "a required task or a file has an empty name", "Is a variable unset?"
             )

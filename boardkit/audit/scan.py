@@ -1,6 +1,6 @@
 """How a verifier follows a board: from its start, and past every cache of ours."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
@@ -15,9 +15,11 @@ from boardkit.errors import BoardBehind, BoardkitError, BoardUnreachable, Histor
 from boardkit.format.frames import Frame
 from boardkit.format.kinds import EVERYONE
 from boardkit.format.times import format_time
+from boardkit.state.compressed import Compressed, row_if_done
 from boardkit.state.findings import Finding
 from boardkit.state.status import REASONS, reasons_of
-from boardkit.state.store import Store
+from boardkit.state.store import FIRST_DONE, Store
+from boardkit.state.tasks import Task
 from boardkit.storage.spool import SpooledStore
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
@@ -34,6 +36,13 @@ S = TypeVar("S", bound="Scan")
 Progress = Callable[[int, int], object]
 
 
+class _ScanStore(SpooledStore):
+    def table(self, name: str, kind: Any) -> MutableMapping[Any, Any]:
+        if name == FIRST_DONE:
+            return Compressed(lambda packed: (packed,), bytes)
+        return Compressed(row_if_done, Task) if kind is Task else {}
+
+
 class Scan(Replica):
     """A replica that can cite its evidence."""
 
@@ -42,7 +51,7 @@ class Scan(Replica):
     def __init__(self, watch: Follower, **listeners: Any) -> None:
         # Only the user's own pin counts, since gates ask whether there is one.
         super().__init__(
-            watch.pinned, SpooledStore(), watch.checker, on_frame=self.heed_frame, **listeners
+            watch.pinned, _ScanStore(), watch.checker, on_frame=self.heed_frame, **listeners
         )
         self.last_frame: Frame | None = None
         self._citations = Citations()
@@ -99,7 +108,8 @@ def report_on(
     """`held` is the size of the largest head from elsewhere that the board extends."""
     opened = bool(scan.opening.board or scan.other_board)
     scan.cite(findings)
-    reasons = reasons_of(scan, now_ms)
+    statuses = reasons_of(scan, now_ms)
+    statuses.update((label, REASONS[code].status) for label, code in statuses.items())
     return Report(
         source=board.shown,
         board=scan.opening.board,
@@ -110,10 +120,10 @@ def report_on(
         witnessed=scan.witnessing.witnessed,
         now=format_time(now_ms),
         findings=findings,
-        tasks=list(scan.tasks.values()),
+        tasks=scan.tasks.values(),
         threads=list(scan.threads.by_label.values()),
         authors=[replace(each, name=str(scan.name(key))) for key, each in scan.authors.items()],
-        statuses={label: REASONS[code].status for label, code in reasons.items()},
+        statuses=statuses,
         state=scan if scan.keeps_history else None,
         members=list(scan.members),
         strict=strict,

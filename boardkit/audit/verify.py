@@ -21,6 +21,7 @@ from boardkit.errors import (
     BoardBehind,
     BoardUnreachable,
     HistoryRewritten,
+    InvalidInput,
     LimitExceeded,
 )
 from boardkit.format.frames import Frame
@@ -161,6 +162,15 @@ class Auditor:
         self._watch.open_store = lambda *where: self.open_store(*where)
         self._guards: GuardCheck | None = None
         self._guard_settings = (guards, options)
+        self._summary = None
+        if policy.summary:
+            from boardkit.audit.checks.summary import SummaryCheck
+
+            if isinstance(self.board, StreamSource):
+                raise InvalidInput(
+                    "to check a summary the board is read twice, so give its address"
+                )
+            self._summary = SummaryCheck(policy.summary, self._watch, guards)
 
     @property
     def scan(self) -> "_Pass":
@@ -193,6 +203,8 @@ class Auditor:
             self._guards.judge(outcomes)
         if self._heads:
             self._heads.judge(reader, outcomes)
+        if self._summary:
+            self._summary.judge(outcomes)
         for witness in self._witnesses:
             witness.judge(reader, outcomes)
         for finding in chain(reader.standing_findings(now_ms), outcomes.findings.values()):
@@ -231,10 +243,10 @@ class Auditor:
         return report
 
     def _tell_of_privacy(self, report: Report) -> None:
-        scan, saving = self.scan, [each for each in report.tasks if each.sealed_save_index]
+        scan, saving = self.scan, [each for each in self.scan.tasks.values() if each.is_saved_apart]
         progress: list[object] = [SEALED] * len(saving)
         if self.key:
-            saves = [scan.history[each.sealed_save_index] for each in saving]
+            saves = [scan.history[each.save_index] for each in saving]
             progress = [each.payload.checkpoint for each in scan.keyring.open_all(saves)]
             report.settings.append(
                 f"Key {self.key.key[:8]} was given to open this private board, so this report may"
@@ -243,7 +255,8 @@ class Auditor:
         else:
             report.unproven.append("What the sealed values are: no member's key was given.")
         shown = {t.label: replace(t, checkpoint=p) for t, p in zip(saving, progress, strict=True)}
-        report.tasks = [shown.get(each.label, each) for each in report.tasks]
+        if shown:
+            report.tasks = [shown.get(each.label, each) for each in report.tasks]
 
     def fetch(self, lack: NotFetched) -> object:
         return self._watch.run(fetch(self._watch.blobs, lack, self._watch.deadline()))

@@ -99,6 +99,9 @@ class FileBoard(Board):
                     raise Refused(
                         f"{self.shown} is not plain UTF-8 text, so nothing is added to it"
                     )
+                if cursor and _position(cursor) is not None and not _fits(file, cursor):
+                    # A receipt would now accuse its author, if a restore has lost its claim.
+                    raise Transient("the file was changed since it was read")
                 _write_all_or_nothing(file, data)
                 # The append stands. A read of its own will say what is wrong.
                 with suppress(CursorLost, OSError):
@@ -127,14 +130,21 @@ def _turn(file: IO[bytes], patience: float, *, shared: bool = False) -> Iterator
         raise Transient(f"{whoever} keeps the file locked", turned_away=True) from None
 
 
+def _position(cursor: str) -> int | None:
+    return int(digits) if (digits := cursor.partition(":")[0]).isdecimal() else None
+
+
+def _fits(file: IO[bytes], cursor: str) -> bool:
+    return (position := _position(cursor)) is not None and cursor == _cursor(file, position)
+
+
 def _page_after(file: IO[bytes], cursor: str | None) -> Page:
-    position = cursor.partition(":")[0] if cursor else "0"
-    if not position.isdecimal() or cursor not in (None, _cursor(file, int(position))):
+    if cursor is not None and not _fits(file, cursor):
         raise CursorLost
-    file.seek(int(position))
+    position = file.seek(_position(cursor or "0") or 0)
     # Asking for a whole page would allocate one, for what is mostly a frame or two.
-    data = file.read(min(_PAGE_BYTES, max(0, os.fstat(file.fileno()).st_size - int(position))))
-    following = _cursor(file, int(position) + len(data)) if data or not cursor else cursor
+    data = file.read(min(_PAGE_BYTES, max(0, os.fstat(file.fileno()).st_size - position)))
+    following = _cursor(file, position + len(data)) if data or not cursor else cursor
     return Page([data], following, len(data) < _PAGE_BYTES)
 
 

@@ -45,6 +45,7 @@ class AsyncClient(BaseClient):
 
     init = awaited(Client.init)
     move = awaited(Client.move)
+    summarize = awaited(Client.summarize)
     grant = awaited(Client.grant)
     revoke = awaited(Client.revoke)
     members = awaited(Client.members)

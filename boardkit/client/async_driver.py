@@ -51,7 +51,7 @@ async def await_flow(
         except RuntimeError as closed:
             resume(None, closed)
 
-    run = Run(driver, flow, driver.pool.submit, on_loop, partial(_tell, loop, has_ended))
+    run = Run(driver, flow, driver.turns.submit, on_loop, partial(_tell, loop, has_ended))
     while not has_ended.is_set():
         try:
             await has_ended.wait()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from boardkit.boards.address import Address, parse_address
 from boardkit.boards.registry import BoardOptions, options_at
@@ -24,6 +24,9 @@ from boardkit.sync.retries import check_timeout
 from boardkit.work.agent import Agent
 from boardkit.work.retry import Retry
 
+if TYPE_CHECKING:
+    from boardkit.boards.summaries import SummaryPlace
+
 F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_LEASE_SECONDS = 60
 
@@ -42,6 +45,7 @@ class BaseClient:
         token: Tokens = None,
         reverse: bool = False,
         settle: float | None = None,
+        summary: str | os.PathLike[str] | None = None,
     ) -> None:
         """Nothing is read or written until it is needed.
 
@@ -53,6 +57,7 @@ class BaseClient:
         base64: encode bodies from the start, for a board that is known to change text.
         kind, token, reverse: the kind of board, its bearer token, and whether it is newest first.
         settle: seconds that new text must keep its place, where the usual for the kind is wrong.
+        summary: where a summary to start from is; by default BOARDKIT_SUMMARY.
         """
         check_timeout(timeout)
         if cap is not None:
@@ -70,6 +75,7 @@ class BaseClient:
             timeout,
             cap,
             base64,
+            _place_of(summary or os.environ.get("BOARDKIT_SUMMARY")),
         )
 
     @property
@@ -138,3 +144,11 @@ class BaseClient:
 
 def connection_of(client: BaseClient) -> Connection:
     return client._connection
+
+
+def _place_of(summary: str | os.PathLike[str] | None) -> "SummaryPlace | None":
+    if not summary:
+        return None
+    from boardkit.boards.summaries import summary_place
+
+    return summary_place(summary)

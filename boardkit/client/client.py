@@ -111,6 +111,17 @@ class Client(BaseClient):
         return move_to(self._connection, new)
 
     @blocking
+    def summarize(self, address: PathLike, *, force: bool = False) -> Flow[Head]:
+        """Write the verified state to a path or an S3 object, for new machines to start from.
+
+        Without `force`, it never replaces a summary that the board does not extend.
+        """
+        from boardkit.boards.summaries import summary_place
+        from boardkit.client.summarize import summarize
+
+        return summarize(self._session, summary_place(address), force)
+
+    @blocking
     def grant(
         self,
         key: KeyLike,

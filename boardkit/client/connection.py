@@ -5,15 +5,16 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from boardkit.boards.address import Address, parse_address
 from boardkit.boards.blobs import open_store
 from boardkit.boards.registry import BoardOptions, open_board, options_for, places_of
 from boardkit.client.driver import Driver, SystemHost
+from boardkit.client.old_frames import OldFrames
 from boardkit.client.parallel import ParallelChecker
 from boardkit.errors import InvalidInput
-from boardkit.storage.cache.database import DiskCache
+from boardkit.storage.cache.database import DiskCache, summary_under
 from boardkit.storage.home import folder_name, state_folder
 from boardkit.storage.identity import Identity
 from boardkit.storage.notebook import DiskNotebook
@@ -25,8 +26,12 @@ from boardkit.sync.read.catch_up import mending
 from boardkit.sync.stores import Cache, Notebook, Outbox
 from boardkit.work.agent import Agent
 from boardkit.work.claim import wind_up
+from boardkit.work.keeper import seconds_to_spare
 from boardkit.work.worker.backlog import Backlog
 from boardkit.work.worker.choice import Fit
+
+if TYPE_CHECKING:
+    from boardkit.boards.summaries import SummaryPlace
 
 T = TypeVar("T")
 
@@ -64,6 +69,7 @@ class Connection:
     timeout: float
     cap: int | None
     base64: bool
+    summary: "SummaryPlace | None" = None
 
     def __post_init__(self) -> None:
         self._connect()
@@ -105,7 +111,7 @@ class Connection:
                 yield from each.halt(InvalidInput("this client has been closed"))
         finally:
             for each in (session, *session.guards.values()):
-                if each.writing.saves:
+                if each.writing.saves.written:
                     each.outbox().close()
                 each.cache.close()
                 each.checker.rest()
@@ -135,15 +141,21 @@ class Connection:
         if target is self.target:
             board.cap = self.cap or board.cap
         pinned = target.pinned if isinstance(target, Address) else None
-        notebook, kept = Notebook(), Cache()
+        notebook, kept, places = Notebook(), Cache(), places_of(board, options)
+
+        fetch = OldFrames(
+            lambda: session, lambda: self.driver, lambda: seconds_to_spare(self.session)
+        )
         outbox: Callable[[], Outbox] = cache(Outbox)
         if board.lasting:
             home, name = state_folder(self.home), folder_name(board.address)
             folder = home / "boards" / name
             outbox = cache(lambda: DiskOutbox(folder / "outbox" / folder_name(identity().key)))
-            notebook, kept = DiskNotebook(folder / "notes.json"), DiskCache(home / "cache" / name)
-        places = places_of(board, options)
-        return Agent(
+            notebook, kept = (
+                DiskNotebook(folder / "notes.json"),
+                DiskCache(home / "cache" / name, fetch),
+            )
+        session = Agent(
             places,
             SystemHost(board),
             notebook,
@@ -159,3 +171,12 @@ class Connection:
             base64=self.base64,
             key_of_agent=partial(key_of_agent, self.home),
         )
+        if self.summary or target is not self.target:
+            from boardkit.client.from_summary import FromSummary, for_a_guard
+
+            session.first_read = (
+                FromSummary(self.summary, fetch)
+                if self.summary and target is self.target
+                else for_a_guard(lambda: summary_under(self.session.replica.store), fetch)
+            )
+        return session

@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from uuid import uuid4
 
-from boardkit.client.threads import Job, Pool, Timers
+from boardkit.client.threads import Job, Pool, Timers, Turn, Turns
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Await, Call, Effect, Flow, HandlerRaised, Request, Sleep, Spawn
 
@@ -38,7 +38,7 @@ class Driver:
     def __init__(self) -> None:
         self.turn = threading.RLock()
         self.pool = Pool()
-        self.timers = Timers(self.pool)
+        self.turns, self.timers = Turns(self.pool), Timers(self.pool)
         self._http: Http | None = None
 
     @property
@@ -47,38 +47,56 @@ class Driver:
         if self._http is None:
             from boardkit.client.http import Http
 
-            self._http = Http(self.pool)
+            self._http = Http(self.timers)
         return self._http
 
     def run(self, flow: Flow[T]) -> T:
         """Run a flow on this thread, to its end."""
-        jobs: SimpleQueue[Job] = SimpleQueue()
-        run = Run(self, flow, jobs.put)
-        while not run.has_ended:
-            try:
+        turns: SimpleQueue[Turn] = SimpleQueue()
+        return _to_its_end(Run(self, flow, turns.put), turns)
+
+    def run_for(self, flow: Flow[None], seconds: float) -> None:
+        """Run a flow on this thread, even inside a turn. After so long it goes on by itself."""
+        turns: SimpleQueue[Turn] = SimpleQueue()
+        run, end = Run(self, flow, turns.put), time.monotonic() + seconds
+        try:
+            while not run.has_ended and (left := end - time.monotonic()) > 0:
                 with suppress(Empty):
-                    jobs.get(timeout=SIGNAL_CHECK_SECONDS)()
-            except BaseException as interruption:
-                if run.has_ended:
-                    raise
-                run.interrupt(interruption, at_once=True)
-        return run.outcome()
+                    if blocking := turns.get(timeout=min(left, SIGNAL_CHECK_SECONDS))():
+                        run.block_apart(blocking)
+        finally:
+            if not run.has_ended:
+                self.pool.submit(partial(_to_its_end, run, turns))
 
     def run_apart(self, flow: Flow[T], on_start: Callable[["Run[T]"], object]) -> T:
         """As `run`, but on our own threads, so that another thread can interrupt it at once."""
         has_ended = threading.Event()
-        on_start(run := Run(self, flow, self.pool.submit, on_end=has_ended.set))
+        on_start(run := Run(self, flow, self.turns.submit, on_end=has_ended.set))
         while not has_ended.wait(SIGNAL_CHECK_SECONDS):
             pass
         return run.outcome()
 
     def spawn(self, flow: Flow[None], on_loop: OnLoop | None = None) -> None:
         """Run a flow that nobody waits for."""
-        Run(self, _logging_errors(flow), self.pool.submit, on_loop)
+        Run(self, _logging_errors(flow), self.turns.submit, on_loop)
 
     def close(self) -> None:
         if self._http:
             self._http.close()
+
+
+def _to_its_end(run: "Run[T]", turns: "SimpleQueue[Turn]") -> T:
+    while not run.has_ended:
+        try:
+            with suppress(Empty):
+                turn = turns.get(timeout=SIGNAL_CHECK_SECONDS)
+                while blocking := turn():
+                    turn = blocking()
+        except BaseException as interruption:
+            if run.has_ended:
+                raise
+            run.interrupt(interruption, at_once=True)
+    return run.outcome()
 
 
 def _logging_errors(flow: Flow[None]) -> Flow[None]:
@@ -95,7 +113,7 @@ class Run(Generic[T]):
         self,
         driver: Driver,
         flow: Flow[T],
-        schedule: Callable[[Job], object],
+        schedule: Callable[[Turn], object],
         on_loop: OnLoop | None = None,
         on_end: Job = lambda: None,
     ) -> None:
@@ -125,22 +143,29 @@ class Run(Generic[T]):
                 self._step += 1
                 self._resume(self._step, None, error)
 
+    def block_apart(self, blocking: Callable[[], Turn]) -> None:
+        self._driver.pool.submit(lambda: self._schedule(blocking()))
+
     def _resume(self, step: int, result: Any = None, error: BaseException | None = None) -> None:
         self._schedule(partial(self._proceed, step, result, error))
 
-    def _proceed(self, step: int, result: Any, error: BaseException | None) -> None:
-        while True:
-            with self._driver.turn:
-                if step != self._step:
-                    return
-                self._step = step = step + 1
-                effect = self._take_turn(result, error)
-                if effect is None or self._hand_over(effect):
-                    return
-            try:
-                result, error = self._perform(effect), None
-            except BaseException as raised:
-                result, error = None, raised
+    def _proceed(
+        self, step: int, result: Any, error: BaseException | None
+    ) -> Callable[[], Turn] | None:
+        with self._driver.turn:
+            if step != self._step:
+                return None
+            self._step += 1
+            effect = self._take_turn(result, error)
+            if effect is None or self._hand_over(effect):
+                return None
+            return partial(self._block, self._step, effect)
+
+    def _block(self, step: int, effect: Effect) -> Turn:
+        try:
+            return partial(self._proceed, step, self._perform(step, effect), None)
+        except BaseException as raised:
+            return partial(self._proceed, step, None, raised)
 
     def _take_turn(self, result: Any, error: BaseException | None) -> Effect | None:
         while self._stop_waiting:
@@ -180,6 +205,10 @@ class Run(Generic[T]):
                 effect.signal.waiters[resume] = None
                 self._stop_waiting.append(partial(effect.signal.waiters.pop, resume, None))
             return True
+        if isinstance(effect, Request) and self._schedule != self._driver.turns.submit:
+            # A request that is late keeps its thread, so that must not be the caller's.
+            self.block_apart(partial(self._block, self._step, effect))
+            return True
         if (
             self._on_loop
             and isinstance(effect, Call)
@@ -189,9 +218,9 @@ class Run(Generic[T]):
             return True
         return False
 
-    def _perform(self, effect: Effect) -> Any:
+    def _perform(self, step: int, effect: Effect) -> Any:
         if isinstance(effect, Request):
-            return self._driver.http.perform(effect)
+            return self._driver.http.perform(effect, partial(self._resume, step, None))
         assert isinstance(effect, Call)
         return effect.function()
 

@@ -4,12 +4,10 @@ It uses httpx's transports and not its clients, which would log URLs, secrets in
 """
 
 import errno
-import threading
 import time
 import zlib
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
@@ -20,7 +18,7 @@ from boardkit.boards.address import writes_when_read
 from boardkit.boards.extract.documents import spooling
 from boardkit.client import environment
 from boardkit.client.environment import Proxy
-from boardkit.client.threads import Pool
+from boardkit.client.threads import Timers
 from boardkit.errors import BoardUnreachable, InvalidInput, LimitExceeded
 from boardkit.limits import GZIP_RATIO, LEAST_BYTES_PER_SECOND, MIB, REDIRECTS
 from boardkit.sync.adapter import Transient
@@ -37,26 +35,29 @@ _SAFE_ELSEWHERE = ("accept", "cache-control")
 class Http:
     """Keeps connections, and performs a `Request`."""
 
-    def __init__(self, pool: Pool | None = None) -> None:
-        self._pool = pool or Pool()
+    def __init__(self, timers: Timers) -> None:
+        self._timers = timers
         self._routes: dict[Origin, Route] = {}
 
-    def perform(self, request: Request) -> Reply:
-        # httpx times each read, not the whole, so a trickle of headers would hold its thread.
-        outcome: Future[Reply] = Future()
-        exchange = _Exchange(request)
+    def perform(self, request: Request, on_late: Callable[[Transient], object]) -> Reply:
+        """httpx times each read and not the whole, so a trickle of headers can hold this thread.
 
-        def work() -> None:
-            try:
-                outcome.set_result(self._fetch(exchange))
-            except Exception as error:
-                outcome.set_exception(error)
+        So `on_late` is called on another when the time is up.
+        """
+        exchange, timer = _Exchange(request), 0
 
-        self._pool.submit(work)
-        while exchange.seconds_left > 0:
-            with suppress(TimeoutError):
-                return outcome.result(min(exchange.seconds_left, threading.TIMEOUT_MAX))
-        raise exchange.too_slow()
+        def look() -> None:
+            nonlocal timer
+            if (left := exchange.seconds_left) > 0:
+                timer = self._timers.after(left, look)
+            else:
+                on_late(exchange.too_slow())
+
+        timer = self._timers.after(exchange.seconds_left, look)
+        try:
+            return self._fetch(exchange)
+        finally:
+            self._timers.cancel(timer)
 
     def _fetch(self, exchange: "_Exchange") -> Reply:
         with exchange.translated():
@@ -154,13 +155,18 @@ class _Exchange:
         self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS) if packed else None
         for chunk in response.iter_raw():
             self._add(chunk)
+            if self._file.tell() > self.request.enough_bytes:
+                self._inflater = None
+                break
         if self._inflater and self._received:
             self._store(self._inflater.flush(), self.request.limit_bytes)
             if not self._inflater.eof:
                 raise Transient("the reply was cut short")
         with spooling():
             self._file.seek(0)
-        return Reply(response.status_code, dict(response.headers), self._file, self.request.url)
+        return Reply(
+            response.status_code, dict(response.headers.items()), self._file, self.request.url
+        )
 
     def _add(self, chunk: bytes) -> None:
         if self.seconds_left < 0:

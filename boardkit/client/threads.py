@@ -13,8 +13,10 @@ from contextlib import suppress
 from itertools import count
 
 Job = Callable[[], object]
+#: A turn may return something that blocks, and that returns the next turn.
+Turn = Callable[[], "Callable[[], Turn] | None"]
 _IDLE_SECONDS = 5.0
-# Enough to listen for news and to renew, since a request takes two.
+# Enough to keep the timers, to listen for news and to renew.
 _SPARES = 4
 
 
@@ -56,6 +58,55 @@ class Pool:
             self._free, self._busy = self._free - 1, self._busy + 1
             self._have_spares()
             return self._jobs.popleft()
+
+
+class Turns:
+    """One thread takes turn after turn, and wakes another only when it has to block.
+
+    With a thread for each, they would mostly wait for each other.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._lock = pool, threading.RLock()
+        self._ready: deque[Turn] = deque()
+        self._is_taken = False
+
+    def submit(self, turn: Turn) -> None:
+        try:
+            if self._add(turn):
+                self._pool.submit(self._take)
+        except BaseException:  # Ctrl-C. One taker too many does no harm.
+            self._pool.submit(self._take)
+            raise
+
+    def _add(self, turn: Turn) -> bool:
+        """Returns whether the caller has to see that it is taken."""
+        with self._lock:
+            self._ready.append(turn)
+            was_taken, self._is_taken = self._is_taken, True
+            return not was_taken
+
+    def _has_more(self) -> bool:
+        with self._lock:
+            self._is_taken = bool(self._ready)
+            return self._is_taken
+
+    def _next(self) -> Turn | None:
+        with self._lock:
+            return self._ready.popleft() if self._has_more() else None
+
+    def _take(self) -> None:
+        while turn := self._next():
+            try:
+                blocking = turn()
+            except BaseException:
+                self._pool.submit(self._take)
+                raise
+            if blocking:
+                if self._has_more():
+                    self._pool.submit(self._take)
+                if not self._add(blocking()):
+                    return
 
 
 class Timers:

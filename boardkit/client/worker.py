@@ -44,6 +44,7 @@ class BaseWorker(Generic[C, L]):
         steal: StealPolicy | None = steal_from_slowest,
         cold_start: float = 0.0,
         schedules: Mapping[str, str] | None = None,
+        keep_summary: bool = False,
     ) -> None:
         """The handler gets a started lease. What it returns is the result; raising is a failure.
 
@@ -58,6 +59,7 @@ class BaseWorker(Generic[C, L]):
         steal: the stealing policy, or None for no stealing.
         cold_start: the seconds that a task loses by being moved, which a steal must win back.
         schedules: cron lines, by name. The worker adds the task `NAME/SLOT` at each slot.
+        keep_summary: write the client's summary anew as the board grows.
         """
         is_async = self._lease_kind is AsyncLease
         if not isinstance(board, BaseClient) or hasattr(board, "__aenter__") != is_async:
@@ -70,6 +72,12 @@ class BaseWorker(Generic[C, L]):
         for each in self._handlers.values():
             check_function(each, "the handler", may_be_async=is_async)
         self._connection = connection_of(board)
+        self._summary = self._connection.summary if keep_summary else None
+        if keep_summary and not (self._summary and self._summary.is_writable):
+            raise InvalidInput(
+                "there is no summary to keep, or it is at a URL",
+                "Set BOARDKIT_SUMMARY to a path or an s3:// address.",
+            )
         self._settings = Settings(
             concurrency,
             lease,
@@ -109,7 +117,12 @@ class BaseWorker(Generic[C, L]):
         if self._stop_early:
             self._loop.stop()
         try:
-            return (yield from self._loop.run(until_idle))
+            work = self._loop.run(until_idle)
+            if self._summary:
+                from boardkit.client.summarize import keeping_summary
+
+                work = keeping_summary(self._connection.session, self._summary, work)
+            return (yield from work)
         finally:
             self._loop, self._stop_early = None, False
 

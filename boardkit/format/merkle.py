@@ -49,12 +49,18 @@ class Tree:
         self.size = len(peaks)
 
     def append(self, leaf: bytes) -> None:
-        last, width = self.size, 1
-        while last & width:
-            leaf = node_hash(self._peak(last - width), leaf)
+        self._peaks.append(self._peak_over(self.size, leaf))
+        self.size += 1
+
+    def has_leaf(self, index: int, leaf: bytes) -> bool:
+        return index < self.size and self._peak_over(index, leaf) == self._peak(index)
+
+    def _peak_over(self, index: int, leaf: bytes) -> bytes:
+        width = 1
+        while index & width:
+            leaf = node_hash(self._peak(index - width), leaf)
             width *= 2
-        self._peaks.append(leaf)
-        self.size = last + 1
+        return leaf
 
     def _root(self, size: int) -> bytes:
         if size == 0:

@@ -43,6 +43,8 @@ class Entry:
     previous: int | None = field(default=None, compare=False, repr=False)
     #: On a private board: why its private fields are not in `body`. None if they are.
     sealed: str | None = None
+    #: If it came in several frames: the place of each part in the log.
+    part_indexes: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def payload(self) -> Payload:
@@ -80,7 +82,7 @@ class Accepted(NamedTuple):
 
 AUTHOR_BYTES = 4
 TAG_BYTES = AUTHOR_BYTES + 16
-_ACCEPTED = struct.Struct(f"<II{DIGEST_BYTES}s")
+ACCEPTED = struct.Struct(f"<II{DIGEST_BYTES}s")
 
 
 def entry_tag(author: Author, uuid: str) -> bytes:
@@ -94,14 +96,14 @@ def entry_tag(author: Author, uuid: str) -> bytes:
 class AcceptedIds:
     def __init__(self, store: Store, log: Log) -> None:
         self._log = log
-        self._packed = store.packed_table("ids", TAG_BYTES, _ACCEPTED.size)
+        self._packed = store.packed_table("ids", TAG_BYTES, ACCEPTED.size)
 
     def add(self, tag: bytes, index: int, thread: int, digest: bytes) -> None:
-        self._packed[tag] = _ACCEPTED.pack(index, thread, digest)
+        self._packed[tag] = ACCEPTED.pack(index, thread, digest)
 
     def get(self, tag: bytes) -> Accepted | None:
         packed = self._packed.get(tag)
-        return None if packed is None else Accepted(*_ACCEPTED.unpack(packed))
+        return None if packed is None else Accepted(*ACCEPTED.unpack(packed))
 
     def find(self, key: str, uuid: str) -> Accepted | None:
         author = self._log.authors.get(key)

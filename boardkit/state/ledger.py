@@ -68,7 +68,7 @@ class Ledger:
         if kind not in ("claim", "renew", "steal") and not (kind == "release" and task.parking):
             task.news_index = entry.index
         if kind in ("renew", "release") and (entry.sealed or body.get("checkpoint") is not None):
-            task.sealed_save_index = entry.index if entry.sealed else 0
+            task.save_index, task.is_saved_apart = entry.index, bool(entry.sealed)
         if kind in ENDING_KINDS:
             task.ending = _ending(entry)
         if kind == "release":

@@ -51,6 +51,7 @@ class Log:
         self.hashes = store.packed_table("hashes", HASH_BYTES, INDEX_BYTES)
         self.authors: MutableMapping[str, Author] = store.table("authors", Author)
         self.witnessing = store.record("witnessing", Witnessing)
+        self._last = store.record("last-frame", dict[str, int])
 
     def join(self, frame: Frame) -> tuple[Author, bool]:
         """Add the frame. Returns its author, and whether its `seen` agrees."""
@@ -60,7 +61,7 @@ class Log:
                 frame.key, frame.name, self.witnessing.authors
             )
             self.witnessing.authors += 1
-        author.name = frame.name
+        author.name, self._last["line"] = frame.name, frame.line
         author.frames += 1
         if frame.at_ms > author.latest_ms:
             author.latest_ms = frame.at_ms

@@ -177,7 +177,9 @@ class Members:
         return found
 
     def admins(self) -> list[str]:
-        return [each for each in self.grants if "admin" in self.scopes(each)]
+        """In the order of their first grant."""
+        admins = (each for each in self.grants if "admin" in self.scopes(each))
+        return sorted(admins, key=lambda key: self.grants[key][0].index)
 
     def _give(self, name: str, key: str, index: int) -> None:
         if (before := self.owner_of(name)) and before.granted_at is not None:

@@ -1,5 +1,6 @@
 """The one reader: text in, state and findings out. Its rules come in the format's order."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -83,6 +84,8 @@ class Reader:
         self._checker = checker or Checker()
         self._waiting: deque[tuple[list[Frame | Damage], Callable[[], bytes]]] = deque()
         self._mid_step = False
+        #: It passes over all text after so many frames of the log.
+        self.most_frames = math.inf
         self._report, self._on_entry, self._on_frame = on_finding, on_entry, on_frame
 
     @property
@@ -163,6 +166,8 @@ class Reader:
     def _take_batch(self, batch: list[Frame | Damage], verdicts: Callable[[], bytes]) -> None:
         valid, route = iter(verdicts()), self.route
         for each in batch:
+            if self.tree.size >= self.most_frames:
+                return
             if isinstance(each, Damage):
                 if not route.is_skipping:
                     self._report(_damaged(each))
@@ -195,7 +200,8 @@ class Reader:
             self._flag("lost-scope", frame, "landed after its key lost its scopes", True)
             if self.opening.store:
                 with suppress(MalformedBody):
-                    self.secrets.note_other_sending(frame, parse_body(frame.kind, frame.piece)[0])
+                    body = parse_body(frame.kind, frame.piece)[0]
+                    self.secrets.note_other_sending(frame, body, self.tree.size)
         else:
             self._flag("outsider", frame, "comes from a key that had no scope", True)
 
@@ -221,10 +227,12 @@ class Reader:
         self.members.use_name(frame)
         self._on_frame(frame, index)
         try:
-            text = frame.piece if frame.parts == 1 else self._sendings.add(frame, author)
-            if text is None:
+            whole = (
+                (frame.piece, ()) if frame.parts == 1 else self._sendings.add(frame, author, index)
+            )
+            if whole is None:
                 return
-            body, digest = parse_body(frame.kind, text, is_private := self.opening.is_private)
+            body, digest = parse_body(frame.kind, whole[0], is_private := self.opening.is_private)
             check_fields(frame.kind, body)
         except MalformedBody as fault:
             self._flag("malformed-entry", frame, f"has a body that {fault}")
@@ -243,10 +251,11 @@ class Reader:
             frame.line,
             frame.parts,
         )
+        entry.part_indexes = whole[1]
         if is_private and body.get("sealed") is not None and can_be_sealed(frame.kind):
             entry.sealed = NO_KEY
         if not self._take_entry(entry, frame, author, digest, scopes) and is_private:
-            self.secrets.note_other_sending(frame, body)
+            self.secrets.note_other_sending(frame, body, index)
 
     # Section 3: entries.
 

@@ -11,22 +11,24 @@ from boardkit.format.times import format_time
 from boardkit.state.entries import TAG_BYTES, Entry, entry_tag
 from boardkit.state.findings import Evidence, OnFinding, cite, finding, who
 from boardkit.state.log import INDEX_BYTES, Author
-from boardkit.state.store import Store
+from boardkit.state.store import FIRST_DONE, Store
 from boardkit.state.tasks import Task
 
 # Every finished task keeps its first `done` as evidence, so it is packed:
 # line, time, frame hash, key and UUID, followed by the author's name.
-_FIRST_DONE = struct.Struct("<QQ32s32s16s")
+_EVIDENCE = struct.Struct("<QQ32s32s16s")
+#: For a reader whose findings nobody sees.
+NO_EVIDENCE = bytes(_EVIDENCE.size)
 
 
 def _pack(frame: Frame, name: str) -> bytes:
     key, uuid = bytes.fromhex(frame.key), bytes.fromhex(frame.id.replace("-", ""))
-    return _FIRST_DONE.pack(frame.line, frame.at_ms, frame.hash, key, uuid) + name.encode()
+    return _EVIDENCE.pack(frame.line, frame.at_ms, frame.hash, key, uuid) + name.encode()
 
 
 def _unpack(packed: bytes) -> Evidence:
-    line, at_ms, frame_hash, key, uuid = _FIRST_DONE.unpack_from(packed)
-    name = packed[_FIRST_DONE.size :].decode()
+    line, at_ms, frame_hash, key, uuid = _EVIDENCE.unpack_from(packed)
+    name = packed[_EVIDENCE.size :].decode()
     return Evidence(
         "first receipt",
         line,
@@ -56,10 +58,10 @@ class Incidents:
 class Receipts:
     def __init__(self, store: Store, report: OnFinding) -> None:
         #: The task's index for each claim that won and was not released, by the claim's tag.
-        #: A `done` moves its claim from the first table to the second.
+        #: A `done` takes its claim out. It goes in the second, unless the task itself shows it.
         self._won: MutableMapping[bytes, bytes] = store.table("claims-won", bytes)
         self._with_done = store.packed_table("claims-with-done", TAG_BYTES, INDEX_BYTES)
-        self._first_done: MutableMapping[str, bytes] = store.table("first-done", bytes)
+        self._first_done: MutableMapping[str, bytes] = store.table(FIRST_DONE, bytes)
         self.incidents: MutableMapping[str, Incidents] = store.table("incidents", Incidents)
         #: The claims that won a task which had approvers, and was not approved.
         self._unapproved: MutableMapping[bytes, None] = store.table("claims-unapproved", None)
@@ -89,26 +91,28 @@ class Receipts:
         """OnFinding what is wrong with a receipt, before it acts. Returns whether it is claimed."""
         label, claim = task.label if task else entry.body["task"], entry.body.get("claim")
         tag = b"" if claim is None else entry_tag(author, claim)
-        claimed = task is not None and self._has_won(tag, task)
+        is_latest = task is not None and (task.holder, task.claim) == (entry.key, claim)
+        is_its_finisher = is_latest and task is not None and task.changed_kind == "done"
+        claimed = is_its_finisher or (task is not None and self._has_won(tag, task))
         if not claimed:
             why = "with no claim" if claim is None else "under a claim that did not hold it"
             self._flag("unclaimed-execution", entry, frame, why if task else "that nobody added")
         elif task and task.terms and tag in self._unapproved:
             self._flag("unapproved-execution", entry, frame, "under a claim that had no approval")
 
-        again = entry.kind == "done" and self._record_done(entry, frame, label, tag, claimed)
+        if entry.kind == "done":
+            won = self._won.pop(tag, None) if claimed else None
+            if won is None:
+                self.incidents_of(label).is_tainted = True
+            elif not is_latest or (task and task.state in ("done", "cancelled")):
+                self._with_done[tag] = won
+        again = entry.kind == "done" and self._record_done(entry, frame, label)
         if claimed and not again and task and not task.is_held_by(entry.key, claim):
             self._flag("late-receipt", entry, frame, f"when it was already {_moved_on(task)}")
         return claimed
 
-    def _record_done(
-        self, entry: Entry, frame: Frame, label: str, claim: bytes, claimed: bool
-    ) -> bool:
+    def _record_done(self, entry: Entry, frame: Frame, label: str) -> bool:
         """Returns whether the label had a `done` before."""
-        if claimed and claim in self._won:
-            self._with_done[claim] = self._won.pop(claim)
-        else:
-            self.incidents_of(label).is_tainted = True
         packed = self._first_done.get(label)
         if packed is None:
             self._first_done[label] = _pack(frame, entry.name)

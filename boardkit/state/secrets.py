@@ -31,6 +31,8 @@ class Sending(NamedTuple):
     kind: str
     id: str
     body: Body
+    #: How many frames of the log come before it.
+    place: int
 
 
 @dataclass(slots=True)
@@ -93,10 +95,10 @@ class Secrets:
     def readers(self) -> list[str]:
         return [key for key in self._members.grants if self._members.scopes(key)]
 
-    def note_other_sending(self, frame: Frame, body: Body) -> None:
+    def note_other_sending(self, frame: Frame, body: Body, place: int) -> None:
         """One that was not accepted has a blob all the same."""
         if blob_named(body):
-            sending, label = Sending(frame.key, frame.kind, frame.id, body), body.get("task")
+            sending, label = Sending(frame.key, frame.kind, frame.id, body, place), body.get("task")
             topic = f"task {label}" if isinstance(label, str) else " ".join(sending[:3])
             self._other_sendings.setdefault(topic, []).append(sending)
 

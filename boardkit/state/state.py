@@ -122,8 +122,7 @@ class State(Reader):
 
     def progress(self, task: Task, read: Callable[[int], Payload]) -> Any:
         """What was last saved. `read` is `payload_at` or `value_at`."""
-        at = task.sealed_save_index
-        return read(at).checkpoint if at else task.checkpoint
+        return read(task.save_index).checkpoint if task.is_saved_apart else task.checkpoint
 
     def error_of(self, task: Task) -> str | None:
         """The error of its last attempt, if that failed and nothing has happened since."""

@@ -5,7 +5,6 @@ Nothing here needs an entry, so a verifier that keeps none gives the same status
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from typing import Literal, NamedTuple
 
 from boardkit.state.state import State
@@ -61,13 +60,17 @@ _FAULTS = {
 
 def reason_of(state: State, label: str, now_ms: int) -> str:
     """For a task; or for a label that nobody added, but that has receipts."""
+    return _reason(state, label, state.tasks.get(label), now_ms)
+
+
+def _reason(state: State, label: str, task: Task | None, now_ms: int) -> str:
     incidents = state.incidents.get(label)
     if incidents is None:
-        return condition_of(state, state.tasks[label], now_ms)
+        return condition_of(state, task or state.tasks[label], now_ms)
     fault = next((reason for code, reason in _FAULTS.items() if code in incidents.codes), None)
     if fault and fault != "repeated":
         return fault
-    task = state.tasks[label]
+    task = task or state.tasks[label]
     condition = condition_of(state, task, now_ms)
     if task.state != "done":
         return condition
@@ -118,9 +121,11 @@ def is_stuck(state: State, label: str, reason: str) -> bool:
 
 def reasons_of(state: State, now_ms: int) -> dict[str, str]:
     """For each task, and then for each label that has only receipts. A lock is no work."""
-    tasks = (n for n, task in state.tasks.items() if not task.is_lock or _is_misused(state, n))
-    labels = chain(tasks, (each for each in state.incidents if each not in state.tasks))
-    return {label: reason_of(state, label, now_ms) for label in labels}
+    tasks = (t for t in state.tasks.values() if not t.is_lock or _is_misused(state, t.label))
+    reasons = {task.label: _reason(state, task.label, task, now_ms) for task in tasks}
+    for label in (each for each in state.incidents if each not in state.tasks):
+        reasons[label] = reason_of(state, label, now_ms)
+    return reasons
 
 
 def _is_misused(state: State, lock: str) -> bool:

@@ -8,6 +8,9 @@ from boardkit.state.packed import PackedSeries, PackedTable
 
 T = TypeVar("T")
 
+#: The table of evidence against a second run, which some stores keep in a form of their own.
+FIRST_DONE = "first-done"
+
 
 class Lookup(Protocol):
     """A table of bytes, in which each key is set once."""

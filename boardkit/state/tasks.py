@@ -42,8 +42,9 @@ class Task:
     attempt: int = 0
     tries: int = 0
     checkpoint: Any = None
-    #: The index of the entry that last saved progress, if that entry is sealed.
-    sealed_save_index: int = 0
+    #: The entry that last saved progress; and whether only that has it, as when it is sealed.
+    save_index: int = 0
+    is_saved_apart: bool = field(default=False, compare=False)
     #: The latest winning claim: its key, its UUID, its length in seconds, and when it runs out.
     holder: str | None = None
     claim: str | None = None
@@ -56,8 +57,8 @@ class Task:
     #: The last entry that took effect on it: kind, index, line, and until it is done, frame hash.
     changed_kind: str = "task"
     changed_index: int = 0
-    changed_line: int = 0
-    changed_hash: bytes = b""
+    changed_line: int = field(default=0, compare=False)
+    changed_hash: bytes = field(default=b"", compare=False)
     stolen_ms: int | None = None
     #: How many of `after`, from the front, are known to be done. A done task stays done.
     after_done: int = field(default=0, compare=False)

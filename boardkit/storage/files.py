@@ -16,6 +16,7 @@ from boardkit.limits import MIB
 _PRECIOUS = {
     "private key": rb"\W*BEGIN [A-Z ]*PRIVATE KEY",
     "board": rb"\W*\[bk1 (open|arrive) ",
+    "summary": rb"boardkit-summary \d",
     "checkpoint": rb"\W*boardkit/[0-9a-f]{32}\s+\d+\s",
     "signers file": rb"(\xef\xbb\xbf)?(#.*\n|\s)*+\S+ (\S+ )?(ssh|ecdsa|sk)-\S+ AAAA",
 }

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,16 +64,23 @@ class DiskNotebook(Notebook):
     def note_start(self, start: Start) -> None:
         # The line begins with its break, so one that a crash has torn spoils no other.
         line = b"\n" + json.dumps({"version": VERSION} | start._asdict()).encode()
-        try:
+        with self._warning_once():
             if self._listed_under != start.board or not os.path.exists(self._starts_path):
                 make_private_folder(self._folder)
                 self._list_under(start.board)
             with open(self._starts_path, "ab", buffering=0) as file:
                 file.write(line)
-                if not (start.begun or start.withdrawn):  # A line before has made the head durable.
-                    os.fsync(file.fileno())
                 if file.tell() == len(line):
                     sync_folder(self._folder)
+
+    def sync(self) -> None:
+        with self._warning_once(), open(self._starts_path, "ab", buffering=0) as file:
+            os.fsync(file.fileno())
+
+    @contextmanager
+    def _warning_once(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             if not self._has_warned:
                 logger.warning(
@@ -85,10 +92,12 @@ class DiskNotebook(Notebook):
     def starts(self) -> list[Start]:
         return list(self._starts_in(None))
 
+    def other_copies(self, board: str) -> set[str]:
+        return _names_in(os.path.join(self._addresses, board)) - {self._folder.name}
+
     def starts_elsewhere(self, board: str, label: str) -> list[Start]:
-        here = self._folder
-        others = _names_in(os.path.join(self._addresses, board)) - {here.name}
-        return _starts_of(board, label, (here.with_name(each) / _STARTS for each in others))
+        folders = map(self._folder.with_name, self.other_copies(board))
+        return _starts_of(board, label, (each / _STARTS for each in folders))
 
     def forgotten_starts(self, board: str, label: str) -> list[Start]:
         return _starts_of(board, label, self._folder.glob("starts-before-*.jsonl"))

@@ -25,6 +25,8 @@ class Request:
     #: Time for the whole exchange, and the longest silence in it. `retries.bounded` sets both.
     total_seconds: float = 30
     idle_seconds: float = 30
+    #: The rest of the body is not waited for.
+    enough_bytes: float = math.inf
 
 
 @dataclass(slots=True)
@@ -142,6 +144,32 @@ class Lock:
         finally:
             self.is_taken = False
             self._freed.fire()
+
+
+class Flushes:
+    """Writes that wait for the disk at the same time share one flush."""
+
+    def __init__(self) -> None:
+        #: How many writes there have been, and how many of those are on the disk.
+        self.written = self.flushed = 0
+        self._is_under_way, self._ended = False, Signal()
+
+    def count(self) -> int:
+        """Call it just after a write. Returns that write's number."""
+        self.written += 1
+        return self.written
+
+    def up_to(self, number: int, flush: Callable[[], None]) -> Flow[None]:
+        while self.flushed < number and self._is_under_way:
+            yield Await(self._ended, math.inf)
+        if self.flushed < number:
+            self._is_under_way, written = True, self.written
+            try:
+                yield Call(flush, shielded=True)
+                self.flushed = written
+            finally:
+                self._is_under_way = False
+                self._ended.fire()
 
 
 class Host(Protocol):

@@ -8,7 +8,7 @@ from boardkit.format.merkle import EMPTY_HEAD, Head, Tree
 from boardkit.format.scanner import Scanner
 from boardkit.state.route import Route
 from boardkit.state.store import Store
-from boardkit.sync.effects import Flow
+from boardkit.sync.effects import Flow, Signal
 
 if TYPE_CHECKING:
     from boardkit.sync.outgoing import Outgoing
@@ -64,16 +64,23 @@ class Notebook:
         self._notes = replace(notes, head=self._notes.head if further else notes.head)
 
     def note_start(self, start: Start) -> None:
-        """Durably, and so that `load` gives a head of at least the start's."""
+        """`load` then gives a head of at least the start's. `sync` makes that durable."""
         self._starts.append(start)
         if self._notes.board == start.board and self._notes.head.size < start.size:
             self._notes.head = Head(start.size, start.root)
 
+    def sync(self) -> None:
+        """Flush the starts that have been noted."""
+
     def starts(self) -> list[Start]:
         return list(self._starts)
 
+    def other_copies(self, board: str) -> set[str]:
+        """The other addresses of the same board at which this machine has started a task."""
+        return set()
+
     def starts_elsewhere(self, board: str, label: str) -> list[Start]:
-        """Those of one task that this machine has made at other addresses of the same board."""
+        """Those of one task that it has made there."""
         return []
 
     def forgotten_starts(self, board: str, label: str) -> list[Start]:
@@ -176,8 +183,24 @@ class Bookmark:
     route: Route
 
 
+class Mark(NamedTuple):
+    """A cursor from which old text can be read again."""
+
+    #: How many frames of the log end before it, and its line.
+    size: int
+    line: int
+    cursor: str | None
+
+
+#: About one mark is kept for so many frames.
+FRAMES_A_MARK = 256
+
+
 class CacheLost(StorageError):
     """A lookup has found the cache damaged. `catch_up.mending` reads the board again."""
+
+    #: Or else what it lacks is on its way, and this fires when it has come.
+    arrival: Signal | None = None
 
 
 class Cache:

@@ -1,6 +1,7 @@
 """The verdict on a board, and all that a report shows."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from boardkit.format.merkle import Head
@@ -41,7 +42,21 @@ class Moved:
     to: str
 
 
-@dataclass(slots=True)
+class _ListedWhenRead:
+    """A verdict needs no list of the tasks, which on a long board would be most of its memory."""
+
+    def __set__(self, report: "Report", tasks: Iterable[Task]) -> None:
+        vars(report)["tasks"] = tasks
+
+    def __get__(self, report: "Report | None", _: type) -> list[Task]:
+        if report is None:
+            raise AttributeError  # So the field has no default.
+        if not isinstance(tasks := vars(report)["tasks"], list):
+            tasks = vars(report)["tasks"] = list(tasks)
+        return tasks
+
+
+@dataclass(kw_only=True)
 class Report:
     #: Where the text came from, without the secret parts of its URL.
     source: str
@@ -58,7 +73,7 @@ class Report:
     now: str
     #: Errors first. Past 1,000 of one code, a last item carries the rest as its `count`.
     findings: list[Finding]
-    tasks: list[Task]
+    tasks: _ListedWhenRead = _ListedWhenRead()
     threads: list[Thread]
     authors: list[Author]
     members: list[Member]

@@ -88,6 +88,13 @@ AUDIT_RULES: dict[str, Rule] = {
         "The other board holds no checkpoint of this one by a key that counts.",
         "Run `boardkit witness URL --to OTHER`, and name the witness's key with --signers FILE.",
     ),
+    "false-summary": Rule(
+        "error",
+        "A summary is damaged, or is not the state that the board's text gives at its head.",
+        "Check both addresses, and replace it with `boardkit summarize --force`. Only if it differs"
+        " from the text or makes a client miss frames, stop trusting its signer, and delete the"
+        " cache of each machine that used it.",
+    ),
     "wrong-entry": Rule(
         "error",
         "A receipt file is sound, but its entry is not a `done` for the task that was expected.",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from boardkit.errors import BoardkitError
 from boardkit.format.writer import Draft
 from boardkit.state.entries import Entry
-from boardkit.sync.effects import Flow, Signal
+from boardkit.sync.effects import Flow, Flushes, Signal
 from boardkit.sync.write.commit import Commit
 from boardkit.sync.write.session import Session
 from boardkit.work.lease import LeaseState
@@ -41,6 +41,8 @@ class Claims:
     watched: dict[str, tuple[int, float]] = field(default_factory=dict)
     #: How many flows are handing a claim back, or ending one, for a caller who has gone.
     errands: int = 0
+    #: Of the lines in the notebook that a start waits for.
+    starts: Flushes = field(default_factory=Flushes)
     has_warned_of_clock: bool = False
 
 

@@ -211,8 +211,7 @@ def _signed_claim(
         return None
     if opening.store is not None:
         agent.blobs()  # Work must not begin where its result could not be saved.
-    if opening.is_private:
-        values_to_start(agent, tasks[label])
+    values_to_start(agent, tasks[label])  # What is sealed or not at hand must show before we win.
     warn_of_a_wrong_clock(agent)
     race = None if task.movable else Race(entry.id, host)
     signed = sign(agent, entry, at_ms=now_ms)

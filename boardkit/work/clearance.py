@@ -140,6 +140,8 @@ def lost_starts(agent: Agent, label: str) -> Flow[dict[str, str]]:
 
 def _starts_on_other_copies(agent: Agent, label: str) -> Flow[dict[str, str]]:
     """Those at this address need no asking: a board that has lost one has halted this client."""
+    if not agent.notebook.other_copies(str(agent.board_id)):
+        return {}
     starts = yield from call(partial(agent.notebook.starts_elsewhere, str(agent.board_id), label))
     return _of_those_lost(agent, starts, "this machine has started it on another copy of the board")
 

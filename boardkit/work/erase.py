@@ -189,4 +189,6 @@ def _not_accepted(state: State, entries: list[Entry]) -> Iterator[Entry]:
     """Each stands at the index of an entry that it goes with."""
     for entry in {each.task or each.index: each for each in entries}.values():
         for other in state.secrets.other_sendings(entry.task or entry):
-            yield replace(entry, **other._asdict(), sealed=None)
+            yield replace(
+                entry, key=other.key, kind=other.kind, id=other.id, body=other.body, sealed=None
+            )

@@ -217,4 +217,6 @@ def note_start(
     head = max(agent.notes.head, held.seen, key=attrgetter("size"))
     claim = (held.task.label, agent.key, held.claim)
     start = Start(str(agent.board_id), head.size, head.root, *claim, begun, withdrawn)
-    return call(partial(agent.notebook.note_start, start), shielded=True)
+    agent.notebook.note_start(start)
+    if not (begun or withdrawn):  # Or else an earlier line has made the head durable.
+        yield from agent.claims.starts.up_to(agent.claims.starts.count(), agent.notebook.sync)

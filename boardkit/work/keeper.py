@@ -50,6 +50,13 @@ def keep(agent: Agent, held: LeaseState) -> None:
         keeping.woken.fire()
 
 
+def seconds_to_spare(agent: Agent) -> float:
+    """How long renewals could be held up, with half of each lease still left."""
+    now = agent.host.monotonic()
+    kept = (e for e in agent.keeping.leases if now < e.stop_at and e.is_in_log(agent))
+    return min((each.renewed_at + each.task.lease / 2 - now for each in kept), default=math.inf)
+
+
 def _due(agent: Agent, held: LeaseState) -> float:
     """When the lease next needs something done."""
     upkeep = agent.keeping.leases[held]

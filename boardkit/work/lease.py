@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from boardkit.errors import InvalidInput
 from boardkit.format.merkle import Head
-from boardkit.format.payloads import SEALED
 from boardkit.format.writer import Draft, derived_uuid
 from boardkit.limits import DURATION_SECONDS
 from boardkit.state.entries import Entry
@@ -133,7 +132,7 @@ class LeaseState:
         head = Head(claim.index + 1, session.replica.tree.root(claim.index + 1).hex())
         times = signed_at, session.host.monotonic()
         news = session.news_of(task.label)
-        saved = SEALED if task.sealed_save_index else task.checkpoint
+        saved = session.replica.progress(task, lambda at: session.replica.history[at].payload)
         return cls(copy(task), claim.id, task_input, head, *times, news, saved)
 
     def open_values(self, session: Session) -> None:
@@ -214,7 +213,7 @@ class LeaseState:
         return self.ending is not None
 
 
-@lru_cache
+@lru_cache(1024)
 def ending_id(claim: str) -> str:
     """It comes from the claim's id, so the log takes one ending of a claim and no more."""
     return derived_uuid("ending", claim)

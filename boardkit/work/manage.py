@@ -190,7 +190,7 @@ def _check_order(
                     advice,
                 )
     try:
-        TopologicalSorter(order).prepare()
+        TopologicalSorter({label: after for label, after in order.items() if after}).prepare()
     except CycleError as cycle:
         labels = " → ".join(map(quoted, cycle.args[1][:6]))
         raise InvalidInput(f"these tasks would wait for each other for ever: {labels}") from None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 CONFIG = "boardkit.toml"
 GATES, HEADS, SETTINGS = "Gates", "Heads held elsewhere", "Settings and waivers"
 RECEIPTS = "Receipt files"
-_SINGLE = {"board", "signers", "witness_signers", "update_checkpoint", "artifacts_from"}
+_SINGLE = {"board", "signers", "witness_signers", "update_checkpoint", "artifacts_from", "summary"}
 
 
 def option(name: str, metavar: str | None, panel: str | None, meaning: str) -> Any:

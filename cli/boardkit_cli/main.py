@@ -29,7 +29,10 @@ MODULES: dict[str, dict[str, tuple[str, ...]]] = {
     "audit": {_AUDITING: ("snapshot", "checkpoint", "witness", "prove")},
     "pages": {_AUDITING: ("page", "evidence")},
     "keys": {_KEYS: ("keygen", "whoami")},
-    "board": {_KEYS: ("grant", "revoke", "members"), "Boards": ("init", "move", "flush", "forget")},
+    "board": {
+        _KEYS: ("grant", "revoke", "members"),
+        "Boards": ("init", "move", "summarize", "flush", "forget"),
+    },
     "erase": {"Boards": ("erase",)},
     "posts": {_WORK: ("post", "read")},
     "task": {_WORK: ("task",)},

@@ -45,9 +45,9 @@ def test_a_read_of_a_rare_kind_loads_few_entries(board_file, connect, monkeypatc
     first = connect(board_file)
     first.read(last=1)
     first.close()
-    loaded, items = [], database._Database.items
+    loaded, items = [], database._Rows.items
     monkeypatch.setattr(
-        database._Database, "items", lambda *given: loaded.append(given[1]) or items(*given)
+        database._Rows, "items", lambda *given: loaded.append(given[1]) or items(*given)
     )
     assert len(connect(board_file).read(kind="post", **options)) == 2
     assert loaded.count("entries") == 2

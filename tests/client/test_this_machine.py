@@ -7,18 +7,17 @@ import ssl
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from contextlib import contextmanager, suppress
 
 import pytest
 
 from boardkit import BoardkitError, BoardUnreachable, verify
 from boardkit.adapter import Request, Transient
-from boardkit.client.http import Http
+from boardkit.client.driver import Driver
+from boardkit.sync.effects import exchange
 from support.cli import boardkit
 from support.programs import program
-from support.stand_ins import Site, served
+from support.stand_ins import Site, listening, served
 from support.walls import Wall
 
 # Only ever given to a proxy of ours, which looks nothing up.
@@ -30,23 +29,6 @@ def no_settings(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith("SSL"):
             monkeypatch.delenv(name)
-
-
-@contextmanager
-def listening(answer):
-    """Gives HOST:PORT. `answer` gets each connection, once the request has come."""
-
-    def serve():
-        with suppress(OSError):
-            while True:
-                with server.accept()[0] as connection, suppress(OSError):
-                    connection.recv(65536)
-                    answer(connection)
-
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=serve, daemon=True).start()
-        yield f"127.0.0.1:{server.getsockname()[1]}"
-        server.shutdown(socket.SHUT_RDWR)
 
 
 @pytest.fixture
@@ -127,11 +109,11 @@ def test_a_temporary_folder_that_cannot_be_used_is_named(monkeypatch, tmp_path):
 
 
 def test_the_limit_on_open_files_is_named(closed_port):
-    http, limits = Http(), resource.getrlimit(resource.RLIMIT_NOFILE)
+    driver, limits = Driver(), resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def advice():
         with pytest.raises(Transient) as raised:
-            http.perform(Request("GET", f"http://{closed_port}/"))
+            driver.run(exchange(Request("GET", f"http://{closed_port}/")))
         return raised.value.advice
 
     assert advice() == ""
@@ -170,9 +152,9 @@ def test_a_slow_reply_goes_on_and_a_trickle_ends(piece_bytes, is_whole):
             connection.sendall(bytes(piece_bytes))
 
     with listening(slowly) as place:
-        http, request = Http(), Request("GET", f"http://{place}/", total_seconds=1)
+        request = Request("GET", f"http://{place}/", total_seconds=1)
         try:
-            outcome = len(http.perform(request).read())
+            outcome = len(Driver().run(exchange(request)).read())
         except Transient as trouble:
             outcome = str(trouble)
     assert outcome == (size if is_whole else "there was no full answer in time")

@@ -4,6 +4,7 @@ import fcntl
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,9 +12,13 @@ import httpx
 import pytest
 
 from boardkit import HistoryRewritten, Identity, PossiblyCommitted, Refused, Worker
+from boardkit.boards.file import FileBoard
 from boardkit.format.writer import NotSigned
 from boardkit.storage.journal import Journal
+from boardkit.storage.notebook import DiskNotebook
 from boardkit.storage.outbox import DiskOutbox
+from boardkit.sync.adapter import Page
+from boardkit.sync.read.taken import TakenText
 from support.cli import BOARDKIT, boardkit, boardkit_json, eventually
 from support.verdicts import entries, findings, texts
 
@@ -83,7 +88,7 @@ def test_commits_that_wait_together_share_one_flush_and_one_append(
 
     def slow_disk(_):
         if not flushes:
-            eventually(lambda: board._session.writing.saves == 20)
+            eventually(lambda: board._session.writing.saves.written == 20)
         flushes.append(1)
 
     monkeypatch.setattr(Journal, "sync", slow_disk)
@@ -103,7 +108,7 @@ def test_text_that_a_board_refuses_takes_no_other_write_with_it(quirky, connect,
     board = connect(quirky.url)
     board.init()
     monkeypatch.setattr(
-        Journal, "sync", lambda _: eventually(lambda: board._session.writing.saves == 6)
+        Journal, "sync", lambda _: eventually(lambda: board._session.writing.saves.written == 6)
     )
     quirky.on_append = lambda text, key: 400 if "forbidden" in text else quirky.commit(text, key)
     with ThreadPoolExecutor(6) as pool:
@@ -208,6 +213,34 @@ def test_an_ending_whose_claim_a_restore_lost_accuses_nobody(
     assert all("ch_1" in each.body.values() for each in records)
 
 
+def test_a_receipt_is_not_added_to_a_file_that_was_restored_since_it_was_read(
+    board_file, connect, home, monkeypatch
+):
+    def restore_first(*given, append=FileBoard.append_and_read):
+        Path(board_file).write_bytes(backup)
+        return append(*given)
+
+    (board := connect(board_file)).add_task("pay")
+    backup, lease = Path(board_file).read_bytes(), board.claim("pay")
+    monkeypatch.setattr(FileBoard, "append_and_read", restore_first)
+    with pytest.raises(HistoryRewritten):
+        lease.done("ch_1")
+    assert (findings(board_file), saved_kinds(home)) == ({}, ["done"])
+
+
+def test_a_receipt_is_not_sent_again_to_a_server_that_came_back_restored(quirky, connect, home):
+    def go_down_and_be_restored(*_):
+        del quirky.on_append
+        quirky.data = backup
+
+    (board := connect(quirky.url, timeout=0.5)).add_task("pay")
+    backup, lease = quirky.data, board.claim("pay")
+    quirky.on_append = go_down_and_be_restored
+    with pytest.raises(PossiblyCommitted):
+        lease.done("ch_1")
+    assert (findings(quirky.url), saved_kinds(home)) == ({}, ["done"])
+
+
 @pytest.fixture
 def restored(board_file, connect):
     """A client, and its lease on a task whose claim the board has lost."""
@@ -295,3 +328,40 @@ def test_a_damaged_line_of_a_dead_journal_is_kept_and_spoils_no_other(quirky, co
     assert [each.suffix for each in path.parent.iterdir() if each.suffix != ".journal"] == [
         ".set-aside"
     ] * 2
+
+
+def test_tasks_that_start_together_share_a_flush_and_none_starts_before_it(
+    board_file, connect, monkeypatch
+):
+    board, flushed, flushes, sync = connect(board_file), set(), [], DiskNotebook.sync
+    board.add_tasks(map(str, range(20)))
+
+    def slow_disk(notebook):
+        noted = {start.task for start in notebook.starts()}
+        time.sleep(0.1)
+        flushes.append(sync(notebook))
+        flushed.update(noted)
+
+    monkeypatch.setattr(DiskNotebook, "sync", slow_disk)
+    Worker(board, lambda lease: lease.task in flushed, concurrency=20).run(until_idle=True)
+    assert [board.result(str(n)) for n in range(20)] == [True] * 20
+    assert len(flushes) < 20
+
+
+@pytest.mark.parametrize(
+    ("chunks", "rest"),
+    [
+        ([b"two three four"], b" four"),
+        ([b"tw", b"o thr", b"ee f", b"our"], b" four"),
+        ([b"two three"], b""),
+        ([b"two thr"], None),
+        ([b"two THREE four"], None),
+    ],
+)
+def test_an_overtaken_page_counts_only_if_it_has_all_that_was_taken(chunks, rest):
+    taken = TakenText()
+    taken.add(b"one ")
+    asked_at = taken.copy()
+    taken.add(b"two three")
+    page = taken.rest_of(Page(chunks, "cursor"), asked_at)
+    assert (page and b"".join(page.chunks)) == rest

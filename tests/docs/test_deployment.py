@@ -1,6 +1,8 @@
-"""The manual's tokens file, service command and TLS proxy, put together and used."""
+"""The manual's tokens file, service command, TLS proxy and container, put together and used."""
 
+import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -8,10 +10,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from boardkit import BoardUnreachable, verify
-from support.cli import eventually
+from boardkit import BoardUnreachable, Identity, Policy, verify
+from support.cli import boardkit, eventually
 from support.manual import sample
 from support.programs import program
+from support.s3 import s3  # noqa: F401
 from support.server import Server
 from support.verdicts import texts
 
@@ -78,3 +81,23 @@ def test_a_client_works_through_it_with_the_token_and_the_certificate(
     monkeypatch.setenv("BOARDKIT_TOKEN", TOKEN)
     connect(tls_url).post("x" * 12_000)
     assert texts(tls_url) == ["x" * 12_000]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("s3")
+def test_the_containers_command_and_variables_keep_a_summary(board_file, tmp_path, monkeypatch):
+    """No image is built: its variables and its command are used as they stand."""
+    image = sample("guides/lasting.md", "dockerfile").replace("/app/", f"{tmp_path}/")
+    for name, value in re.findall(r"^ENV (\w+)=(.*)", image, re.MULTILINE):
+        monkeypatch.setenv(name, value.replace("shop-boards", "walls"))
+    _, *words = json.loads(image.partition("CMD ")[2])
+    (tmp_path / "workers.pub").write_text(Identity.default().ssh_public_key)
+    (tmp_path / "pay.sh").write_text("#!/bin/sh\necho paid")
+    (tmp_path / "pay.sh").chmod(0o755)
+    monkeypatch.setenv("BOARDKIT_URL", board_file)
+    boardkit("task", "add", "@", "refund")
+    boardkit(words[0], "--until-idle", *words[1:])
+    policy = Policy(
+        summary=os.environ["BOARDKIT_SUMMARY"], require_done=["refund"], trust_anyone=True
+    )
+    assert verify(board_file, policy=policy).ok

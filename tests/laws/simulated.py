@@ -10,6 +10,7 @@ from boardkit.client.async_driver import await_flow
 from boardkit.client.driver import Driver
 from boardkit.client.handlers import perform
 from boardkit.client.lease import AsyncLease
+from boardkit.client.threads import Turns
 from boardkit.errors import Refused
 from boardkit.format import results
 from boardkit.format.writer import draft
@@ -45,6 +46,7 @@ class Process(asyncio.BaseEventLoop):
         self.set_exception_handler(self._complain)
         driver = Driver()
         driver.pool = driver.timers = self
+        driver.turns = Turns(self)
         run = partial(perform, AsyncLease, machine.session, driver, story.handler)
         self.worker = WorkerLoop(machine.session, run, Settings(lease=LEASE, grace=0.2))
         self.main = self.create_task(await_flow(driver, self.worker.run(False)))

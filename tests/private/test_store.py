@@ -177,8 +177,8 @@ def test_erase_killed_at_any_effect_is_finished_by_running_it_again(tmp_path, mo
     class Killed(BaseException):
         pass
 
-    def perform(run, effect, real=Run._perform):
-        result = real(run, effect)
+    def perform(*given, real=Run._perform):
+        result = real(*given)
         if next(effects) >= fatal:
             raise Killed
         return result

@@ -9,6 +9,7 @@ import json
 import math
 import os
 import re
+import socket
 import threading
 import time
 import uuid
@@ -449,3 +450,20 @@ def served(service, tls_context=None):
             yield f"http{'s' if tls_context else ''}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def listening(answer):
+    """Gives HOST:PORT. `answer` gets each connection, once the request has come."""
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                with server.accept()[0] as connection, suppress(OSError):
+                    connection.recv(65536)
+                    answer(connection)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"127.0.0.1:{server.getsockname()[1]}"
+        server.shutdown(socket.SHUT_RDWR)

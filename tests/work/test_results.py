@@ -219,6 +219,8 @@ def test_a_worker_stays_for_a_task_whose_turn_is_coming(board, connect):
     board.add_tasks(["a", NewTask("b", after=["a"], needs=["gpu"]), NewTask("c", after=["b"])])
     board.resolve("t", "cancel")
     other = connect(board.url, "bo")
+    other.add_task("unrelated")
+    other.claim("unrelated", lease=3600)  # Or else nobody is at work between "a" and "b".
     first = other.claim("a")
     threading.Timer(0.3, lambda: (first.done(), other.claim("b").done())).start()
     Worker(board, lambda lease: None).run(until_idle=True)

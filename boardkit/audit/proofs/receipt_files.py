@@ -62,7 +62,7 @@ def verify_receipt(
     if "" in (expect_task, export, *files):
         raise InvalidInput("a task, a file or a folder has an empty name", "Is a variable unset?")
     heads = policy.checkpoint or policy.update_checkpoint or policy.witnessed_on
-    if policy.has_gates or heads:
+    if policy.has_gates or heads or policy.summary:
         raise InvalidInput(
             f"{path} is a receipt for one entry, and gates and checkpoints need the whole board",
             "Verify the board; or leave them out, with --no-config if they come from a file.",
@@ -72,19 +72,19 @@ def verify_receipt(
     address, outcomes = parse_address(path, policy.board), Outcomes()
     signers = load_signers(policy.signers) if policy.signers else None
     report = Report(
-        address.location,
-        None,
-        bool(address.pinned),
-        None,
-        None,
-        EMPTY_HEAD,
-        0,
-        format_time(now_ms),
-        [],
-        [],
-        [],
-        [],
-        [],
+        source=address.location,
+        board=None,
+        pinned=bool(address.pinned),
+        access=None,
+        title=None,
+        head=EMPTY_HEAD,
+        witnessed=0,
+        now=format_time(now_ms),
+        findings=[],
+        tasks=[],
+        threads=[],
+        authors=[],
+        members=[],
         checks=outcomes.checks,
         receipt=True,
         gated=is_gated,

@@ -38,7 +38,12 @@ def post_checkpoint(connection: Connection, report: Report, other: Path) -> Rece
     checkpoint = sign_checkpoint(report, connection.identity())
     options = BoardOptions(token=token_for(other, session.home, connection.options))
     elsewhere = replace(
-        connection, target=parse_address(other), options=options, cap=None, base64=False
+        connection,
+        target=parse_address(other),
+        options=options,
+        cap=None,
+        base64=False,
+        summary=None,
     )
     with closing(elsewhere):
         if elsewhere.session.home.address in (session.home.address, session.board.address):

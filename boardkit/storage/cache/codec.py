@@ -21,24 +21,26 @@ class Codec:
         if is_dataclass(kind):
             self._values_of = attrgetter(*(each.name for each in fields(kind)))
             row = tuple[*(each.type for each in fields(kind))]  # type: ignore[misc]
-        self._row = row
+        self._row, self.is_raw = row, kind is bytes
 
     def encode(self, value: Any) -> bytes:
-        return _with_checksum(
-            value if self._kind is bytes else msgspec.json.encode(self._to_row(value))
-        )
+        return _with_checksum(value if self.is_raw else msgspec.json.encode(self._to_row(value)))
 
     def decode(self, stored: bytes) -> Any:
         """Raises ValueError if it is damaged."""
-        data = _checked(stored)
-        return data if self._kind is bytes else self._from_row(_decode(data, self._row))
+        data = checked(stored)
+        return data if self.is_raw else self._from_row(_decode(data, self._row))
+
+    def from_json(self, value: Any) -> Any:
+        """Of a row or an item that has been parsed with no type."""
+        return self._from_row(_decode(msgspec.json.encode(value), self._row))
 
     def encode_run(self, first: int, items: list[Any]) -> bytes:
         """Some items of a series, from a position on."""
         return _with_checksum(msgspec.json.encode((first, list(map(self._to_row, items)))))
 
     def decode_run(self, stored: bytes) -> dict[int, Any]:
-        first, rows = _decode(_checked(stored), tuple[int, list[self._row | None]])  # type: ignore[name-defined]
+        first, rows = _decode(checked(stored), tuple[int, list[self._row | None]])  # type: ignore[name-defined]
         return dict(enumerate(map(self._from_row, rows), first))
 
     def _to_row(self, value: Any) -> Any:
@@ -64,7 +66,7 @@ def _with_checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4) + data
 
 
-def _checked(stored: bytes) -> bytes:
+def checked(stored: bytes) -> bytes:
     if not isinstance(stored, bytes) or zlib.crc32(stored[4:]).to_bytes(4) != stored[:4]:
         raise ValueError("a value fails its checksum")
     return stored[4:]

@@ -15,7 +15,7 @@ Row = tuple[str, Any, bytes | None]
 _ABSENT = object()
 # The most items of a series in one row. To read one of them costs reading all. This many hashes
 # stay within the 1,000 bytes past which SQLite gives a row another page.
-_BLOCK_ITEMS = 20
+BLOCK_ITEMS = 20
 # The most keys that a table remembers having stored, at about 100 bytes each.
 _KEYS_REMEMBERED = 250_000
 
@@ -26,8 +26,8 @@ class Rows(Protocol):
     def value(self, name: str, key: Any, size: int, codec: Codec) -> tuple[Any, bytes] | None:
         """The value as of a log size, decoded and as it is stored."""
 
-    def items(self, name: str, block: int, size: int, codec: Codec) -> dict[int, Any]:
-        """One block of a series as of a log size, by position."""
+    def items(self, name: str, position: int, size: int, codec: Codec) -> dict[int, Any]:
+        """An item of a series as of a log size, and perhaps its neighbours, by position."""
 
     def keys(self, name: str, size: int) -> list[Any]: ...
 
@@ -41,7 +41,7 @@ def _to_column(key: Any) -> Any:
     return b"b" + key if isinstance(key, bytes) else key
 
 
-def _from_column(key: Any) -> Any:
+def from_column(key: Any) -> Any:
     if not isinstance(key, bytes):
         return key
     tag, data = key[:1], key[1:]
@@ -94,7 +94,7 @@ class _Table(MutableMapping[Any, Any]):
     def __iter__(self) -> Iterator[Any]:
         rows = self._store.rows
         stored = rows.keys(self._name, self._store.head.size) if rows else []
-        every = dict.fromkeys(map(_from_column, stored)) | self._values
+        every = dict.fromkeys(map(from_column, stored)) | self._values
         return (key for key, value in every.items() if value is not _ABSENT)
 
     def __len__(self) -> int:
@@ -133,8 +133,7 @@ class _Series:
 
     def __getitem__(self, position: int) -> Any:
         if position not in self._items and (rows := self._store.rows):
-            block, size = position // _BLOCK_ITEMS, self._store.head.size
-            self._items.update(rows.items(self._name, block, size, self._codec))
+            self._items.update(rows.items(self._name, position, self._store.head.size, self._codec))
         return self._items[position]
 
     def __len__(self) -> int:
@@ -142,7 +141,7 @@ class _Series:
 
     def changes(self) -> list[Row]:
         rows: list[Row] = []
-        for block, run in groupby(range(self._stored, len(self)), lambda at: at // _BLOCK_ITEMS):
+        for block, run in groupby(range(self._stored, len(self)), lambda at: at // BLOCK_ITEMS):
             positions = list(run)
             items = [self._items[at] for at in positions]
             rows.append((self._name, block, self._codec.encode_run(positions[0], items)))
@@ -160,9 +159,12 @@ class LazyStore(Store):
         self._containers: list[_Table | _Series] = []
         #: Each holds one record, which is never unloaded.
         self._records: list[_Table] = []
+        #: Of each table's values.
+        self.kinds: dict[str, Any] = {}
 
     def table(self, name: str, kind: Any) -> _Table:
         self._containers.append(table := _Table(self, name, kind))
+        self.kinds[name] = kind
         return table
 
     def series(self, name: str, kind: Any) -> _Series:

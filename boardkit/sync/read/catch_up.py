@@ -54,6 +54,19 @@ class _Behind(NamedTuple):
 def catch_up(follower: Follower, deadline: Deadline) -> Flow[None]:
     """Return once the replica holds all that the board held when this began."""
     began = follower.reading.reads
+    if follower.first_read:
+        yield from follower.reading.beginning.around(_begin(follower, deadline))
+    yield from read_since(follower, deadline, began)
+
+
+def _begin(follower: Follower, deadline: Deadline) -> Flow[None]:
+    if follower.first_read and not follower.halted:
+        yield from follower.first_read(follower, deadline)
+        follower.first_read = None
+
+
+def read_since(follower: Follower, deadline: Deadline, began: int) -> Flow[None]:
+    """Until a read with a higher number than `began` has reached the tail."""
     behind = yield from _read_to_tail(follower, deadline, began)
     # Reading the same short log again is no progress.
     backoff = Backoff(Deadline(follower.host, deadline.left))
@@ -82,6 +95,7 @@ def mending(follower: Follower, attempt: Callable[[], Flow[T]]) -> Flow[T]:
     attempt must be safe to repeat. One that writes has a boundary of its own inside.
     """
     was_lost, lacks, kept_open = False, list[NotFetched](), list[Entry]()
+    awaited: set[str] = set()
     try:
         while True:
             try:
@@ -89,7 +103,11 @@ def mending(follower: Follower, attempt: Callable[[], Flow[T]]) -> Flow[T]:
             except NotFetched as lack:
                 lacks.append(lack.with_traceback(None))
                 kept_open += yield from fetch(follower.blobs, lack, follower.deadline())
-            except CacheLost:
+            except CacheLost as lost:
+                if lost.arrival and lost.message not in awaited:
+                    awaited.add(lost.message)
+                    yield Await(lost.arrival, math.inf)
+                    continue
                 if was_lost:
                     raise
                 was_lost = True
@@ -270,7 +288,7 @@ def read_by(
     board = follower.place_of(replica)
     pages, cursor, size = replica.pages, replica.cursor, replica.tree.size
     reading.reads = number = reading.reads + 1
-    taken_before = reading.taken.copy()
+    taken_before = replica.taken.copy()
     with _minding_what_was_there(follower):
         page = yield from fetch(board, cursor)
     if page is None:
@@ -279,12 +297,9 @@ def read_by(
     def take() -> Flow[None]:
         # If another flow has moved the cursor meanwhile, this page overlaps what that one took.
         rest = page if replica.pages == pages else None
-        may_overlap = board.settle and not page.whole and follower.place_of(replica) is board
-        if may_overlap and not rest:
-            rest = reading.taken.rest_of(page, taken_before)
+        if not (rest or page.whole) and follower.place_of(replica) is board:
+            rest = replica.taken.rest_of(page, taken_before)
         if follower.replica is replica and rest and not replica.torn:
-            if may_overlap:
-                reading.taken.add(b"".join(rest.chunks))
             try:
                 yield from _take(follower, replica, rest)
             finally:

@@ -18,13 +18,12 @@ from boardkit.format.signatures import Checker
 from boardkit.state.entries import Entry
 from boardkit.state.store import Store
 from boardkit.sync.adapter import Board
-from boardkit.sync.effects import Flow, Host, Signal, call
+from boardkit.sync.effects import Flow, Host, Lock, Signal, call
 from boardkit.sync.read.blobs import Blobs, OpenStore, no_store
 from boardkit.sync.read.pages import OnSighting, Sighting
 from boardkit.sync.read.places import Places, nowhere
 from boardkit.sync.read.progress import Progress
 from boardkit.sync.read.replica import Replica
-from boardkit.sync.read.taken import TakenText
 from boardkit.sync.retries import Deadline
 from boardkit.sync.stores import Bookmark, Cache, CacheLost, DamagedNotes, Notebook, Notes
 
@@ -54,7 +53,7 @@ class ReadState:
     #: One flow at a time waits on the board. The others wait for `waited`.
     is_waiting: bool = False
     waited: Signal = field(default_factory=Signal)
-    taken: TakenText = field(default_factory=TakenText)
+    beginning: Lock = field(default_factory=Lock)
     #: On a board that settles late: the claimants who must see text as soon as it shows.
     claimants: dict[str, OnSighting] = field(default_factory=dict)
 
@@ -77,6 +76,8 @@ class Follower:
     #: For a private board: the key that reads it, if there is one, and the way to its store.
     opener: Callable[[], Opener | None] = lambda: None
     open_store: OpenStore = no_store
+    #: It takes the place of the first read, until it has once come to its end.
+    first_read: "Callable[[Follower, Deadline], Flow[None]] | None" = None
 
     def __post_init__(self) -> None:
         #: Fires when the log grows, and when a flow changes what others wait for.

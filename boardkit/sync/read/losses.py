@@ -2,6 +2,7 @@
 
 import logging
 from bisect import bisect_left
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,9 +13,11 @@ from boardkit.format.kinds import TASK_KINDS
 from boardkit.format.merkle import Head
 from boardkit.state.members import in_order
 from boardkit.state.store import Store
+from boardkit.state.tasks import Task
 from boardkit.sync.adapter import CursorLost
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.read.follower import Follower
+from boardkit.sync.read.old_text import TextLost
 from boardkit.sync.read.pages import read_to_tail, take_page
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.stores import CacheLost
@@ -42,21 +45,31 @@ def lost_tasks(follower: Follower, shown: Replica) -> Flow[dict[str, str]]:
             lost[start.task] = "claimed on this machine"
     with suppress(CacheLost):
         known = (follower.replica.torn and follower.cached_replica()) or follower.replica
-        sizes = range(1, min(known.tree.size, shown.tree.size) + 1)
-        agreed = bisect_left(sizes, True, key=lambda n: known.tree.root(n) != shown.tree.root(n))
-        for entry in known.history.after(agreed - 1):
-            if entry.kind in TASK_KINDS and entry.effective and not shown.find(entry.key, entry.id):
-                task = known.tasks[entry.body["task"]]
-                if not task.is_lock and (task.state != "queued" or task.label not in lost):
-                    lost[task.label] = task.state
+        for task in changed_since_parting(known, shown):
+            if task.state != "queued" or task.label not in lost:
+                lost[task.label] = task.state
     return lost
 
 
-def in_words(lost: dict[str, str]) -> str:
+def changed_since_parting(known: Replica, shown: Replica) -> list[Task]:
+    """The tasks of which `known` has entries that `shown` lacks."""
+    sizes = range(1, min(known.tree.size, shown.tree.size) + 1)
+    agreed = bisect_left(sizes, True, key=lambda n: known.tree.root(n) != shown.tree.root(n))
+    try:
+        entries = (
+            e for e in known.history.after(agreed - 1) if e.kind in TASK_KINDS and e.effective
+        )
+        tasks = [known.tasks[e.body["task"]] for e in entries if not shown.find(e.key, e.id)]
+    except TextLost:
+        tasks = [each for each in known.tasks.values() if each.changed_index >= agreed]
+    return [each for each in tasks if not each.is_lock]
+
+
+def in_words(lost: Mapping[str, str], most: int = _NAMED) -> str:
     """Those that may have run come first."""
     labels = sorted(lost, key=lambda label: lost[label] == "queued")
-    named = ", ".join(f"{quoted(label)} ({lost[label]})" for label in labels[:_NAMED])
-    return named + (f" and {len(lost) - _NAMED:,} more" if len(lost) > _NAMED else "")
+    named = ", ".join(f"{quoted(label)} ({lost[label]})" for label in labels[:most])
+    return named + (f" and {len(lost) - most:,} more" if len(lost) > most else "")
 
 
 def read_whole(follower: Follower, blank: Replica) -> Flow[None]:

@@ -38,6 +38,8 @@ class Places:
     def __init__(self, home: Board, reach: Reach = nowhere, *, home_is_copy: bool = False) -> None:
         self.home, self._reach, self._home_is_copy = home, reach, home_is_copy
         self._boards: dict[str, Board] = {}
+        #: It has given frames that were written in a later place.
+        self.is_home_an_archive = False
 
     def at(self, address: str | None) -> Board:
         if address is None:

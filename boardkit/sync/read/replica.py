@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from copy import copy, deepcopy
 from functools import partial
 from hashlib import sha256
@@ -11,13 +11,14 @@ from typing import Any
 
 from boardkit.format.frames import Frame
 from boardkit.format.scanner import Damage, Scanner, batches
-from boardkit.format.signatures import Checker
+from boardkit.format.signatures import Checker, is_signed
 from boardkit.state.findings import Finding, OnFinding, ignore
 from boardkit.state.state import State
 from boardkit.state.store import Store
 from boardkit.sync.adapter import CursorLost, Page
 from boardkit.sync.effects import Flow, Lock, call
-from boardkit.sync.stores import Bookmark, Cache
+from boardkit.sync.read.taken import TakenText
+from boardkit.sync.stores import FRAMES_A_MARK, Bookmark, Cache, Mark
 
 _SIGNATURE = re.compile(r"sig=([0-9a-f]{128})\]")
 _DAMAGE_KEPT = 4096
@@ -52,9 +53,14 @@ class Replica(State):
         self.torn = False
         #: How many pages have moved the cursor.
         self.pages = 0
+        self.taken = TakenText()
         #: Held while the state is between two cursors, or is being saved.
         self.busy = Lock()
         self._first_pass = bookmark is None
+        self._marks: MutableMapping[int, Mark] = store.table("marks", Mark)
+        self._marked = 0
+        #: The state is ahead of the text. This is the line of the last frame that it has taken.
+        self.skips_to: int | None = None
         self._spoiled: dict[str, None] = {}
         #: Of a page that is read whole: the damage that it has shown after its last frame.
         self._last_damage: Iterable[int] = ()
@@ -67,7 +73,13 @@ class Replica(State):
         """Other flows get turns meanwhile, so hold `busy`."""
         mismatches, has_begun = self.witnessing.mismatches, False
         pieces = chain.from_iterable(map(batches, page.chunks))
-        scanned = self._unread(pieces) if page.whole else self._scanned(self.scanner, pieces)
+        scanned: Iterator[_Found] = (
+            self._unread(pieces) if page.whole else self._scanned(self.scanner, pieces)
+        )
+        if self.skips_to is not None:
+            scanned = map(partial(self._past_the_state, page.whole), scanned)
+        elif not (page.whole or self.reads_ahead):
+            self._mark()
         try:
             # News is short as a rule. With no effect in the middle, nothing can cut it off.
             first = [] if page.whole else list(islice(scanned, 2))
@@ -88,6 +100,27 @@ class Replica(State):
         if not page.whole:
             self.cursor = page.cursor
         self.suspect |= self.witnessing.mismatches > mismatches and not self._first_pass
+
+    def _mark(self) -> None:
+        number = self.tree.size // FRAMES_A_MARK
+        if number > self._marked and self.cursor and not self.route.is_skipping:
+            line = self.scanner.line + self.scanner.held.count("\n")
+            self._marked, self._marks[number] = number, Mark(self.tree.size, line, self.cursor)
+
+    def _past_the_state(self, is_whole: bool, found: _Found) -> _Found:
+        """A whole page may have other text around its frames on each read."""
+        if self.skips_to is None:
+            return found
+        for at, each in enumerate(found):
+            if isinstance(each, Frame) and self._is_last(each):
+                if not (is_whole or each.line == self.skips_to):
+                    raise CursorLost  # A later copy of it is a replay, with new frames before it.
+                self.skips_to = None
+                return found[at + 1 :]
+        return []
+
+    def _is_last(self, frame: Frame) -> bool:
+        return self.tree.has_leaf(self.tree.size - 1, frame.hash) and is_signed(frame)
 
     def reached_tail(self) -> None:
         self._first_pass = False
@@ -141,6 +174,7 @@ class Replica(State):
     def _scanned(self, scanner: Scanner, pieces: Iterable[bytes]) -> Iterator[_Found]:
         for piece in pieces:
             found = scanner.feed(piece)
+            self.taken.add(piece)
             self.heed_text(piece)
             yield found
 

@@ -1,7 +1,8 @@
-"""On a board that settles late, reads overlap. A page that was overtaken need not wait again."""
+"""Reads overlap, and so do appends that are answered with text. An overtaken page still counts."""
 
 from dataclasses import replace
 from hashlib import sha256
+from itertools import chain
 
 from boardkit.sync.adapter import Page
 
@@ -23,7 +24,9 @@ class TakenText:
 
     def rest_of(self, page: Page, asked_at: "TakenText") -> Page | None:
         """What is left of a page, if it begins with all that was taken since it was asked for."""
-        text, taken, ours = b"".join(page.chunks), self._size - asked_at._size, asked_at.copy()
-        ours.add(text[:taken])
+        ours, chunks, rest = asked_at.copy(), iter(page.chunks), b""
+        while (lacking := self._size - ours._size) and (chunk := next(chunks, None)) is not None:
+            ours.add(chunk[:lacking])
+            rest = chunk[lacking:]
         is_same = ours._digest.digest() == self._digest.digest()
-        return replace(page, chunks=[text[taken:]]) if is_same else None
+        return replace(page, chunks=chain([rest], chunks)) if is_same else None

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from boardkit.errors import BoardMissing, BoardUnreachable, Refused
 from boardkit.format.frames import Frame
+from boardkit.format.kinds import RECEIPT_KINDS
 from boardkit.format.writer import derived_uuid, pack_appends
 from boardkit.sync.adapter import AppendTooLarge, Board, Page, Transient
 from boardkit.sync.effects import Flow, Signal
@@ -83,7 +84,8 @@ def _try(follower: Follower, board: Board, text: str, key: str, deadline: Deadli
 def _has_landed(
     follower: Follower, append: Append, deadline: Deadline, backoff: Backoff
 ) -> Flow[bool]:
-    if not follower.board.deduplicates:
+    # The board may have been down for a restore. A receipt would then accuse its author.
+    if not follower.board.deduplicates or any(e.kind in RECEIPT_KINDS for e in append.frames):
         yield from catch_up(follower, deadline)
     elif backoff.pauses > 1:
         # Sending again is safe here, so a read that fails is no reason to stop.

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 from boardkit.errors import BoardkitError, NotPermitted, PossiblyCommitted, Refused, StorageError
 from boardkit.format.kinds import ENDING_KINDS, RECEIPT_KINDS
-from boardkit.sync.effects import Await, Call, Effect, Flow, Sleep, call
+from boardkit.sync.effects import Await, Call, Effect, Flow, Sleep
 from boardkit.sync.outgoing import Outgoing
 from boardkit.sync.stores import Batch
 from boardkit.sync.write.session import Session
@@ -40,7 +40,7 @@ class Saved:
 
     @property
     def is_flushed(self) -> bool:
-        return self._batch is not None and self._session.writing.flushed >= self._number
+        return self._batch is not None and self._session.writing.saves.flushed >= self._number
 
     def keep(self, entries: list[Outgoing]) -> Flow[None]:
         """In place of what was kept before. With a full disk, an ending is sent all the same."""
@@ -49,10 +49,10 @@ class Saved:
             return
         try:
             self._batch = self._outbox.put(str(self._session.board_id), entries)
-            writing.saves = self._number = writing.saves + 1
+            self._number = writing.saves.count()
             self.is_put_off = old is None and self._session.board.is_local
             if not self.is_put_off:
-                yield from writing.flushing.around(self._flush())
+                yield from self._flush()
         except StorageError as full:
             self._full = full
             if entries[0].draft.kind not in ENDING_KINDS:
@@ -73,7 +73,7 @@ class Saved:
                         isinstance(effect, Call) and session.board.is_local
                     ):
                         with suppress(StorageError):  # The append may be under way by now.
-                            yield from session.writing.flushing.around(self._flush())
+                            yield from self._flush()
                         # A signal may have fired meanwhile, so the flow has to look again.
                         effect = Sleep(0) if isinstance(effect, Await) else effect
                         self.is_put_off = False
@@ -84,11 +84,7 @@ class Saved:
                     result, error = None, raised
 
     def _flush(self) -> Flow[None]:
-        writing = self._session.writing
-        if not self.is_flushed:
-            saves = writing.saves
-            yield from call(self._outbox.sync, shielded=True)
-            writing.flushed = saves
+        return self._session.writing.saves.up_to(self._number, self._outbox.sync)
 
     def after_outcomes(self, outcomes: list[Outcome]) -> None:
         batch = self._batch

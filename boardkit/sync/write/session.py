@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from boardkit.format.writer import Signer
-from boardkit.sync.effects import Lock, Signal
+from boardkit.sync.effects import Flushes, Lock, Signal
 from boardkit.sync.read.follower import Follower
 from boardkit.sync.stores import Outbox
 from boardkit.sync.write.appends import Waiting
@@ -16,10 +16,8 @@ class WriteState:
 
     #: How long an append and its read-back have been taking.
     round_trip_seconds: float = 0.0
-    #: How many batches have been saved, and how many of those are flushed to the disk.
-    saves: int = 0
-    flushed: int = 0
-    flushing: Lock = field(default_factory=Lock)
+    #: Of batches to the outbox.
+    saves: Flushes = field(default_factory=Flushes)
     #: The commits that have not gone in any append yet.
     waiting: dict[Waiting, None] = field(default_factory=dict)
     appends_under_way: int = 0

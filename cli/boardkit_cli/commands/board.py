@@ -10,6 +10,7 @@ import typer
 
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line
+from boardkit.views.wording import counted
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
@@ -109,6 +110,23 @@ def move(
 ) -> None:
     """Have the board go on in another place. Workers follow, and it is safe to run again."""
     say_receipt(board.move(new), output, "moved")
+
+
+@writes
+def summarize(
+    board: "Client",
+    address: Annotated[
+        str, typer.Option("--output", metavar="ADDRESS", help="A path, or s3://BUCKET/NAME.")
+    ],
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if the board does not extend the one there.")
+    ] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Write a signed summary, from which a machine with BOARDKIT_SUMMARY starts at once."""
+    head, key = board.summarize(address, force=force), board.identity.key
+    text = f"Summarized {counted(head.size, 'frame')}, signed by {key}"
+    say_either(output, {"board": board.id, "head": asdict(head), "key": key}, text)
 
 
 @writes

@@ -128,6 +128,10 @@ def verify(
         list[str] | None,
         option("--witness-signers", "FILE", HEADS, "Only these keys' checkpoints count there."),
     ] = None,
+    summary: Annotated[
+        list[str] | None,
+        option("--summary", "ADDRESS", HEADS, "Fail unless this summary is true."),
+    ] = None,
     expect_task: Annotated[
         list[str] | None,
         option("--expect-task", "LABEL", RECEIPTS, "The entry must be a done for this task."),
@@ -176,7 +180,15 @@ def verify(
     if write_waivers is not None and no_config:
         raise InvalidInput("--write-waivers writes to the settings, so it cannot have --no-config")
     reporter = Reporter(form, outputs or [], everything)
-    lists = (signers, witness_signers, checkpoint, update_checkpoint, witnessed_on, artifacts)
+    lists = (
+        signers,
+        witness_signers,
+        checkpoint,
+        update_checkpoint,
+        witnessed_on,
+        artifacts,
+        summary,
+    )
     inputs = [source, file, key, *(path for paths in lists for path in paths or ())]
     refuse_overwriting((path for _, path in reporter.files), inputs)
     reporter.begin()

@@ -113,6 +113,9 @@ def work(
         typer.Option(metavar="SECONDS", help="After SIGTERM, until movable tasks are handed back."),
     ] = 10,
     steal: Annotated[bool, typer.Option(help="When idle, relieve other workers' queues.")] = True,
+    keep_summary: Annotated[
+        bool, typer.Option("--keep-summary", help="Write BOARDKIT_SUMMARY anew as the board grows.")
+    ] = False,
     keep_output: _KeepOutput = False,
     record_command: _RecordCommand = False,
     artifacts: _Artifacts = None,
@@ -163,6 +166,7 @@ def work(
         can=can or (),
         grace=grace,
         steal=steal_from_slowest if steal else None,
+        keep_summary=keep_summary,
     )
     with ready_for(what):
         tally = worker.run(until_idle=until_idle)
