@@ -84,7 +84,9 @@ def answers(board, frames, now_ms):
 
 def writes(board, frames):
     """What comes of old ids and labels used again, and of claiming whatever is free."""
-    labels, size, outcomes = [each.label for each in board.tasks()][:4], board.head.size, []
+    # A claim on a running task would first watch its lease.
+    labels = [each.label for each in board.tasks() if each.state != "running"][:4]
+    size, outcomes = board.head.size, []
     ours = [each.id for each in frames if each.key == KEY.key][:3]
     for attempt in (
         *(partial(board.post, "again", id=each) for each in [*ours, "new"]),
@@ -143,7 +145,10 @@ def check(seed, folder):
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(4), *(pytest.param(range(n, n + 50), marks=pytest.mark.slow) for n in (100, 200))],
+    [
+        range(4),
+        *(pytest.param(range(n, n + 25), marks=pytest.mark.slow) for n in range(100, 200, 25)),
+    ],
     ids=str,
 )
 def test_a_machine_that_starts_from_a_summary_answers_as_one_that_read_it_all(seeds, tmp_path):
