@@ -160,6 +160,7 @@ def test_finished_calls_give_their_stored_results(shop, tmp_path):
     assert not (tmp_path / "paid").exists()
 
 
+@pytest.mark.slow
 def test_the_guards_stop_a_fresh_machine_after_a_restore(serve):
     serve(restored_to_before="refund/B-8")
     assert ("lost-start", "refund/B-8") in findings()

@@ -203,7 +203,9 @@ STUCK = {
     after(failed_by_its_step, "order"): ("next", "blocked", ["done", "cancelled"]),
 }
 CASES = [
-    pytest.param(scene, at, id=f"{number}-{scene.__name__}-{at}")
+    pytest.param(
+        scene, at, id=f"{number}-{scene.__name__}-{at}", marks=[pytest.mark.slow] * bool(at)
+    )
     for number, (scene, (_, _, ends)) in enumerate(STUCK.items())
     for at in range(len(ends))
 ]

@@ -105,7 +105,9 @@ UNSTORABLE = {
 }
 
 
-@pytest.mark.parametrize("name", UNSTORABLE)
+@pytest.mark.parametrize(
+    "name", [pytest.param(e, marks=[pytest.mark.slow] * (e == "50 MB")) for e in UNSTORABLE]
+)
 def test_a_result_that_cannot_be_stored_is_done_and_says_so(board, work, name):
     if name == "50 MB" and board._session.replica.opening.store:
         pytest.skip("a store takes that")
