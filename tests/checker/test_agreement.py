@@ -32,11 +32,11 @@ def test_they_agree_on_every_conformance_board():
             assert theirs["head"] == verdict["head"], name
 
 
-@pytest.mark.parametrize("count", [50, pytest.param(500, marks=pytest.mark.slow)])
-def test_they_agree_on_every_condition_of_private_boards(count):
+@pytest.mark.slow
+def test_they_agree_on_every_condition_of_private_boards():
     met = set()
     with javascript(program("node")) as ask:
-        for seed in range(count):
+        for seed in range(500):
             generator = PrivateBoard(seed)
             ours, theirs = both_conclusions(ask, *generator.board())
             assert ours == theirs, seed

@@ -12,6 +12,7 @@ import pytest
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parent.glob("*.test.js")), ids=lambda p: p.name
 )
+@pytest.mark.slow
 def test_on_node(path):
     ran = subprocess.run(
         ["node", "--test-reporter=tap", path], capture_output=True, encoding="utf-8"

@@ -165,10 +165,9 @@ def test_a_slot_is_skipped_while_the_one_before_it_runs_elsewhere(memory, caplog
         pool.submit(worker.run)
         try:
             eventually(lambda: memory.advance(61) or slots())
-            while lease := other.claim_next(lease=3600):
-                running = lease
+            running = max(each.task for each in iter(lambda: other.claim_next(lease=3600), None))
             eventually(lambda: memory.advance(61) or "is still running" in caplog.text)
-            assert running.task in slots()[-2:]
+            assert running in slots()[-2:]
             for label in slots():
                 other.cancel(label)
             before = slots()

@@ -113,6 +113,7 @@ def test_the_cache_is_read_rightly_or_not_at_all(serve, home, tmp_path):
     assert seen() == seen(home=tmp_path / "fresh")
 
 
+@pytest.mark.slow
 def test_each_order_goes_on_from_where_it_stopped(shop, ada):
     def steps_run():
         shop.effects.clear()
@@ -148,6 +149,7 @@ def test_each_order_goes_on_from_where_it_stopped(shop, ada):
     assert findings() == {("in-doubt", "by-hand")}
 
 
+@pytest.mark.slow
 def test_finished_calls_give_their_stored_results(shop, tmp_path):
     assert shop.refund(*REFUND_A, db=object()) == Refund(*REFUND_A[1:3], "re_A-7")
     assert shop.refund(*REFUND_B, note="cracked") == Refund(*REFUND_B[1:3], "re_B-8")

@@ -137,6 +137,7 @@ def test_a_time_limit_that_no_task_could_meet_is_refused(board_file, connect, li
 
 @pytest.mark.parametrize("kind", ["Worker", "AsyncWorker"])
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_signal_lets_a_once_task_finish(board_file, connect, kind, number):
     board = connect(board_file)
     board.add_task("pay")
