@@ -63,7 +63,7 @@ runs:
         "$PYTHON" -I -m venv "$RUNNER_TEMP/boardkit"
         scripts="$RUNNER_TEMP/boardkit/bin"
         [ -d "$scripts" ] || scripts="$RUNNER_TEMP/boardkit/Scripts"
-        "$scripts/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        "$scripts/python" -I -m pip install --quiet --disable-pip-version-check "${GITHUB_ACTION_PATH}[s3]"
     # Inputs reach the shell only as variables, and boardkit only as the values of options.
     - name: Verify
       shell: bash

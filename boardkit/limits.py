@@ -23,6 +23,11 @@ STORED_BYTES = 256 * MIB
 # How much of what it has opened a client keeps in memory.
 OPENED_BYTES = 32 * MIB
 
+# The lease that is asked for by default; and on a service that allows few writes. A longer one
+# would be renewed no less often.
+USUAL_LEASE_SECONDS = 60
+SPARING_LEASE_SECONDS = 300
+
 # Locks: the slots of one name, and the names that are taken together.
 LOCK_SLOTS = 1_000
 LOCK_NAMES = 100

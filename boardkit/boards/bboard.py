@@ -10,7 +10,7 @@ from boardkit.boards.address import origin_of
 from boardkit.boards.web import WebBoard, describe, not_understood, retry_after
 from boardkit.errors import InvalidInput, Refused
 from boardkit.format.frames import START, parse_frame
-from boardkit.limits import SMALLEST_CAP_BYTES
+from boardkit.limits import SMALLEST_CAP_BYTES, SPARING_LEASE_SECONDS
 from boardkit.sync.adapter import PROBE_LINE, AppendTooLarge, CursorLost, Page, Transient
 from boardkit.sync.effects import Flow, Reply, Request, Sleep, exchange
 
@@ -38,6 +38,7 @@ class Bboard(WebBoard):
     waits = True
     may_lag = False
     poll_seconds = (2.0, 15.0)
+    lease_seconds = SPARING_LEASE_SECONDS
 
     def __init__(self, url: str) -> None:
         path = _PATH.fullmatch(urlsplit(url).path)

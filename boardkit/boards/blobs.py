@@ -32,12 +32,8 @@ def open_store(named: str, is_from_a_file: bool) -> Blobs:
     override = os.environ.get("BOARDKIT_STORE")
     address = store_address(override or named)
     if address.startswith("s3://"):
-        try:
-            from boardkit.boards.s3_blobs import S3Blobs
-        except ImportError:
-            raise InvalidInput(
-                "a store in S3 needs boto3", "Run `pip install 'boardkit[s3]'`."
-            ) from None
+        from boardkit.boards.s3.blobs import S3Blobs
+
         return S3Blobs(address)
     if not (override or (is_from_a_file and os.path.isabs(named))):
         raise InvalidInput(

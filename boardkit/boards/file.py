@@ -71,6 +71,8 @@ class FileBoard(Board):
                     return self._whole(open(self.address, "rb"))
                 self._live_start = start
                 self.remarks.clear()
+                if cursor is not None and not _fits(file, cursor):
+                    raise CursorLost
                 return _page_after(file, cursor)
 
     def _whole(self, file: IO[bytes]) -> Page:
@@ -99,12 +101,13 @@ class FileBoard(Board):
                     raise Refused(
                         f"{self.shown} is not plain UTF-8 text, so nothing is added to it"
                     )
-                if cursor and _position(cursor) is not None and not _fits(file, cursor):
+                cursor = cursor if cursor and _position(cursor) is not None else None
+                if cursor and not _fits(file, cursor):
                     # A receipt would now accuse its author, if a restore has lost its claim.
                     raise Transient("the file was changed since it was read")
                 _write_all_or_nothing(file, data)
                 # The append stands. A read of its own will say what is wrong.
-                with suppress(CursorLost, OSError):
+                with suppress(OSError):
                     if cursor and start == self._live_start:
                         return _page_after(file, cursor)
                 return None
@@ -139,8 +142,6 @@ def _fits(file: IO[bytes], cursor: str) -> bool:
 
 
 def _page_after(file: IO[bytes], cursor: str | None) -> Page:
-    if cursor is not None and not _fits(file, cursor):
-        raise CursorLost
     position = file.seek(_position(cursor or "0") or 0)
     # Asking for a whole page would allocate one, for what is mostly a frame or two.
     data = file.read(min(_PAGE_BYTES, max(0, os.fstat(file.fileno()).st_size - position)))

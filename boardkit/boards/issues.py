@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from boardkit.boards.address import origin_of
 from boardkit.boards.dated import Place, Post
+from boardkit.boards.github import github_site
 from boardkit.boards.web import (
     WebBoard,
     describe,
@@ -20,7 +21,7 @@ from boardkit.boards.web import (
     retry_after,
 )
 from boardkit.errors import BoardMissing, InvalidInput, LimitExceeded, Refused
-from boardkit.limits import FOLLOWED_PAGES, FRAME_BYTES
+from boardkit.limits import FOLLOWED_PAGES, FRAME_BYTES, SPARING_LEASE_SECONDS
 from boardkit.sync.adapter import USUAL_SETTLE_SECONDS, AppendTooLarge, Page, Transient
 from boardkit.sync.effects import Flow, Reply, exchange
 
@@ -77,7 +78,9 @@ class CommentsBoard(WebBoard):
         place = Place.of(cursor)
         since, now = place.since, None
         url = f"{self._comments_url}?per_page={_PER_PAGE}"
-        url += f"&since={datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}" if since else ""
+        if since:
+            # GitHub documents it as "after", so that second itself might be left out.
+            url += f"&since={datetime.fromtimestamp(since - 1, UTC):%Y-%m-%dT%H:%M:%SZ}"
         comments: list[Post] = []
         for _ in range(FOLLOWED_PAGES):
             listing = yield from self._list(url)
@@ -152,8 +155,9 @@ class GiteaBoard(CommentsBoard):
 
 class GitHubBoard(CommentsBoard):
     kind = "github"
+    lease_seconds = SPARING_LEASE_SECONDS
     _most_comments = 2_500
-    token_advice = "If it needs a token, set GH_TOKEN, or BOARDKIT_TOKEN off github.com."
+    token_advice = "If it needs a token, set GH_TOKEN, or BOARDKIT_TOKEN for your own server."
 
     def __init__(self, url: str, token: str | None = None) -> None:
         super().__init__(url, token)
@@ -161,8 +165,8 @@ class GitHubBoard(CommentsBoard):
         self.poll_seconds = (4.0, 30.0) if self.has_token else (65.0, 120.0)
 
     def _site_and_api(self, site: str) -> tuple[str, str]:
-        if is_github_com(site):
-            return "https://github.com", "https://api.github.com"
+        if host := github_site(site):
+            return f"https://{host}", f"https://api.{host}"
         return site, f"{site}/api/v3"
 
     def check_common(self, reply: Reply) -> None:
@@ -173,13 +177,9 @@ class GitHubBoard(CommentsBoard):
         super().check_common(reply)
 
 
-def is_github_com(url: str) -> bool:
-    return urlsplit(origin_of(url)).netloc in ("github.com", "www.github.com", "api.github.com")
-
-
 def github_token_names(url: str) -> tuple[str, ...]:
-    """The variables whose tokens are meant for this host."""
-    if is_github_com(url):
+    """The variables whose tokens are meant for this host, as GitHub's own CLI has it."""
+    if github_site(url):
         return "GH_TOKEN", "GITHUB_TOKEN"
     if urlsplit(origin_of(url)).netloc == os.environ.get("GH_HOST", "").lower():
         return "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"

@@ -8,6 +8,7 @@ from boardkit.boards.address import origin_of
 from boardkit.boards.dated import Place, Post
 from boardkit.boards.web import PLAIN_TEXT, WebBoard, describe, not_understood
 from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, LimitExceeded, Refused
+from boardkit.limits import SPARING_LEASE_SECONDS
 from boardkit.sync.adapter import USUAL_SETTLE_SECONDS, AppendTooLarge, Page, Transient
 from boardkit.sync.effects import Flow, Reply, exchange
 
@@ -26,6 +27,7 @@ class NtfyBoard(WebBoard):
     cap = _MESSAGE_BYTES
     settle = USUAL_SETTLE_SECONDS
     poll_seconds = (_REQUEST_SECONDS + 1, 30.0)
+    lease_seconds = SPARING_LEASE_SECONDS
     token_advice = "If it needs a token, set NTFY_TOKEN."
 
     def __init__(self, url: str, token: str | None = None) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from boardkit.boards.address import Address, origin_of, parse_address
+from boardkit.boards.github import github_site
 from boardkit.boards.tokens import Tokens, bound_token, general_token, is_token_host
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line, quoted
@@ -16,8 +17,6 @@ ENTRY_POINTS = "boardkit.adapters"
 KINDS = ("bboard", "streams", "github", "gitea", "ntfy", "s3", "text")
 _BY_HOST = {
     "bboard.ai": "bboard",
-    "github.com": "github",
-    "api.github.com": "github",
     "codeberg.org": "gitea",
     "gitea.com": "gitea",
     "ntfy.sh": "ntfy",
@@ -119,10 +118,8 @@ def _in_s3(url: str, kind: str | None, options: BoardOptions) -> Board:
         raise InvalidInput(
             "an s3:// board has its own kind and order", "Omit --kind and --reverse."
         )
-    try:
-        from boardkit.boards.s3 import S3Board
-    except ImportError:
-        raise InvalidInput("an S3 board needs boto3", "Run `pip install 'boardkit[s3]'`.") from None
+    from boardkit.boards.s3.board import S3Board
+
     return S3Board(url)
 
 
@@ -144,7 +141,8 @@ def _on_the_web(url: str, kind: str | None, options: BoardOptions) -> Board:
 
 
 def _kind_of(url: str) -> str | None:
-    kind = _BY_HOST.get((urlsplit(url).hostname or "").rstrip(".").removeprefix("www."))
+    host = (urlsplit(url).hostname or "").rstrip(".").removeprefix("www.")
+    kind = "github" if github_site(url) else _BY_HOST.get(host)
     if kind in ("github", "gitea"):
         from boardkit.boards.issues import is_issue
 

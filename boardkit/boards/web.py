@@ -112,9 +112,13 @@ def describe(reply: Reply) -> str:
         words = start.strip()
     else:
         words = match[1] if (match := _JSON_WORDS.search(start)) else ""
-    # A server may echo the request, secrets and all.
+    return f"HTTP {reply.status}" + (f" ({without_secrets(words)})" if words else "")
+
+
+def without_secrets(words: str) -> str:
+    """The first line of what a server said. It may echo the request, secrets and all."""
     words = re.sub(r"[\w+/=-]{32,}|\?\S+|(?<=Bearer )\S+", "…", words.partition("\n")[0])
-    return f"HTTP {reply.status}" + (f" ({one_line(words.rstrip('.'), 160)})" if words else "")
+    return one_line(words.rstrip("."), 160)
 
 
 def stated_cap(reply: Reply) -> int | None:

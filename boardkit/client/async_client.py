@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 from boardkit.client.arguments import keys, labels
-from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient
+from boardkit.client.base import BaseClient
 from boardkit.client.client import Client, T
 from boardkit.client.filters import Time, written
 from boardkit.client.lease import AsyncLease
@@ -101,7 +101,7 @@ class AsyncClient(BaseClient):
         *,
         slots: int = 1,
         wait: float | None = 0,
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
     ) -> AsyncLock:
         taker = Taker(self._session, name, slots, lease)
         return AsyncLock(self._driver, taker, lambda: run_async(self._driver, taker.take(wait)))
@@ -134,7 +134,7 @@ class AsyncClient(BaseClient):
         input: Any = None,
         safety: Safety = "once",
         approvers: Iterable[KeyLike] = (),
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
         timeout: float | None = None,
         retry: Retry | None = None,
     ) -> Any:
@@ -144,7 +144,7 @@ class AsyncClient(BaseClient):
         )
 
     async def claim(
-        self, task: str, *, lease: int = DEFAULT_LEASE_SECONDS, time_limit: float | None = None
+        self, task: str, *, lease: int | None = None, time_limit: float | None = None
     ) -> AsyncLease | None:
         check_lease(lease, time_limit)
         return await self._lease(partial(claim.claim, self._session, task, lease), time_limit)
@@ -153,7 +153,7 @@ class AsyncClient(BaseClient):
         self,
         *,
         can: Iterable[str] = (),
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
         wait: float = 0,
         time_limit: float | None = None,
         match: str | Iterable[str] = "*",

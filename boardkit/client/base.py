@@ -25,10 +25,9 @@ from boardkit.work.agent import Agent
 from boardkit.work.retry import Retry
 
 if TYPE_CHECKING:
-    from boardkit.boards.summaries import SummaryPlace
+    from boardkit.boards.summary_place import SummaryPlace
 
 F = TypeVar("F", bound=Callable[..., Any])
-DEFAULT_LEASE_SECONDS = 60
 
 
 class BaseClient:
@@ -106,7 +105,7 @@ class BaseClient:
         ignore: Iterable[str] = (),
         safety: Safety = "once",
         approvers: Iterable[KeyLike] = (),
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
         timeout: float | None = None,
         as_tool: bool = False,
         retry: Retry | None = None,

@@ -16,7 +16,7 @@ from boardkit.client.arguments import (
     who,
     with_keys,
 )
-from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient
+from boardkit.client.base import BaseClient
 from boardkit.client.filters import Time, written
 from boardkit.client.guards import PathLike, init, move_to
 from boardkit.client.lease import Lease
@@ -388,7 +388,7 @@ class Client(BaseClient):
         input: Any = None,
         safety: Safety = "once",
         approvers: Iterable[KeyLike] = (),
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
         timeout: float | None = None,
         retry: Retry | None = None,
     ) -> T:
@@ -409,7 +409,7 @@ class Client(BaseClient):
 
     @blocking
     def claim(
-        self, task: str, *, lease: int = DEFAULT_LEASE_SECONDS, time_limit: float | None = None
+        self, task: str, *, lease: int | None = None, time_limit: float | None = None
     ) -> Flow[Lease | None]:
         """None if somebody else has the task, or it cannot start.
 
@@ -425,7 +425,7 @@ class Client(BaseClient):
         self,
         *,
         can: Iterable[str] = (),
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
         wait: float = 0,
         time_limit: float | None = None,
         match: str | Iterable[str] = "*",
@@ -483,7 +483,7 @@ class Client(BaseClient):
         *,
         slots: int = 1,
         wait: float | None = 0,
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
     ) -> Lock:
         """For a `with` block, which raises `TimedOut` if the lock is not free in time.
 

@@ -56,7 +56,7 @@ class CommandRun:
         board: BaseClient,
         handler: Callable[[Lease], object],
         *,
-        lease: int,
+        lease: int | None,
         wait: float,
         rerun: bool = False,
     ) -> None:

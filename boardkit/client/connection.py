@@ -31,7 +31,7 @@ from boardkit.work.worker.backlog import Backlog
 from boardkit.work.worker.choice import Fit
 
 if TYPE_CHECKING:
-    from boardkit.boards.summaries import SummaryPlace
+    from boardkit.boards.summary_place import SummaryPlace
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import NoReturn
 
-from boardkit.boards.summaries import SummaryPlace
+from boardkit.boards.summary_place import SummaryPlace
 from boardkit.errors import (
     BoardkitError,
     BoardMissing,

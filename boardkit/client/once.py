@@ -48,7 +48,7 @@ _DO_NOT_RETRY = "Do not call this tool again for this request; tell the user."
 class Options:
     safety: Safety
     approvers: list[str]
-    lease: int
+    lease: int | None
     timeout: float | None
     retry: Retry | None = None
     as_tool: bool = False

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple, TypeVar
 
-from boardkit.boards.summaries import SummaryPlace
+from boardkit.boards.summary_place import SummaryPlace
 from boardkit.client.from_summary import download, named_signers, start_of
 from boardkit.errors import BoardkitError, BoardUnreachable, InvalidInput, Refused
 from boardkit.format.merkle import Head

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import boardkit.format.results  # noqa: F401  (Now, as a handler may leave no file free to import with.)
 from boardkit.client.arguments import labels
 from boardkit.client.async_client import AsyncClient
-from boardkit.client.base import DEFAULT_LEASE_SECONDS, BaseClient, connection_of
+from boardkit.client.base import BaseClient, connection_of
 from boardkit.client.client import Client
 from boardkit.client.handlers import check_function, perform
 from boardkit.client.lease import AsyncLease, BaseLease, Lease
@@ -36,7 +36,7 @@ class BaseWorker(Generic[C, L]):
         handler: Callable[[L], Any] | Mapping[str, Callable[[L], Any]],
         *,
         concurrency: int = 1,
-        lease: int = DEFAULT_LEASE_SECONDS,
+        lease: int | None = None,
         can: Iterable[str] = (),
         time_limit: float | None = None,
         backoff: float = 1.0,

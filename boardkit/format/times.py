@@ -1,5 +1,6 @@
 """The format's TIME, and the milliseconds since 1970 that the rules compare."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 from boardkit.errors import InvalidInput
@@ -8,6 +9,8 @@ from boardkit.format.inert import quoted
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T](\d\d?)(:.*))?")
+_YEAR_LAST = re.compile(r"\s*\d\d?[-/.]\d\d?[-/.]\d\d")
 _LAST_MS = 253_402_300_799_999
 
 
@@ -29,12 +32,22 @@ def parse_time(given: datetime | str) -> int:
             "Use `datetime.now(UTC)`, or `.astimezone()` for local time.",
         )
     try:
-        moment = given if isinstance(given, datetime) else datetime.fromisoformat(given.strip())
+        moment = given if isinstance(given, datetime) else datetime.fromisoformat(_as_iso(given))
     except (ValueError, AttributeError):
+        why = ": its day and month could be in either order" * bool(_YEAR_LAST.match(str(given)))
         raise InvalidInput(
-            f"{quoted(str(given))} is not a time", "Write it as 2026-12-25T07:45:12Z."
+            f"{quoted(str(given))} is not a time{why}",
+            "Write it as 2026-12-25, or 2026-12-25T07:45:12Z.",
         ) from None
     return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
+def _as_iso(text: str) -> str:
+    """With the year first a date has one reading, however a spreadsheet has spelled it."""
+    if not (found := _YEAR_FIRST.fullmatch(text := text.strip())):
+        return text
+    year, month, day, hour, rest = found.groups()
+    return f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}{rest}" if hour else "")
 
 
 def _is_local_time_off(moment: datetime) -> bool:

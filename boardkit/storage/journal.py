@@ -30,10 +30,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_drop_inherited_locks)
 
 
-def open_locked(path: Path, mode: str = "rb") -> IO[bytes] | None:
+def open_locked(path: Path) -> IO[bytes] | None:
     """None if somebody else has the file, or has just finished with it."""
     try:
-        file = path.open(mode, buffering=0)
+        file = path.open("r+b", buffering=0)  # NFS locks only a file that is open for writing.
     except FileNotFoundError:
         return None
     _locked_files.add(file)
@@ -59,7 +59,7 @@ class Journal:
             self.name = fresh_name() + SUFFIX
             self.path = folder / self.name
             write_whole(self.path, b"")
-            file = open_locked(self.path, "r+b")
+            file = open_locked(self.path)
         self._file = file
 
     @property

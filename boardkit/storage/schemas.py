@@ -20,6 +20,13 @@ _FAULT = re.compile(
     r"(?: - at `\$\.(?P<setting>[\w.\[\]-]+?)(?P<item>\[[\d.]+\])?`)?",
     re.DOTALL,
 )
+# What comes along with text that is copied from a page, a chat or a word processor.
+_SLIPS = {
+    "[\u2018\u2019\u201c\u201d]": "Its quotes are curled; make them straight.",
+    r"[^\S \t\n]": "It has a no-break space, or another unusual one; type a plain space there.",
+    "[\u200b-\u200f\u2060\ufeff]": "It has an invisible character; type that line again.",
+    "(?m)^```": "It is inside a Markdown fence; remove the lines with ```.",
+}
 _TYPE_NAMES = {
     "bool": "true or false",
     "int": "a whole number",
@@ -42,10 +49,9 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as fault:
-        curled = re.search("[\u2018\u2019\u201c\u201d]", text)
+        cures = [cure for slip, cure in _SLIPS.items() if re.search(slip, text)]
         raise InvalidInput(
-            f"{source} is not valid TOML: {one_line(str(fault), 200)}",
-            "Its quotes are curled; make them straight." if curled else "",
+            f"{source} is not valid TOML: {one_line(str(fault), 200)}", " ".join(cures)
         ) from None
 
 

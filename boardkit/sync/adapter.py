@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from boardkit.errors import InvalidInput
-from boardkit.limits import DEFAULT_CAP_BYTES
+from boardkit.limits import DEFAULT_CAP_BYTES, USUAL_LEASE_SECONDS
 from boardkit.sync.effects import Flow
 
 PROBE_LINE = re.compile(r"\(bk1 doctor [0-9a-f]{8}: .{1,200} end\)")
@@ -95,6 +95,8 @@ class Board(Service, ABC):
     may_lag = True
     #: Seconds for which an append may still appear ahead of one that readers have seen.
     settle = 0.0
+    #: The lease of a claim that asks for none. Its renewals must fit the service's rate limit.
+    lease_seconds = USUAL_LEASE_SECONDS
     #: Whether the board is on this machine, so that all its writers have one clock.
     is_local = False
     #: Whether the board outlives this process, so that state about it belongs on disk.

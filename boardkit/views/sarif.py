@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from boardkit.errors import BoardkitError
 from boardkit.format.inert import one_line
+from boardkit.state.catalogue import Rule
 from boardkit.state.findings import Finding
 from boardkit.version import __version__
 from boardkit.views.as_json import inert_json
@@ -20,26 +22,30 @@ _SCHEMA = (
 )
 # GitHub reads only the second.
 _FINGERPRINTS = ("boardkit/v1", "primaryLocationLineHash")
+_NO_VERDICT = "no-verdict"
 
 
 def render(report: Report) -> str:
     uri = _uri(report.source)
-    results = [_result(report, finding, uri) for finding in report.findings]
+    results = [_result_of(report, finding, uri) for finding in report.findings]
     notes = [f"Passed: {each}" for each in passes(report)]
     notes += [
         f"{heading(each.finding)}: {each.finding.message}; {excuse(each)}" for each in report.waived
     ]
     notes += [f"{title}: {each}" for title, sentences in caveats(report) for each in sentences]
     properties = {"ok": report.ok, "board": report.board, "head": str(report.head)}
-    return _log(True, notes, results=results, properties=properties)
+    return _log(True, notes, RULES, results=results, properties=properties)
 
 
 def no_verdict(error: BoardkitError) -> str:
-    # An empty list of results would say that all the earlier ones are mended.
-    return _log(False, [f"no verdict: {error}"])
+    """GitHub's uploader wants results, and an empty list would read as a pass."""
+    note = f"no verdict: {error}"
+    result = _result(_NO_VERDICT, "error", note, "boardkit.toml", 1, _NO_VERDICT)
+    rule = Rule("error", "The board was not checked.", "Fix the cause, and run the check again.")
+    return _log(False, [note], {_NO_VERDICT: rule}, results=[result])
 
 
-def _log(successful: bool, notes: list[str], **more: Any) -> str:
+def _log(successful: bool, notes: list[str], known: Mapping[str, Rule], **more: Any) -> str:
     rules = [
         {
             "id": code,
@@ -48,7 +54,7 @@ def _log(successful: bool, notes: list[str], **more: Any) -> str:
             "help": {"text": rule.advice},
             "defaultConfiguration": {"level": rule.severity},
         }
-        for code, rule in RULES.items()
+        for code, rule in known.items()
     ]
     level = "note" if successful else "error"
     invocation = {
@@ -62,15 +68,22 @@ def _log(successful: bool, notes: list[str], **more: Any) -> str:
     return inert_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
-def _result(report: Report, finding: Finding, uri: str) -> dict[str, Any]:
-    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": finding.line or 1}}
+def _result_of(report: Report, finding: Finding, uri: str) -> dict[str, Any]:
+    level = "error" if report.fails_on(finding) else finding.severity
+    result = _result(finding.code, level, finding.message, uri, finding.line, finding.fingerprint)
+    return result | {"occurrenceCount": finding.count}
+
+
+def _result(
+    code: str, level: str, message: str, uri: str, line: int | None, fingerprint: str
+) -> dict[str, Any]:
+    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}}
     return {
-        "ruleId": finding.code,
-        "level": "error" if report.fails_on(finding) else finding.severity,
-        "message": _message(finding.message),
+        "ruleId": code,
+        "level": level,
+        "message": _message(message),
         "locations": [{"physicalLocation": place}],
-        "partialFingerprints": dict.fromkeys(_FINGERPRINTS, finding.fingerprint),
-        "occurrenceCount": finding.count,
+        "partialFingerprints": dict.fromkeys(_FINGERPRINTS, fingerprint),
     }
 
 

@@ -28,7 +28,7 @@ _SAME_INPUT = "Give the step that input again, since under a new name it would r
 @dataclass(frozen=True, slots=True)
 class TaskCall:
     wanted: NewTask
-    lease: int
+    lease: int | None
     work: Work = field(default_factory=Work)
     #: Whether a task's input is that of this call, though it is not stored alike.
     matches: Callable[[Any], bool] = lambda _: False

@@ -52,7 +52,7 @@ def takeover_in(agent: Agent, task: Task) -> float:
     return max(watch_left(agent, task), (task.until_ms - agent.host.now_ms()) / 1000)
 
 
-def claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]:
+def claim(agent: Agent, label: str, seconds: int | None) -> Flow[LeaseState | None]:
     """None if the task is somebody else's, or cannot start."""
     yield from ready_to_write(agent, agent.deadline())
     if label not in agent.claims.open_claims:
@@ -77,7 +77,7 @@ def watch_if_expired(agent: Agent, task: Task) -> Flow[None]:
         )
 
 
-def try_claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]:
+def try_claim(agent: Agent, label: str, seconds: int | None) -> Flow[LeaseState | None]:
     """Claim on what the replica shows. After `PossiblyCommitted`, a new call resumes that claim.
 
     Raises `InDoubt` if the claim won, but another may have started the task; and `UNOPENED` if
@@ -92,7 +92,7 @@ def try_claim(agent: Agent, label: str, seconds: int) -> Flow[LeaseState | None]
 def claim_together(
     agent: Agent,
     labels: list[str],
-    seconds: int,
+    seconds: int | None,
     first: str | None = None,
     marks: Body | None = None,
 ) -> Flow[list[LeaseState]]:
@@ -184,7 +184,7 @@ def _may_claim(agent: Agent, label: str) -> Flow[bool]:
     return agent.replica.tasks[label].changed_index == change
 
 
-def claim_along_with(agent: Agent, ending: str, label: str, seconds: int) -> bool:
+def claim_along_with(agent: Agent, ending: str, label: str, seconds: int | None) -> bool:
     """Sign a claim on a queued task, to share that entry's append. `try_claim` takes it up."""
     is_simple = known_task(agent.replica, label).state == "queued"
     is_simple &= label not in agent.claims.open_claims
@@ -195,10 +195,14 @@ def claim_along_with(agent: Agent, ending: str, label: str, seconds: int) -> boo
 
 
 def _signed_claim(
-    agent: Agent, label: str, seconds: int, uuid: str | None = None, marks: Body | None = None
+    agent: Agent,
+    label: str,
+    seconds: int | None,
+    uuid: str | None = None,
+    marks: Body | None = None,
 ) -> OpenClaim | None:
     task, host = known_task(agent.replica, label), agent.host
-    seconds = max(seconds, shortest_lease(agent))
+    seconds = max(seconds or agent.board.lease_seconds, shortest_lease(agent))
     body = {"task": label, "attempt": task.attempt + 1, "lease": seconds}
     entry = draft("claim", uuid or host.uuid(), body | (marks or {}))
     or_refusal([missing_scope(agent, entry)])

@@ -44,8 +44,8 @@ def renewal_seconds(lease: int) -> float:
     return min(lease / 3, _LONGEST_RENEWAL_SECONDS)
 
 
-def check_lease(seconds: int, time_limit: float | None = None) -> None:
-    if type(seconds) is not int or not 1 <= seconds <= DURATION_SECONDS:
+def check_lease(seconds: int | None, time_limit: float | None = None) -> None:
+    if seconds is not None and (type(seconds) is not int or not 1 <= seconds <= DURATION_SECONDS):
         raise InvalidInput(f"a lease is a whole number of seconds from 1 to {DURATION_SECONDS}")
     if time_limit is not None and not (isinstance(time_limit, int | float) and time_limit > 0):
         raise InvalidInput("a time limit must be above 0", "Leave it out for no limit.")

@@ -72,7 +72,9 @@ def lock_names(given: str | Iterable[str]) -> list[str]:
 class Taker:
     """One caller that wants some locks, and then holds them."""
 
-    def __init__(self, agent: Agent, names: str | Iterable[str], slots: int, lease: int) -> None:
+    def __init__(
+        self, agent: Agent, names: str | Iterable[str], slots: int, lease: int | None
+    ) -> None:
         check_lease(lease)
         if type(slots) is not int or not 1 <= slots <= LOCK_SLOTS:
             raise InvalidInput(f"a lock has from 1 to {LOCK_SLOTS:,} slots")

@@ -7,6 +7,7 @@ import typer
 
 from boardkit.errors import InvalidInput
 from boardkit.format.bodies import MalformedBody, parse_body
+from boardkit.limits import DURATION_SECONDS
 from boardkit.state.tasks import Safety
 
 CONNECTION = "Connection"
@@ -23,6 +24,13 @@ SafetyOption = Annotated[
 ]
 CanOption = Annotated[
     list[str] | None, typer.Option(metavar="LABEL", help="Also take tasks that need this.")
+]
+LEASE_HELP = (
+    "How long silence may last; it renews itself. By default 60 s, or 300 s on a service that"
+    " allows few writes."
+)
+LeaseOption = Annotated[
+    int | None, typer.Option(metavar="SECONDS", min=1, max=DURATION_SECONDS, help=LEASE_HELP)
 ]
 UrlArgument = Annotated[
     str, typer.Argument(metavar="URL", help="The board: a URL, a path, or @ for the project's.")

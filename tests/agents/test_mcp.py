@@ -236,3 +236,17 @@ def test_a_missing_extra_gets_one_line(board_file):
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (2, "")
     assert "mcp extra" in line
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_a_value_is_stored_as_the_model_gave_it(planner):
+    values = ["null", "[1]", '{"a": 1}', "7", "true", "", [1], [], {"a": "[1]"}, 1, 1.0, False]
+    async with in_process(planner.url) as model:
+        for at, value in enumerate(values):
+            await model("add_task", task=str(at), input=value, safety="checkpointed")
+            claim = (await model("claim_task", task=str(at)))["claim"]
+            await model("progress", claim=claim, checkpoint=value)
+            await model("finish", claim=claim, outcome="done", result=value)
+    for kind, field in (("task", "input"), ("renew", "checkpoint"), ("done", "result")):
+        assert repr([each.body[field] for each in planner.read(kind=kind)]) == repr(values)

@@ -59,6 +59,10 @@ def test_the_action_gives_the_verdict_and_takes_its_inputs_as_data():
     assert run_action(url="wall.txt", require_complete="yes").returncode == 2
 
 
+def test_the_action_installs_what_an_s3_address_needs():
+    assert '"${GITHUB_ACTION_PATH}[s3]"' in ACTION["runs"]["steps"][1]["run"]
+
+
 def test_every_input_is_used_and_none_is_pasted_into_a_script():
     steps = ACTION["runs"]["steps"]
     assert not any("${{" in step.get("run", "") for step in steps)

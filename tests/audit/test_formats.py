@@ -94,7 +94,10 @@ def test_with_no_verdict_no_file_keeps_an_earlier_pass(run, down_url):
     jsonschema.validate(json.loads(written("json")), SCHEMA)
     assert JUnitXml.fromfile("out/junit").errors == 1
     [sarif_run] = json.loads(written("sarif"))["runs"]
-    assert "results" not in sarif_run
+    # GitHub's uploader refuses a run with no list of results, and its server one with no place.
+    [result] = sarif_run["results"]
+    assert (result["level"], len(result["locations"])) == ("error", 1)
+    assert [rule["id"] for rule in sarif_run["tool"]["driver"]["rules"]] == [result["ruleId"]]
     assert sarif_run["invocations"][0]["executionSuccessful"] is False
 
 

@@ -61,6 +61,9 @@ def test_a_file_in_this_folder_cannot_loosen_a_verdict_in_silence(run, form):
         ("signers = ''", "in boardkit.toml, `signers` is empty"),
         ("min-witnesses = -1", "in boardkit.toml, min-witnesses must be a number, 0 or more"),
         ("signers = “keys”", "quotes are curled"),
+        ("strict\xa0= true", "no-break space"),
+        ("strict = true\n\u200bwait = 1", "invisible character"),
+        ("```toml\nstrict = true\n```", "Markdown fence"),
     ],
 )
 def test_a_wrong_setting_is_refused_with_its_cause(run, text, cause):

@@ -1,10 +1,14 @@
 import pytest
 
-from boardkit import BoardMissing, BoardUnreachable, HistoryRewritten, Refused, verify
-from boardkit.boards.issues import GitHubBoard
+from boardkit import BoardMissing, BoardUnreachable, HistoryRewritten, NewTask, Refused, verify
+from boardkit.boards.address import parse_address
+from boardkit.boards.issues import GitHubBoard, github_token_names
+from boardkit.boards.registry import BoardOptions, open_board
 from boardkit.sync import queries
 from boardkit.sync.queries import Query
 from boardkit.sync.write import posts
+from boardkit.work import manage
+from boardkit.work.claim import claim
 from support.stand_ins import Answer, GitHubStandIn, Site, served
 from support.virtual_time import World
 from support.walls import Wall
@@ -97,3 +101,37 @@ def test_a_paging_link_to_another_origin_is_not_followed():
         with served(site) as url, pytest.raises(BoardUnreachable, match="does not answer as"):
             verify(f"{url}/a/b/issues/1", kind="github", token="secret")
     assert elsewhere.asked == []
+
+
+def test_an_idle_read_is_one_request_even_if_since_leaves_out_its_own_second():
+    scene = Scene()
+    scene.github.is_since = str.__gt__
+    scene.talk(3, seconds_apart=30)
+    scene.entries()
+    scene.github.asked.clear()
+    assert (scene.entries(), len(scene.github.asked)) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("url", "api"),
+    [
+        ("https://octo.ghe.com/a/b/issues/1", "https://api.octo.ghe.com"),
+        ("https://api.octo.ghe.com/repos/a/b/issues/1", "https://api.octo.ghe.com"),
+        ("https://www.github.com/a/b/pull/1", "https://api.github.com"),
+    ],
+)
+def test_githubs_own_hosts_have_their_api_beside_them(url, api, monkeypatch):
+    monkeypatch.setenv("GH_TOKEN", "secret")
+    request = next(open_board(parse_address(url), BoardOptions()).read(None))
+    assert request.url.startswith(f"{api}/repos/a/b/issues/1/comments")
+    assert request.headers["Authorization"] == "Bearer secret"
+    assert github_token_names("https://octo.ghe.com.example.org/a/b/issues/1") == ()
+
+
+def test_by_default_ten_busy_workers_renew_within_githubs_hourly_limit():
+    scene = Scene()
+    scene.world.run(manage.add_tasks(scene.session, [NewTask("usual"), NewTask("short")]))
+    [usual] = scene.world.run(claim(scene.session, "usual", None))
+    assert 10 * 3600 / usual.renewal_seconds < 500
+    [short] = scene.world.run(claim(scene.session, "short", 60))
+    assert short.task.lease == 60

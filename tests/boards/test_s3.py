@@ -14,7 +14,7 @@ from boardkit import (
     verify,
 )
 from boardkit.adapter import Transient
-from boardkit.boards.s3 import S3Board
+from boardkit.boards.s3.board import S3Board
 from boardkit.client.driver import Driver
 from support.cli import boardkit
 from support.s3 import BUCKET, aws_settings, s3  # noqa: F401

@@ -42,7 +42,8 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, data):
         (b'{"task": "a"}\nb', "line 2 is not valid JSON"),
         (b'{"task": "a", "approvers": "bo"}', "line 1 needs `approvers`"),
         (b'{"task": "a", "delay": true}', "line 1: 'True' is not a length of time"),
-        (b"task,not before\na,1/2/26", "line 2: '1/2/26' is not a time"),
+        (b"task,not before\na,1/2/26", "line 2: '1/2/26' is not a time: .* either order"),
+        (b'a\n"b', "line 2 has quotes"),
         (b"task,afer\na,b", "unknown column 'afer'"),
         (b"task,input,input\na,1,2", "a second column 'input'"),
         (b"task,input\na,1,000", "line 2 has '000' under no heading"),
@@ -108,3 +109,26 @@ def test_bulk_add_filters_release_and_reassign(board_file):
     boardkit("task", "claim", board_file, "a", exits=5)
     assert len(boardkit_json("task", "reassign", board_file, other)) == 1
     assert boardkit_json("task", "claim", board_file, "a")["attempt"] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ('Paint\n"Buy nails, screws"\n', ["Paint", "Buy nails, screws"]),
+        ('"Fix ""C:\\new"", then go",,\nPaint,,\n', ['Fix "C:\\new", then go', "Paint"]),
+        ('"C:\\new"\n', ["C:\\new"]),
+        ("[docs] Fix links\n[ci] Pin Node\n", ["[docs] Fix links", "[ci] Pin Node"]),
+        ('task,Remarks,notes\na,"ask Bo, today",{later\n', ["a"]),
+    ],
+)
+def test_what_a_spreadsheet_adds_to_labels_is_left_out(tmp_path, text, labels):
+    (tmp_path / "tasks.csv").write_text(text)
+    assert read_task_list(str(tmp_path / "tasks.csv"), NewTask("")) == list(map(NewTask, labels))
+
+
+def test_a_date_with_its_year_first_is_read(board_file):
+    spellings = ["2999/03/04", "2999/3/4 0:00", "2999.03.04", "2999-03-04 00:00:00"]
+    rows = "task,not_before\n" + "".join(f"{at},{each}\n" for at, each in enumerate(spellings))
+    boardkit("task", "add", board_file, "-", input=rows)
+    listed = boardkit_json("task", "list", board_file)
+    assert [each["not_before"] for each in listed] == ["2999-03-04T00:00:00.000Z"] * 4

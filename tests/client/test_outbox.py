@@ -1,4 +1,7 @@
+import errno
+import fcntl
 import json
+import os
 import resource
 import time
 from pathlib import Path
@@ -166,3 +169,15 @@ def test_a_full_disk_under_a_file_board_leaves_no_torn_frame(board_file, connect
     limit = no_file_over(len(before) + 100)
     assert "cannot write" in boardkit("post", board_file, "hi", exits=1, preexec_fn=limit).stderr
     assert Path(board_file).read_bytes() == before
+
+
+def test_the_outbox_locks_only_what_nfs_would(stranded, quirky, connect, home, monkeypatch):
+    def flock(descriptor, how, real=fcntl.flock):
+        is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+        if how & fcntl.LOCK_EX and is_read_only:
+            raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+        real(descriptor, how)
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    connect(quirky.url, stranded).post("next")
+    assert (texts(quirky.url), waiting(home)) == (["stranded", "next"], [])

@@ -407,3 +407,16 @@ def test_a_store_on_s3(s3, board_url, connect, member):  # noqa: F811
     with pytest.raises(Unreadable, match="not in the store"):
         member(olga, "cy", "read").result("large")
     assert findings(olga.url) == {}
+
+
+@pytest.mark.slow
+def test_erasing_reaches_a_buckets_old_versions(s3, board_url, connect):  # noqa: F811
+    bucket, olga = uuid4().hex, connect(board_url)
+    s3.create_bucket(Bucket=bucket)
+    s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    olga.init(private=True, store=f"s3://{bucket}/values")
+    olga.once("kept", lambda: "x")
+    kept = s3.list_object_versions(Bucket=bucket)["Versions"]
+    refund(olga)
+    olga.erase("refund/*", reason="request 118")
+    assert s3.list_object_versions(Bucket=bucket)["Versions"] == kept != []

@@ -34,6 +34,7 @@ from promises.shown import Manual, words
 from support.server import Server
 
 #: The one fact that asks something of the caller. It may be dropped, and never added.
+_JSON_TYPES = ("object", "array", "string", "boolean", "number", "null")
 REQUIRED = "required"
 MODULES = ("boardkit", "boardkit.adapter", "boardkit.testing")
 #: As in `Client.status().stuck[0].why.remedies[0].when`.
@@ -217,6 +218,8 @@ def tools(folder):
             for form in schema.get("anyOf", [schema]):
                 facts += [f"takes {form.get('type', 'anything')}"]
                 facts += [f"choice {choice}" for choice in form.get("enum", ())]
+            if all(f"takes {each}" in facts for each in _JSON_TYPES):
+                facts += ["takes anything"]
             yield f"{tool.name}({name})", facts
 
 

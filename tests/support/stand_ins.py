@@ -272,6 +272,7 @@ class GitHubStandIn(Service):
     """Issue comments, as GitHub Enterprise Server has them under /api/v3. Any issue exists."""
 
     TOKEN = "token-of-the-stand-in"
+    is_since = staticmethod(str.__ge__)
     MOST_COMMENTS = 2500
 
     def __init__(self, **options):
@@ -312,7 +313,9 @@ class GitHubStandIn(Service):
         query = asked.query
         size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
         found = [
-            each for each in self.issues[number] if each["updated_at"] >= query.get("since", "")
+            each
+            for each in self.issues[number]
+            if self.is_since(each["updated_at"], query.get("since", ""))
         ]
         shown = found[(page - 1) * size : page * size]
         headers = {"etag": f'W/"{hashlib.sha256(json.dumps(shown).encode()).hexdigest()}"'}

@@ -24,6 +24,7 @@ from boardkit.boards.address import parse_address
 from boardkit.boards.git import board as adapter
 from boardkit.boards.git import program
 from boardkit.boards.git.address import place_of
+from boardkit.boards.git.board import GitBoard
 from boardkit.boards.git.settings import settings_for
 from support import forges
 from support.cli import boardkit, start_boardkit
@@ -402,3 +403,16 @@ def test_on_gitea_it_has_the_checkouts_credentials_and_tells_of_refusals(tmp_pat
         refused = boardkit("post", "@", "hello", exits=1).stderr
         assert "refuses pushes to" in refused
         assert "protected" in refused
+
+
+@pytest.mark.parametrize(
+    ("url", "lease"),
+    [
+        ("git+https://github.com/a/b", 300),
+        ("git+ssh://git@github.com:a/b.git", 300),
+        ("git+ssh://git@ssh.github.com:443/a/b.git", 300),
+        ("git+https://github.com.example.org/a/b", 60),
+    ],
+)
+def test_on_github_the_usual_lease_needs_few_pushes(url, lease):
+    assert GitBoard(url).lease_seconds == lease

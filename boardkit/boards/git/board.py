@@ -14,9 +14,10 @@ from boardkit.boards.git.commits import Commit, NotABoard
 from boardkit.boards.git.scratch import Failed, Patience, Scratch, remote_tip
 from boardkit.boards.git.settings import Settings, settings_for
 from boardkit.boards.git.turns import Turns
+from boardkit.boards.github import github_site
 from boardkit.errors import BoardkitError, BoardMissing, BoardUnreachable, Refused, WrongBoard
 from boardkit.format.inert import quoted
-from boardkit.limits import FRAME_BYTES, GIT_APPEND_BYTES
+from boardkit.limits import FRAME_BYTES, GIT_APPEND_BYTES, SPARING_LEASE_SECONDS
 from boardkit.sync.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Call, Flow, Sleep
 
@@ -72,6 +73,9 @@ class GitBoard(Board):
         super().__init__(f"git+{self._place.public}@{self._place.branch}")
         self.is_local = self._place.url.startswith("file:")
         self.poll_seconds = (0.1, 1.0) if self.is_local else (1.0, 10.0)
+        # GitHub advises at most six pushes a minute for a repository.
+        if github_site(self._place.public):
+            self.lease_seconds = SPARING_LEASE_SECONDS
         self._lists_all = self._place.url.startswith("http")
         self._scratch: Scratch | None = None
         self._in_use, self._turns = threading.Lock(), Turns()

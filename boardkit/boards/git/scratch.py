@@ -25,6 +25,8 @@ bare = true
 hooksPath = {os.devnull}
 fsync = none
 fsmonitor = false
+[color]
+ui = false
 [gc]
 auto = 0
 [maintenance]

@@ -58,7 +58,7 @@ def claim_next(
     agent: Agent,
     backlogs: dict[Fit, Backlog],
     fit: Fit,
-    seconds: int,
+    seconds: int | None,
     wait: float,
 ) -> Flow[LeaseState | None]:
     """Claim whichever task a worker would, waiting up to `wait` seconds for one.

@@ -62,7 +62,7 @@ _MOST_STOPS = 2
 @dataclass(frozen=True, slots=True)
 class Settings:
     concurrency: int = 1
-    lease: int = 60
+    lease: int | None = None
     can: frozenset[str] = frozenset()
     time_limit: float | None = None
     backoff: float = DEFAULT_BACKOFF_SECONDS

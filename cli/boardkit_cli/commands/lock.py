@@ -14,7 +14,7 @@ from boardkit.format.inert import as_json, one_line, quoted
 from boardkit_cli.commands.task.views import seconds
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.exits import Exit
-from boardkit_cli.options import Format, FormatOption
+from boardkit_cli.options import LEASE_HELP, Format, FormatOption
 from boardkit_cli.output import hint, say, say_either, say_json, say_table
 
 if TYPE_CHECKING:
@@ -161,10 +161,7 @@ def run(
     ],
     slots: _Slots = 1,
     wait: _Wait = "0",
-    lease: Annotated[
-        str,
-        typer.Option(metavar="AGE", help="It renews itself; this is how long silence may last."),
-    ] = "60",
+    lease: Annotated[str | None, typer.Option(metavar="AGE", help=LEASE_HELP)] = None,
     time_limit: Annotated[
         str | None, typer.Option(metavar="AGE", help="Stop a command that runs longer.")
     ] = None,
@@ -182,5 +179,6 @@ def run(
         )
     what = Command(command, Recording(False, False, (), None), seconds(time_limit), stands_in=True)
     with ready_for(what):
-        stand_in = LockedStandIn(board, what, _whole_seconds(lease), seconds(wait) or 0)
+        length = None if lease is None else _whole_seconds(lease)
+        stand_in = LockedStandIn(board, what, length, seconds(wait) or 0)
         raise typer.Exit(stand_in.run(names, slots))

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from boardkit.errors import InvalidInput
-from boardkit.limits import DURATION_SECONDS
 from boardkit_cli.connecting import load_identity, show_notices
 from boardkit_cli.options import (
     AgentOption,
     CanOption,
     KeyOption,
     KindOption,
+    LeaseOption,
     SettleOption,
     TimeoutOption,
     UrlArgument,
@@ -21,10 +21,7 @@ from boardkit_cli.output import say
 
 def mcp(
     url: UrlArgument,
-    lease: Annotated[
-        int,
-        typer.Option(metavar="SECONDS", min=1, max=DURATION_SECONDS, help="Each lease's length."),
-    ] = 60,
+    lease: LeaseOption = None,
     time_limit: Annotated[
         int,
         typer.Option(

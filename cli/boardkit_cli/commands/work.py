@@ -9,7 +9,14 @@ import typer
 from boardkit.errors import BoardkitError, InvalidInput, LeaseLost
 from boardkit.format.inert import one_line, quoted
 from boardkit_cli.connecting import writes
-from boardkit_cli.options import CanOption, SafetyOption, TaskArgument, json_option, parse_json
+from boardkit_cli.options import (
+    CanOption,
+    LeaseOption,
+    SafetyOption,
+    TaskArgument,
+    json_option,
+    parse_json,
+)
 from boardkit_cli.output import hint
 
 if TYPE_CHECKING:
@@ -21,10 +28,6 @@ _Command = Annotated[
         metavar="-- COMMAND…",
         help="It gets BOARDKIT_TASK, BOARDKIT_ATTEMPT, and any input as JSON on standard input.",
     ),
-]
-_Lease = Annotated[
-    int,
-    typer.Option(metavar="SECONDS", help="It renews itself; this is how long silence may last."),
 ]
 _TimeLimit = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="Stop a command that runs longer.")
@@ -56,7 +59,7 @@ def run(
         str | None,
         typer.Option(metavar="CRON", help="Stay up, and run TASK/SLOT at each slot."),
     ] = None,
-    lease: _Lease = 60,
+    lease: LeaseOption = None,
     wait: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="Wait for somebody else's outcome.")
     ] = 0,
@@ -101,7 +104,7 @@ def work(
         list[str] | None,
         typer.Option(metavar="PATTERN", help="Take only tasks that match. Only * is special."),
     ] = None,
-    lease: _Lease = 60,
+    lease: LeaseOption = None,
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="Exit when no more work is in sight.")
     ] = False,

@@ -42,6 +42,15 @@ def _kill_tree(pid: int) -> None:
 
 if sys.platform == "win32":
 
+    def _refuse_what_cmd_would_act_on(command: Sequence[str]) -> None:
+        """A batch file is run by cmd.exe, which has no safe way to quote these characters."""
+        for mark in (each for each in '"%^&|<>\r\n' if each in "".join(command[1:])):
+            raise InvalidInput(
+                f"{quoted(command[0])} is a batch file, so Windows would act on the {quoted(mark)}"
+                " in its arguments",
+                "Put the whole command in a script, and run that.",
+            )
+
     class Family:
         """Windows has no signals to pass on, so whatever stops the command kills it."""
 
@@ -52,8 +61,12 @@ if sys.platform == "win32":
 
         def start(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
             (stdin, stdout, stderr), env = self._streams, {**os.environ, **variables}
+            # By itself Windows looks only for an .exe, and `npm` is npm.cmd.
+            words = [find_program(command[0]), *command[1:]]
+            if words[0].lower().endswith((".cmd", ".bat")):
+                _refuse_what_cmd_would_act_on(command)
             self._process = subprocess.Popen(
-                command, stdin=stdin, stdout=stdout, stderr=stderr, env=env
+                words, stdin=stdin, stdout=stdout, stderr=stderr, env=env
             )
 
         def wait(self, seconds: float) -> bool:

@@ -23,7 +23,7 @@ class _StandIn:
     _kind = Execution
 
     def __init__(
-        self, board: Client, command: Command, lease: int, wait: float, rerun: bool = False
+        self, board: Client, command: Command, lease: int | None, wait: float, rerun: bool = False
     ) -> None:
         self._board, self._command = board, command
         self._tries = CommandRun(board, self._handle, lease=lease, wait=wait, rerun=rerun)

@@ -27,7 +27,7 @@ _CLOSING_SECONDS = 10
 
 
 class Terms(NamedTuple):
-    lease_seconds: int
+    lease_seconds: int | None
     time_limit_seconds: int
     can: tuple[str, ...]
 

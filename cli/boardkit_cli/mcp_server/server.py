@@ -31,7 +31,7 @@ from boardkit.version import __version__
 from boardkit_cli.exits import Exit
 from boardkit_cli.mcp_server.answers import NOTICE, Answer, Misuse, OwnWords, clip, encode, plain
 from boardkit_cli.mcp_server.leases import Leases, Terms
-from boardkit_cli.mcp_server.tools import Audit, Tools
+from boardkit_cli.mcp_server.tools import JSON_ARGUMENTS, Audit, Tools
 from boardkit_cli.output import hint
 
 _INSTRUCTIONS = (
@@ -107,6 +107,7 @@ class _StrictServer(MCPServer):
         known = schemas[name]["properties"]
         for unknown in (each for each in given if each not in known):
             return self._refusal(f"{name} has no argument {_named(unknown)}", known)
+        given |= {each: [given[each]] for each in JSON_ARGUMENTS if each in given}
         given = {each + "_" * iskeyword(each): value for each, value in given.items()}
         try:
             return await super().call_tool(name, given, *rest, **more)

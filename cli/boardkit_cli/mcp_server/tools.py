@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from boardkit import AsyncClient
 from boardkit.client.delegation import is_movable
@@ -31,7 +31,12 @@ Wait = Annotated[
     float, Field(ge=0, le=MCP_WAIT_SECONDS, description="Seconds to wait if there is nothing yet.")
 ]
 Skip = Annotated[int, Field(ge=0, description="How many to pass over, to get the next page.")]
-Checkpoint = Annotated[Any, Field(description="JSON that lets the next holder carry on.")]
+# The server hands these over in a list of one. The MCP SDK would parse a string such as "null".
+JSON_ARGUMENTS = ("input", "result", "checkpoint")
+Json = Annotated[
+    dict[str, Any] | list[Any] | str | bool | int | float | None, BeforeValidator(lambda a: a[0])
+]
+Checkpoint = Annotated[Json, Field(description="What lets the next holder carry on.")]
 Delay = Annotated[
     float | None,
     Field(ge=0, le=DURATION_SECONDS, description="Seconds for which nobody may claim the task."),
@@ -151,7 +156,7 @@ class Tools:
     async def add_task(
         self,
         task: Annotated[str, Field(description="A label that is unique on the board.")],
-        input: Annotated[Any, Field(description="JSON for whoever does it.")] = None,
+        input: Annotated[Json, Field(description="Any value, for whoever does it.")] = None,
         safety: Annotated[
             Safety,
             Field(
@@ -253,7 +258,7 @@ class Tools:
         self,
         claim: Claim,
         outcome: Literal["done", "failed"],
-        result: Annotated[Any, Field(description="JSON for whoever added the task.")] = None,
+        result: Annotated[Json, Field(description="Any value, for whoever added the task.")] = None,
         error: Annotated[str, Field(description="Why it failed.")] = "",
         final: Annotated[bool, Field(description="It failed, and a retry is useless.")] = False,
     ) -> Answer:

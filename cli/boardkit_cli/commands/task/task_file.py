@@ -20,7 +20,10 @@ from boardkit_cli.options import strict_json
 
 # Around a list that was copied from a page or a chat.
 _FENCE = re.compile(r"\A\s*```\w*|(?<=\n)```\s*\Z")
-_JSON_STARTS = tuple('{["\u201c')
+# A label may begin with a bracket too, as `[docs] Fix the links` does.
+_ARRAY = re.compile(r'\s*\[(?:\s*["{\u201c]|.*\]\s*\Z)', re.DOTALL)
+_QUOTES = ('"', "\u201c")
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def read_task_list(path: str, defaults: NewTask) -> list[NewTask]:
@@ -42,16 +45,16 @@ def read_task_list(path: str, defaults: NewTask) -> list[NewTask]:
 
 
 def _items(source: str, text: str) -> Iterator[Item]:
-    start = text.lstrip()[:1]
-    if start == "[":
+    if _ARRAY.match(text):
         return ((f"{source}, item {at}", each) for at, each in enumerate(_parse(source, text), 1))
-    if start != "{" and (rows := table_items(source, text)):
+    if not text.lstrip().startswith("{") and (rows := table_items(source, text)):
         return rows
     stripped = (line.strip().strip("\ufeff") for line in text.split("\n"))
     lines = [(f"{source}, line {at}", line) for at, line in enumerate(stripped, 1) if line]
-    if any(line.startswith(_JSON_STARTS) for _, line in lines):
-        if start not in _JSON_STARTS and "\n{" not in text:
-            next(_labels(lines[:1]), None)  # It may be a table whose headings are wrong.
+    # A spreadsheet quotes only the cells that need it, and by the rules of CSV.
+    is_quoted = all(line.startswith(_QUOTES) for _, line in lines)
+    is_csv = source.lower().endswith(".csv")
+    if (is_quoted and not is_csv) or any(line.startswith("{") for _, line in lines):
         return ((place, _parse(place, line)) for place, line in lines)
     return _labels(lines)
 
@@ -60,13 +63,17 @@ def _labels(lines: list[tuple[str, str]]) -> Iterator[Item]:
     for place, line in lines:
         # A spreadsheet pads each row to the width of the widest that was ever used.
         label = line.strip(SEPARATORS + " ")
-        if label.startswith("# "):
+        if cell := _QUOTED_CELL.fullmatch(label):
+            label = cell[1].replace('""', '"').strip()
+        elif label.startswith("# "):
             continue
-        if label.lower() == "task" or any(mark in label for mark in SEPARATORS):
+        elif label.startswith(_QUOTES) and not any(mark in label for mark in SEPARATORS):
+            raise InvalidInput(f"{place} has quotes that are curled, or that end too soon or never")
+        elif label.lower() == "task" or any(mark in label for mark in SEPARATORS):
             raise InvalidInput(
                 f"{place} may be a label or part of a table: {quoted(line)}",
                 "A table starts with a row of headings, and one of them is `task`."
-                " In a list, put every label in double quotes.",
+                " In a list, put such a label in double quotes.",
             )
         if label:
             yield place, typed_label(place, label)

@@ -22,6 +22,8 @@ _LISTS = ("after", "needs", "approvers")
 _INTEGERS = ("priority", "max_attempts", "cooldown")
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})(?:[.,]0{1,2})?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+# For people, and passed over. Any other column might be a misspelt field.
+_NOTES = ("note", "notes", "remark", "remarks", "comment", "comments")
 _TOTALS = ("Total", "TOTAL", "Totals", "Grand Total", "Grand total")
 _MOST_TITLE_LINES = 20
 
@@ -60,11 +62,12 @@ def _rows(source: str, text: str, skipped: int, separator: str) -> Iterator[Item
     place = f"{source}, line {skipped + 1}"
     try:
         names = _names(next(rows))
-        for name in filter(None, names):
+        for name in (each for each in names if each and each not in _NOTES):
             if name not in FIELDS or names.count(name) > 1:
                 fault = "a second" if name in FIELDS else "the unknown"
                 raise InvalidInput(
-                    f"{place} has {fault} column {quoted(name)}", f"Use {', '.join(FIELDS)}."
+                    f"{place} has {fault} column {quoted(name)}",
+                    f"Use {', '.join(FIELDS)}; or `notes`, for a column that is to be passed over.",
                 )
         place = f"{source}, line {skipped + rows.line_num + 1}"
         for cells in rows:
@@ -86,7 +89,7 @@ def _fields(place: str, names: list[str], cells: list[str]) -> dict[str, Any]:
                 "Put a cell that holds a comma in double quotes.",
             )
         try:
-            fields |= {name: _value(place, name, cell)} if cell else {}
+            fields |= {name: _value(place, name, cell)} if cell and name not in _NOTES else {}
         except MalformedBody as fault:
             raise InvalidInput(f"{place}: its `{name}` {fault}") from None
     if fields.get("task") in _TOTALS:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from io import BytesIO
 from typing import Any, TypeVar
 
-from boardkit.boards.s3_bucket import REQUESTS_AT_ONCE, InBucket
+from boardkit.boards.s3.bucket import REQUESTS_AT_ONCE, InBucket
 from boardkit.errors import BoardUnreachable, Refused
 from boardkit.format.inert import one_line
 from boardkit.format.sealing import Blob
@@ -33,13 +34,20 @@ class S3Blobs(InBucket, Blobs):
 
     def put(self, blobs: Mapping[str, bytes]) -> Flow[None]:
         def put(name: str) -> None:
-            self._client.put_object(**self._object(name), Body=blobs[name])
+            self._put(self._prefix + name, BytesIO(blobs[name]))
 
         yield from self._each(put, blobs, Refused)
 
     def delete(self, names: Sequence[str]) -> Flow[None]:
         def delete(name: str) -> None:
-            self._client.delete_object(**self._object(name))
+            target = self._object(name)
+            # A bucket that keeps versions has only hidden the object, behind a marker.
+            if self._client.delete_object(**target).get("DeleteMarker"):
+                pages = self._client.get_paginator("list_object_versions")
+                listing = pages.paginate(Bucket=self._bucket, Prefix=target["Key"])
+                for each in [each for page in listing for each in page.get("Versions", ())]:
+                    if each["Key"] == target["Key"]:
+                        self._client.delete_object(**target, VersionId=each["VersionId"])
 
         yield from self._each(delete, names, Refused)
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from io import BytesIO
 from itertools import islice
 from typing import Any
 
 from botocore import exceptions as aws
 
-from boardkit.boards.s3_bucket import CONDITIONAL, REQUESTS_AT_ONCE, InBucket, status_of
-from boardkit.errors import BoardMissing, BoardUnreachable, LimitExceeded, Refused
+from boardkit.boards.s3.bucket import CONDITIONAL, REQUESTS_AT_ONCE, InBucket, status_of
+from boardkit.errors import BoardMissing, BoardUnreachable, InvalidInput, LimitExceeded, Refused
 from boardkit.limits import FRAME_BYTES, S3_OBJECT_BYTES
 from boardkit.sync.adapter import AppendTooLarge, Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Flow, call
@@ -31,6 +32,11 @@ class S3Board(InBucket, Board):
 
     def __init__(self, url: str) -> None:
         super().__init__(self._locate(url))
+        if self._bucket.endswith("--x-s3"):
+            raise InvalidInput(
+                "a directory bucket lists its objects in no order, so it cannot hold a board",
+                "Use a general purpose bucket.",
+            )
         #: A number that was seen in use, from which a writer looks for the end.
         self._known = 0
         #: The number that each unfinished append last asked for, by its key.
@@ -142,13 +148,7 @@ class S3Board(InBucket, Board):
     def _put_new(self, key: str, data: bytes) -> bool:
         """False if somebody else has the name."""
         try:
-            self._client.put_object(
-                Bucket=self._bucket,
-                Key=key,
-                Body=data,
-                IfNoneMatch="*",
-                ContentType="text/plain; charset=utf-8",
-            )
+            self._put(key, BytesIO(data), IfNoneMatch="*", ContentType="text/plain; charset=utf-8")
         except aws.ClientError as error:
             # 409 is the answer while the other write is still on its way.
             if status_of(error) not in (409, 412):
