@@ -40,19 +40,14 @@ OnSighting = Callable[[Sighting], object]
 
 
 def read_page(
-    board: Board,
-    cursor: str | None,
-    deadline: Deadline,
-    *,
-    wait: float = 0,
-    on_sighting: OnSighting | None = None,
+    board: Board, cursor: str | None, deadline: Deadline, *, on_sighting: OnSighting | None = None
 ) -> Flow[Page]:
     """On a board that settles late, only text that has kept its place for `settle` seconds."""
     if not board.settle:
-        return (yield from persistently(board, partial(board.read, cursor, wait), deadline))
+        return (yield from persistently(board, partial(board.read, cursor, 0), deadline))
     earlier: Sighting | None = None
     for waits in count():
-        now = yield from look(board, cursor, deadline, wait=0 if earlier else wait)
+        now = yield from look(board, cursor, deadline)
         if on_sighting:
             on_sighting(now)
         if earlier and _begins_with(now, earlier):
@@ -68,13 +63,11 @@ def read_page(
     raise AssertionError
 
 
-def look(
-    board: Board, cursor: str | None, deadline: Deadline, *, wait: float = 0
-) -> Flow[Sighting]:
+def look(board: Board, cursor: str | None, deadline: Deadline) -> Flow[Sighting]:
     """Read to the tail, unless the first page has text that the board dates as settled."""
     pieces: list[bytes] = []
     while True:
-        page = yield from persistently(board, partial(board.read, cursor, wait), deadline)
+        page = yield from persistently(board, partial(board.read, cursor, 0), deadline)
         old = page.settled and replace(page.settled, chunks=list(page.settled.chunks))
         page.settled = old if old and any(old.chunks) and not pieces else None
         pieces.append((yield from call(partial(b"".join, page.chunks))))
@@ -82,7 +75,7 @@ def look(
             return (yield from call(partial(Sighting.of, pieces, page)))
         if START.encode() in pieces[-1] and sum(map(len, pieces)) < DOCUMENT_BYTES:
             deadline.restart()
-        cursor, wait = page.cursor, 0
+        cursor = page.cursor
 
 
 def _begins_with(later: Sighting, earlier: Sighting) -> bool:
@@ -101,7 +94,6 @@ def read_to_tail(
     deadline: Deadline,
     take: Callable[[Page], Flow[object]],
     *,
-    wait: float = 0,
     on_sighting: OnSighting | None = None,
 ) -> Flow[None]:
     """Give each page after the cursor to `take`, which returns whether that was progress.
@@ -109,10 +101,10 @@ def read_to_tail(
     If the board moves, `take` changes the page's cursor, and `place` gives the new adapter.
     """
     while True:
-        page = yield from read_page(place(), cursor, deadline, wait=wait, on_sighting=on_sighting)
+        page = yield from read_page(place(), cursor, deadline, on_sighting=on_sighting)
         if (yield from deadline.not_counting(take(page))):
             deadline.restart()
-        cursor, wait = page.cursor, 0
+        cursor = page.cursor
         if page.at_tail:
             return
 
