@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 
 from boardkit.errors import BoardkitError, BoardUnreachable, InvalidInput
 from boardkit.format.frames import Frame
 from boardkit.format.merkle import Tree
-from boardkit.format.scanner import Scanner, batches
+from boardkit.format.scanner import Scanner
 from boardkit.state.route import Relocation, Route, origin_in_marker
 from boardkit.sync.adapter import Board, CursorLost, Page
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.follower import Follower
-from boardkit.sync.read.pages import read_page, take_page
+from boardkit.sync.read.pages import frames_in, read_page, take_page
 from boardkit.sync.read.places import Places
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.retries import Deadline, persistently
@@ -112,7 +112,7 @@ def first_address(places: Places, moves: list[Relocation], deadline: Deadline) -
     here, address = places.home, ""
     for _ in range(homes[0] + 1):
         page = yield from _page(here, None, deadline)
-        marker = next(_frames_in(Scanner(), page), None)
+        marker = next(frames_in(Scanner(), page.chunks), None)
         address = (marker and origin_in_marker(marker)) or ""
         places.check_named(address, here)
         here = places.at(address)
@@ -176,7 +176,7 @@ def _frames_from(
     )
     while True:
         page, before = (yield from _page(place, cursor, deadline)), following
-        for frame in _frames_in(scanner, page):
+        for frame in frames_in(scanner, page.chunks):
             if following == mark.size and mark.cursor:
                 following += not tree.has_leaf(following, frame.hash) and tree.has_leaf(
                     following + 1, frame.hash
@@ -196,8 +196,3 @@ def _frames_from(
 def _page(place: Board, cursor: str | None, deadline: Deadline) -> Flow[Page]:
     """Old text has settled long ago."""
     return persistently(place, partial(place.read, cursor), deadline)
-
-
-def _frames_in(scanner: Scanner, page: Page) -> Iterator[Frame]:
-    pieces = chain.from_iterable(map(batches, page.chunks))
-    return (each for piece in pieces for each in scanner.feed(piece) if isinstance(each, Frame))

@@ -1,6 +1,6 @@
 """Get a board's text, a page at a time. Everything that reads a board does it through here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
@@ -32,11 +32,15 @@ class Sighting:
     @classmethod
     def of(cls, pieces: list[bytes], page: Page) -> "Sighting":
         text = b"".join(pieces)
-        found = chain.from_iterable(map(Scanner().feed, batches(text)))
-        return cls(text, page, [each.id for each in found if isinstance(each, Frame)])
+        return cls(text, page, [each.id for each in frames_in(Scanner(), [text])])
 
 
 OnSighting = Callable[[Sighting], object]
+
+
+def frames_in(scanner: Scanner, chunks: Iterable[bytes]) -> Iterator[Frame]:
+    pieces = chain.from_iterable(map(batches, chunks))
+    return (each for piece in pieces for each in scanner.feed(piece) if isinstance(each, Frame))
 
 
 def read_page(

@@ -1,10 +1,8 @@
 """The blind post, which looks for its own frames and does not read the log."""
 
 from functools import partial
-from itertools import chain
 
 from boardkit.errors import BoardUnreachable, InvalidInput, Refused
-from boardkit.format.frames import Frame
 from boardkit.format.merkle import Head
 from boardkit.format.scanner import Scanner
 from boardkit.format.writer import Draft, pack_appends
@@ -14,7 +12,7 @@ from boardkit.sync.adapter import AppendTooLarge, CursorLost, Page
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.outgoing import Outgoing, Receipt
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.sync.read.pages import read_page, read_to_tail
+from boardkit.sync.read.pages import frames_in, read_page, read_to_tail
 from boardkit.sync.retries import Deadline, persistently
 from boardkit.sync.write.appends import append_key
 from boardkit.sync.write.commit import Commit, commit, or_refusal
@@ -123,10 +121,9 @@ def _append_and_look(
         nonlocal may_have_moved, cursor
         yield from ()
         cursor = page.cursor
-        for found in chain.from_iterable(map(scanner.feed, page.chunks)):
-            if isinstance(found, Frame):
-                may_have_moved |= found.kind == "move"
-                unseen.pop(found.text, None)
+        for frame in frames_in(scanner, page.chunks):
+            may_have_moved |= frame.kind == "move"
+            unseen.pop(frame.text, None)
 
     try:
         for frames in list(pack_appends(outgoing.frames, board.cap)):
