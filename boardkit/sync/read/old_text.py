@@ -17,7 +17,7 @@ from boardkit.state.route import Relocation, Route, origin_in_marker
 from boardkit.sync.adapter import Board, CursorLost, Page
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.follower import Follower
-from boardkit.sync.read.pages import frames_in, read_page, take_page
+from boardkit.sync.read.pages import frames_in, read_to_tail, take_page
 from boardkit.sync.read.places import Places
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.retries import Deadline, persistently
@@ -85,20 +85,17 @@ def resumed(
 
 
 def _reads_on(follower: Follower, replica: Replica, deadline: Deadline) -> Flow[bool]:
+    def take(page: Page) -> Flow[bool]:
+        line = replica.scanner.line
+        has_grown = yield from take_page(follower.places, replica, page, follower.progress.reached)
+        if replica.skips_to is None:
+            return has_grown
+        page.at_tail |= replica.scanner.line > replica.skips_to
+        return replica.scanner.line > line
+
     try:
-        while True:
-            line = replica.scanner.line
-            page = yield from read_page(follower.place_of(replica), replica.cursor, deadline)
-            taking = take_page(follower.places, replica, page, follower.progress.reached)
-            has_grown = yield from deadline.not_counting(taking)
-            if replica.skips_to is not None and (
-                page.at_tail or replica.scanner.line > replica.skips_to
-            ):
-                return False
-            if page.at_tail:
-                return True
-            if has_grown or (replica.skips_to and replica.scanner.line > line):
-                deadline.restart()
+        yield from read_to_tail(partial(follower.place_of, replica), replica.cursor, deadline, take)
+        return replica.skips_to is None
     finally:
         follower.checker.rest()
         follower.progress.rest()
