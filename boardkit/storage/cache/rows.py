@@ -33,9 +33,7 @@ class Rows(Protocol):
 
 
 def _to_column(key: Any) -> Any:
-    """SQLite takes no integer past 64 bits and no lone surrogate, so those go in tagged blobs."""
-    if isinstance(key, int) and key.bit_length() > 63:
-        return b"i" + key.to_bytes(32)
+    """SQLite takes no lone surrogate, so text that may have one goes in a tagged blob."""
     if isinstance(key, str) and not key.isascii():
         return b"s" + key.encode(errors="surrogatepass")
     return b"b" + key if isinstance(key, bytes) else key
@@ -44,8 +42,7 @@ def _to_column(key: Any) -> Any:
 def from_column(key: Any) -> Any:
     if not isinstance(key, bytes):
         return key
-    tag, data = key[:1], key[1:]
-    return int.from_bytes(data) if tag == b"i" else data.decode() if tag == b"s" else data
+    return key[1:].decode() if key.startswith(b"s") else key[1:]
 
 
 class _Table(MutableMapping[Any, Any]):
