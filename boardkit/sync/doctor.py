@@ -16,11 +16,11 @@ from boardkit.format.sealing import Blob
 from boardkit.format.writer import Stamp, draft, sign_frames
 from boardkit.limits import CLOCK_LEAD_SECONDS, FRAME_BYTES, MIB, SMALLEST_CAP_BYTES
 from boardkit.state.store import Store
-from boardkit.sync.adapter import AppendTooLarge, CursorLost
+from boardkit.sync.adapter import AppendTooLarge, CursorLost, Page
 from boardkit.sync.effects import Flow, Sleep, call
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.read.losses import read_whole
-from boardkit.sync.read.pages import text_after
+from boardkit.sync.read.pages import read_to_tail
 from boardkit.sync.read.replica import Replica
 from boardkit.sync.read.surroundings import surroundings
 from boardkit.sync.retries import persistently
@@ -271,8 +271,17 @@ def _send(session: Session, text: str, awaited: str, times: int = 1) -> Flow[str
 
 
 def _text_after(session: Session, cursor: str | None) -> Flow[str]:
+    board, text = session.board, b""
+
+    def keep_the_end(page: Page) -> None:
+        nonlocal text
+        for chunk in page.chunks:
+            text = (text + chunk)[-MIB:]
+
     try:
-        text = yield from text_after(session.board, cursor, session.deadline(), MIB)
+        yield from read_to_tail(
+            lambda: board, cursor, session.deadline(), lambda e: call(partial(keep_the_end, e))
+        )
     except CursorLost:
-        raise BoardUnreachable(f"{session.board.shown} changed meanwhile", "Try again.") from None
+        raise BoardUnreachable(f"{board.shown} changed meanwhile", "Try again.") from None
     return text.decode(errors="replace")

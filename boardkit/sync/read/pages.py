@@ -113,21 +113,6 @@ def read_to_tail(
             return
 
 
-def text_after(board: Board, cursor: str | None, deadline: Deadline, most: int) -> Flow[bytes]:
-    """The last `most` bytes of the text that follows the cursor."""
-    text = b""
-
-    def keep_the_end(page: Page) -> None:
-        nonlocal text
-        for chunk in page.chunks:
-            text = (text + chunk)[-most:]
-
-    yield from read_to_tail(
-        lambda: board, cursor, deadline, lambda page: call(partial(keep_the_end, page))
-    )
-    return text
-
-
 def take_page(
     places: Places, replica: Replica, page: Page, on_progress: Callable[[int], object] = ignore
 ) -> Flow[bool]:
