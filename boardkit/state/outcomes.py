@@ -48,20 +48,14 @@ def error_for(state: State, label: str, setback: Setback) -> TaskFailed | InDoub
     )
 
 
-def failure_of(state: State, task: Task) -> TaskFailed | InDoubt | None:
-    """Why the task will have no result unless somebody resolves it, or one that it comes after."""
-    setback = setback_of(state, task)
-    return setback and error_for(state, task.label, setback)
-
-
 def has_outcome(state: State, task: Task) -> bool:
     return state.has_result(task) or setback_of(state, task) is not None
 
 
 def outcome_of(state: State, task: Task) -> Any:
     """The result of a task that `has_outcome`, or else the reason, raised."""
-    if (failure := failure_of(state, task)) is not None:
-        raise failure
+    if setback := setback_of(state, task):
+        raise error_for(state, task.label, setback)
     closing = closing_entry(state, task)
     assert closing
     if closing.payload.result_error is not None:
