@@ -5,6 +5,7 @@ boardkit-summary LAYOUT BOARD SIZE:ROOT BYTES SHA256 KEY SIGNATURE
 
 import hashlib
 import re
+import shutil
 import threading
 import weakref
 import zlib
@@ -195,8 +196,7 @@ class SummaryFile:
     def copy_to(self, target: IO[bytes]) -> None:
         with self._reading:
             self._file.seek(0)
-            while piece := self._file.read(REPLY_BYTES // 64):
-                target.write(piece)
+            shutil.copyfileobj(self._file, target)
 
     def _read_column(self, start: int, end: int) -> list[Any]:
         return _unpacked(msgspec.json.decode(self._inflated(start, end)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from boardkit.errors import BoardMissing, BoardUnreachable
-from boardkit.format.inert import quoted
+from boardkit.format.inert import listed, quoted
 from boardkit.format.kinds import TASK_KINDS
 from boardkit.format.merkle import Head
 from boardkit.state.members import in_order
@@ -68,8 +68,7 @@ def changed_since_parting(known: Replica, shown: Replica) -> list[Task]:
 def in_words(lost: Mapping[str, str], most: int = _NAMED) -> str:
     """Those that may have run come first."""
     labels = sorted(lost, key=lambda label: lost[label] == "queued")
-    named = ", ".join(f"{quoted(label)} ({lost[label]})" for label in labels[:most])
-    return named + (f" and {len(lost) - most:,} more" if len(lost) > most else "")
+    return listed([f"{quoted(label)} ({lost[label]})" for label in labels], most=most)
 
 
 def read_whole(follower: Follower, blank: Replica) -> Flow[None]:
