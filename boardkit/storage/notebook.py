@@ -93,7 +93,10 @@ class DiskNotebook(Notebook):
         return list(self._starts_in(None))
 
     def other_copies(self, board: str) -> set[str]:
-        return _names_in(os.path.join(self._addresses, board)) - {self._folder.name}
+        try:
+            return set(os.listdir(os.path.join(self._addresses, board))) - {self._folder.name}
+        except OSError:
+            return set()
 
     def starts_elsewhere(self, board: str, label: str) -> list[Start]:
         folders = map(self._folder.with_name, self.other_copies(board))
@@ -186,13 +189,6 @@ def _starts_of(board: str, label: str, paths: Iterable[Path]) -> list[Start]:
             latest |= {each.claim: each for each in _parsed(lines, path)}
     wanted = (board, label, False)
     return [each for each in latest.values() if (each.board, each.task, each.withdrawn) == wanted]
-
-
-def _names_in(folder: str) -> set[str]:
-    try:
-        return set(os.listdir(folder))
-    except OSError:
-        return set()
 
 
 def _parsed(lines: Iterable[bytes], path: Path) -> Iterator[Start]:
