@@ -268,10 +268,6 @@ class Commit:
         """The positions of the first entries that still have no outcome."""
         if self._asked_at == (now := (self._session.replica, self._session.replica.tree.size)):
             return self._still_undecided
-        self._asked_at, self._still_undecided = now, self._find_undecided()
-        return self._still_undecided
-
-    def _find_undecided(self) -> list[int]:
         undecided: list[int] = []
         for at in range(self._first_undecided, len(self.entries)):
             if at not in self._outcomes and (decided := outcome(self._session, self.entries[at])):
@@ -281,6 +277,7 @@ class Commit:
                 if len(undecided) == _ENTRIES_PER_READ:
                     break
         self._first_undecided = undecided[0] if undecided else len(self.entries)
+        self._asked_at, self._still_undecided = now, undecided
         return undecided
 
     def _missing(self, positions: list[int]) -> list[Frame]:
