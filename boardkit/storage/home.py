@@ -1,15 +1,4 @@
-"""The state folder, and the stored files' versions.
-
-default.key                      the key used when none is named
-agents/NAME.key                  the key of `--as NAME`
-boards/ADDRESS/notes.json        which board is there, and its last verified head
-boards/ADDRESS/starts.jsonl      the `once` tasks that this machine took there
-boards/ADDRESS/contested/        claims that only a process which names them may end
-addresses/BOARD/ADDRESS          where else this machine has started that board's tasks
-inboxes/BOARD/KEY.json           up to where that key's inbox has been shown
-boards/ADDRESS/outbox/KEY/       entries that have not been read back
-cache/ADDRESS/                   verified state; this alone may be deleted
-"""
+"""The state folder, which docs/architecture.md lays out, and the stored files' versions."""
 
 import json
 import os
