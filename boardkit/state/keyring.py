@@ -199,10 +199,8 @@ class Keyring:
         if entry.index not in self._recent:
             # Python's objects take more room than their JSON.
             size = 1000 + len(box or b"")
-            self._recent[entry.index], self._recent_bytes = (
-                (opened, size),
-                self._recent_bytes + size,
-            )
+            self._recent[entry.index] = (opened, size)
+            self._recent_bytes += size
         while self._recent_bytes > OPENED_BYTES and len(self._recent) > 2:
             self._recent_bytes -= self._recent.popitem(last=False)[1][1]
         return opened

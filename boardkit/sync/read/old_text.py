@@ -165,12 +165,8 @@ def old_frames(follower: Follower, outline: Outline, index: int) -> Flow[dict[in
 def _frames_from(
     place: Board, mark: Mark, tree: Tree, index: int, deadline: Deadline
 ) -> Flow[dict[int, Frame]]:
-    scanner, cursor, following, found = (
-        Scanner(mark.line),
-        mark.cursor,
-        mark.size,
-        dict[int, Frame](),
-    )
+    scanner, cursor, following = Scanner(mark.line), mark.cursor, mark.size
+    found: dict[int, Frame] = {}
     while True:
         page, before = (yield from _page(place, cursor, deadline)), following
         for frame in frames_in(scanner, page.chunks):
