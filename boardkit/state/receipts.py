@@ -88,7 +88,7 @@ class Receipts:
         return won == task.index.to_bytes(INDEX_BYTES)
 
     def judge(self, entry: Entry, frame: Frame, author: Author, task: Task | None) -> bool:
-        """OnFinding what is wrong with a receipt, before it acts. Returns whether it is claimed."""
+        """Report what is wrong with a receipt, before it acts. Returns whether it is claimed."""
         label, claim = task.label if task else entry.body["task"], entry.body.get("claim")
         tag = b"" if claim is None else entry_tag(author, claim)
         is_latest = task is not None and (task.holder, task.claim) == (entry.key, claim)
