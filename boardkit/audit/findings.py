@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import date
 
-from boardkit.audit.policy import Waiver
+from boardkit.audit.policy import Policy, Waiver
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
 from boardkit.format.times import format_time
@@ -45,22 +46,37 @@ def audit_finding(
 
 
 class Collector:
-    def __init__(self, allow_noise: bool, fail_on: Sequence[str] = ()) -> None:
-        self._allow_noise, self._fail_on = allow_noise, fail_on
+    def __init__(self, policy: Policy, now_ms: int) -> None:
+        self._policy, self._live = policy, live_waivers(policy.waivers, now_ms)
         self._listed: defaultdict[tuple[str, str], list[Finding]] = defaultdict(list)
         self._rest: dict[tuple[str, str], Finding] = {}
+        self.waived: dict[str, Waived] = {}
 
     def copy(self) -> "Collector":
         """For findings that may not last."""
-        copy = Collector(self._allow_noise, self._fail_on)
-        copy._listed.update((group, list(listed)) for group, listed in self._listed.items())
-        copy._rest.update((group, replace(rest)) for group, rest in self._rest.items())
-        return copy
+        other = copy(self)
+        other._listed = defaultdict(list, {group: [*each] for group, each in self._listed.items()})
+        other._rest = {group: replace(rest) for group, rest in self._rest.items()}
+        other.waived = dict(self.waived)
+        return other
 
-    def add(self, finding: Finding) -> None:
-        if finding.code in self._fail_on:
+    def add(self, finding: Finding) -> bool:
+        """Returns whether the finding counts."""
+        mark = finding.fingerprint
+        waiver = None if finding.code in UNWAIVABLE else self._live.get(mark)
+        if waiver is None:
+            self._count(finding)
+            return True
+        if earlier := self.waived.get(mark):
+            finding = replace(earlier.finding, count=earlier.finding.count + finding.count)
+        expires = waiver.expires.isoformat() if waiver.expires else None
+        self.waived[mark] = Waived(finding, waiver.reason, expires)
+        return False
+
+    def _count(self, finding: Finding) -> None:
+        if finding.code in self._policy.fail_on:
             finding.severity = "error"
-        elif finding.noise and self._allow_noise:
+        elif finding.noise and self._policy.allow_noise:
             finding.severity = "note"
         group = (finding.code, finding.severity)
         listed = self._listed[group]
@@ -89,42 +105,16 @@ class Collector:
             listed + rest, key=lambda each: (_SEVERITY_ORDER[each.severity], each.line or 0)
         )
 
-
-def live_waivers(waivers: Sequence[Waiver], now_ms: int) -> dict[str, Waiver]:
-    today = date.fromisoformat(format_time(now_ms)[:10])
-    return {each.fingerprint: each for each in waivers if today <= (each.expires or today)}
-
-
-class Waiving:
-    def __init__(self, waivers: Sequence[Waiver], now_ms: int, collector: Collector) -> None:
-        self._waivers, self._now_ms = waivers, now_ms
-        self._live = live_waivers(waivers, now_ms)
-        self.collector = collector
-        self.waived: dict[str, Waived] = {}
-
-    def copy(self) -> "Waiving":
-        copy = Waiving(self._waivers, self._now_ms, self.collector.copy())
-        copy.waived = dict(self.waived)
-        return copy
-
-    def add(self, finding: Finding) -> bool:
-        """Returns whether the finding counts."""
-        mark = finding.fingerprint
-        waiver = None if finding.code in UNWAIVABLE else self._live.get(mark)
-        if waiver is None:
-            self.collector.add(finding)
-            return True
-        if earlier := self.waived.get(mark):
-            finding = replace(earlier.finding, count=earlier.finding.count + finding.count)
-        expires = waiver.expires.isoformat() if waiver.expires else None
-        self.waived[mark] = Waived(finding, waiver.reason, expires)
-        return False
-
     def remarks(self) -> Iterator[str]:
-        expired = {each.fingerprint for each in self._waivers} - self._live.keys()
+        expired = {each.fingerprint for each in self._policy.waivers} - self._live.keys()
         unused = len(self._live) - len(self.waived)
-        if self._waivers:
+        if self._policy.waivers:
             yield (
                 f"waivers: {len(self.waived):,} applied, {len(expired):,} expired, and {unused:,}"
                 " matched no finding that can be waived."
             )
+
+
+def live_waivers(waivers: Sequence[Waiver], now_ms: int) -> dict[str, Waiver]:
+    today = date.fromisoformat(format_time(now_ms)[:10])
+    return {each.fingerprint: each for each in waivers if today <= (each.expires or today)}

@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from boardkit.audit.findings import Collector, Waiving, rule_for
+from boardkit.audit.findings import Collector, rule_for
 from boardkit.audit.policy import Path, Policy, digests_of, settings_in_force, with_flags
 from boardkit.audit.scan import Progress, Scan, Watch, report_on
 from boardkit.audit.source import Source, StreamSource, open_source, options_of
@@ -196,7 +196,7 @@ class Auditor:
         """The verdict on the text so far."""
         policy, reader, now_ms = self.policy, self.scan, self.clock()
         reader.keyring.troubles.clear()  # The store may be back.
-        outcomes, waiving = Outcomes(), self.scan.waiving.copy()
+        outcomes, collector = Outcomes(), self.scan.collector.copy()
         if reader.gates:
             reader.gates.judge(reader.repeats, now_ms, outcomes, is_waiting)
         if self._guards:
@@ -208,7 +208,7 @@ class Auditor:
         for witness in self._witnesses:
             witness.judge(reader, outcomes)
         for finding in chain(reader.standing_findings(now_ms), outcomes.findings.values()):
-            if waiving.add(finding):
+            if collector.add(finding):
                 self.on_finding(finding)
 
         # A warning that a gate made an error is shown once.
@@ -217,11 +217,11 @@ class Auditor:
         }
         findings = [
             each
-            for each in waiving.collector.findings()
+            for each in collector.findings()
             if each.severity == "error" or each.fingerprint not in raised
         ]
         report = report_on(self.scan, self.board, findings, now_ms, policy.strict, outcomes.held)
-        report.waived = list(waiving.waived.values())
+        report.waived = list(collector.waived.values())
         self.scan.cite([each.finding for each in report.waived])
         excused = {each.finding.message for each in report.waived}
         report.checks = [c for c in dict.fromkeys(outcomes.checks) if c.message not in excused]
@@ -232,13 +232,13 @@ class Auditor:
             report.unproven.insert(0, f"That any work was done: no gate was asked for{unread}.")
         report.unproven += outcomes.unproven
         report.incidents = outcomes.incidents
-        report.settings = [*settings_in_force(policy), *waiving.remarks()]
+        report.settings = [*settings_in_force(policy), *collector.remarks()]
         if reader.opening.is_private:
             self._tell_of_privacy(report)
         every = list(filter(None, (self.signers, self._witness_signers)))
         report.settings += (remark for signers in every for remark in signers.remarks())
         report.sha256 = digests_of(policy, *every)
-        lasting = any(map(report.fails_on, self.scan.waiving.collector.findings()))
+        lasting = any(map(report.fails_on, self.scan.collector.findings()))
         self._may_pass_later = not (lasting or outcomes.final)
         return report
 
@@ -329,8 +329,7 @@ class _Pass(Scan):
         super().__init__(watch, on_finding=self._heed_finding, on_entry=self._heed_entry)
         policy, self._auditor, self._size = auditor.policy, auditor, 0
         self.keyring.opener, self.keyring.fetch_at_once = lambda: auditor.key, auditor.fetch
-        collector = Collector(policy.allow_noise, policy.fail_on)
-        self.waiving = Waiving(policy.waivers, auditor.clock(), collector)
+        self.collector = Collector(policy, auditor.clock())
         #: By task, each `repeated-execution` that is not waived. The collector may drop some.
         self.repeats: dict[str | None, list[Finding]] = {}
         self.gates = None
@@ -354,7 +353,7 @@ class _Pass(Scan):
             self._auditor.on_frame(frame, index)
 
     def _heed_finding(self, finding: Finding) -> None:
-        if self.waiving.add(finding):
+        if self.collector.add(finding):
             if self.gates and finding.code == "repeated-execution":
                 self.repeats.setdefault(finding.task, []).append(finding)
             self._auditor.on_finding(finding)
