@@ -26,9 +26,10 @@ class Case(NamedTuple):
     authority: Authority
     now_ms: int
     repeats: Repeats
-    #: The checks fill these in: the cancelled tasks that a pattern passed over, and what a pass
-    #: leaves open.
+    #: The checks fill these in: the cancelled tasks that a pattern passed over, the done
+    #: tasks whose maker is not known, and what a pass leaves open.
     passed_over: dict[str, Task]
+    unknown_makers: dict[str, None]
     unproven: list[str]
 
 
@@ -44,14 +45,8 @@ class Ruling(NamedTuple):
     name: str | None = None
 
 
-class UnknownMaker(NamedTuple):
-    """One sentence of the report tells of them all."""
-
-    label: str
-
-
 #: A string is a fact, to be told if the task passes. A finding is one of the format's.
-Results = Iterator[str | Ruling | Finding | UnknownMaker]
+Results = Iterator[str | Ruling | Finding]
 Rulings = Iterator[Ruling]
 TaskCheck = Callable[[Case, Task], Results]
 Selector = Callable[[Case], Iterable[Task | Ruling]]
@@ -80,10 +75,9 @@ class Gate(NamedTuple):
 class Judge:
     def __init__(self, case: Case, outcomes: Outcomes) -> None:
         self._case, self._outcomes = case, outcomes
-        self._unknown_makers: dict[str, None] = {}
 
     def doubt_inputs(self) -> None:
-        if labels := list(self._unknown_makers):
+        if labels := list(self._case.unknown_makers):
             made = self._case.state.history[self._case.state.tasks[labels[0]].index]
             more = f" (and {len(labels) - 1:,} more)" if len(labels) > 1 else ""
             self._outcomes.unproven.append(
@@ -121,14 +115,12 @@ class Judge:
             elif isinstance(result, Ruling):
                 is_met &= result.code is None
                 self.rule(gate.name, result._replace(is_final=result.is_final and stays))
-            elif isinstance(result, Finding):
+            else:
                 is_met &= result.task != task.label
                 if result.severity != "error":  # With --fail-on, it has failed the run already.
                     raised = replace(result, severity="error")
                     is_final = stays and task.state == "done"
                     self._outcomes.failed(gate.name, result.task, raised, is_final=is_final)
-            else:
-                self._unknown_makers[result.label] = None
         return is_met
 
     def rule(self, name: str, ruling: Ruling) -> None:

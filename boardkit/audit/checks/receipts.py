@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from boardkit.audit.authority import NO_MEMBER
-from boardkit.audit.checks.judge import Case, Results, Ruling, UnknownMaker, about
+from boardkit.audit.checks.judge import Case, Results, Ruling, about
 from boardkit.format.inert import quoted
 from boardkit.format.times import format_time
 from boardkit.limits import CLOCK_LEAD_SECONDS
@@ -86,7 +86,7 @@ def is_vouched_for(names: Sequence[Pattern], case: Case, task: Task) -> Results:
         is_final = task.state == "done" and objection != NO_MEMBER
         yield about(task, f"was {verb} by {by}{must}", "untrusted-key", is_final=is_final)
     elif task.state == "done" and not authority.knows_maker(task):
-        yield UnknownMaker(task.label)
+        case.unknown_makers[task.label] = None
 
 
 def tell_author(case: Case, task: Task) -> Results:
