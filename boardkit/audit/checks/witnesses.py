@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from boardkit.audit.checks.checkpoints import may_lag, mismatch, parse_saved_checkpoint
 from boardkit.audit.findings import audit_finding
@@ -29,12 +28,6 @@ def token_for(other: Path, board: Board, given: BoardOptions) -> Tokens:
     return os.environ.get("BOARDKIT_OTHER_TOKEN") or options.token
 
 
-@dataclass(frozen=True, slots=True)
-class _Posted:
-    checkpoint: Checkpoint
-    at_ms: int
-
-
 class WitnessBoard:
     """Another board, with the checkpoints that were posted on it."""
 
@@ -49,12 +42,9 @@ class WitnessBoard:
         self._signers, self._trust_anyone = signers, trust_anyone
         board, pinned = open_source(address, None, BoardOptions(token=token))
         self._shown = board.home.shown
-        self._posted: dict[str, _Posted] = {}
+        #: By its text: each checkpoint, and when it was posted.
+        self._posted: dict[str, tuple[Checkpoint, int]] = {}
         self._watch = Watch(board, pinned, timeout, self._begin)
-
-    @property
-    def _scan(self) -> Scan:
-        return self._watch.replica
 
     def read(self) -> None:
         """Read on. What it has shown counts even if it is rewritten since."""
@@ -69,20 +59,19 @@ class WitnessBoard:
         text = entry.payload.text
         if text and text.startswith(ORIGIN_PREFIX) and text not in self._posted:
             with suppress(MalformedNote):
-                self._posted[text] = _Posted(parse_saved_checkpoint(text), entry.at_ms)
+                self._posted[text] = parse_saved_checkpoint(text), entry.at_ms
 
     def judge(self, scan: Scan, outcomes: Outcomes) -> None:
-        board = scan.opening.board
+        board, there = scan.opening.board, self._watch.replica
         is_trusted = self._trust(scan)
-        elsewhere = self._scan.opening.board != board
+        elsewhere = there.opening.board != board
         trusted, strangers, held = 0, 0, 0
-        for posted in self._posted.values():
-            checkpoint = posted.checkpoint
+        for checkpoint, at_ms in self._posted.values():
             if checkpoint.board != board or not elsewhere:
                 continue
             source = f"a checkpoint on {self._shown}"
             found = mismatch("witness-mismatch", checkpoint, source, scan)
-            keys = {key for key in checkpoint.keys if is_trusted(key, posted.at_ms)}
+            keys = {key for key in checkpoint.keys if is_trusted(key, at_ms)}
             if not keys:
                 strangers += found is not None
             elif found:
@@ -90,7 +79,7 @@ class WitnessBoard:
                 is_final = not may_lag(checkpoint, scan)
                 outcomes.failed("witnessed-on", self._shown, found, is_final=is_final)
             # A checkpoint has no date, so none by a key that may have been stolen counts for it.
-            elif keys.difference(scan.members.doubts, self._scan.members.doubts):
+            elif keys.difference(scan.members.doubts, there.members.doubts):
                 trusted, held = trusted + 1, max(held, checkpoint.head.size)
         if held:
             message = f"the board extends a checkpoint of {held:,} frames on {self._shown}"
@@ -107,11 +96,11 @@ class WitnessBoard:
         """Anyone can sign a checkpoint, to accuse an honest board or to cover for a lying one."""
         if signers := self._signers:
             return lambda key, at_ms: signers.allow(key, at_ms, at_ms)
-        here, there = Membership(scan), Membership(self._scan)
+        here, there = Membership(scan), Membership(self._watch.replica)
         return lambda key, _: self._trust_anyone or key in here or key in there
 
     def _doubts(self, strangers: int) -> list[str]:
-        reader, doubts = self._scan, []
+        reader, doubts = self._watch.replica, []
         if strangers:
             doubts.append(
                 f"That nobody was shown another board: on {self._shown}, {strangers:,} of the"
