@@ -36,13 +36,11 @@ def rule_for(code: str) -> Rule:
     return RULES[code]
 
 
-def audit_finding(
-    code: str, message: str, about: str, *evidence: Evidence, task: str | None = None
-) -> Finding:
+def audit_finding(code: str, message: str, about: str, *evidence: Evidence) -> Finding:
     """`about` tells this incident from others of its code."""
     severity, _, advice = AUDIT_RULES[code]
     mark = fingerprint(code, ascii(about))
-    return Finding(code, severity, message, advice, mark, task=task, evidence=evidence)
+    return Finding(code, severity, message, advice, mark, evidence=evidence)
 
 
 class Collector:

@@ -103,7 +103,7 @@ class Watch(Follower, Generic[S]):
 
 
 def report_on(
-    scan: Scan, board: Board, findings: list[Finding], now_ms: int, strict: bool, held: int = 0
+    scan: Scan, board: Board, findings: list[Finding], now_ms: int, strict: bool, held: int
 ) -> Report:
     """`held` is the size of the largest head from elsewhere that the board extends."""
     opened = bool(scan.opening.board or scan.other_board)
@@ -124,7 +124,6 @@ def report_on(
         threads=list(scan.threads.by_label.values()),
         authors=[replace(each, name=str(scan.name(key))) for key, each in scan.authors.items()],
         statuses=statuses,
-        state=scan if scan.keeps_history else None,
         members=list(scan.members),
         strict=strict,
         unproven=list(_unproven(scan, held)),

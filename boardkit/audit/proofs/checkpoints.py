@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from boardkit.audit.checks.checkpoints import load_checkpoint, mismatch
 from boardkit.audit.findings import UNSOUND
@@ -11,15 +10,10 @@ from boardkit.audit.policy import Path
 from boardkit.audit.scan import Scan
 from boardkit.errors import InvalidInput, Refused
 from boardkit.format.inert import one_line
-from boardkit.format.notes import (
-    Checkpoint,
-    make_checkpoint,
-)
+from boardkit.format.notes import Checkpoint, make_checkpoint
 from boardkit.state.findings import Finding
+from boardkit.storage.identity import Identity
 from boardkit.views.report import Report
-
-if TYPE_CHECKING:
-    from boardkit.storage.identity import Identity
 
 
 def refuse_replacing_evidence(path: Path, scan: Scan) -> None:
@@ -30,7 +24,7 @@ def refuse_replacing_evidence(path: Path, scan: Scan) -> None:
             raise Refused(found.message, "It is kept as evidence: write to another file.")
 
 
-def sign_checkpoint(report: Report, identity: "Identity") -> Checkpoint:
+def sign_checkpoint(report: Report, identity: Identity) -> Checkpoint:
     """A checkpoint says what was seen, so only a doubt about the history itself stops it."""
     refuse_to_sign(report, lambda finding: finding.code in UNSOUND)
     return make_checkpoint(str(report.board), report.head, identity)
