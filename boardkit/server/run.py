@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -119,12 +119,11 @@ class _Server(uvicorn.Server):
         self.should_exit = True
 
 
-@contextmanager
-def _listen(host: str, port: int) -> Iterator[socket.socket]:
+def _listen(host: str, port: int) -> socket.socket:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-        listener = socket.create_server(address, family=family)
+        return socket.create_server(address, family=family)
     except (socket.gaierror, UnicodeError) as error:
         raise InvalidInput(
             f"cannot find the host {inert.quoted(host)}", "Give --host an address of this machine."
@@ -137,8 +136,6 @@ def _listen(host: str, port: int) -> Iterator[socket.socket]:
             ) from error
         cause = os.strerror(error.errno) if error.errno else str(error)
         raise InvalidInput(f"cannot listen on {host} port {port}: {cause}") from error
-    with listener:
-        yield listener
 
 
 def _base_url(listener: socket.socket) -> str:

@@ -2,7 +2,6 @@
 
 import shutil
 import weakref
-from contextlib import closing
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -25,7 +24,8 @@ def save_text(
 
     An `archive` ends at the last move, so that whoever reads it goes on at the present place.
     """
-    with closing(Watch(places, pinned, timeout, _Copy).read()) as copy:
+    copy = Watch(places, pinned, timeout, _Copy).read()
+    with copy.file:
         if archive and not copy.route.moves:
             raise InvalidInput(
                 "this board has never moved, so it has no archive", "Omit --archive."
@@ -73,6 +73,3 @@ class _Copy(Scan):
         self.file.truncate()
         self.file.write(b"\n" if move else b"")
         self._begins = (self.file.tell(), line)
-
-    def close(self) -> None:
-        self.file.close()
