@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any
 
 from boardkit.audit.artifacts import Pairing, Recorded, recorded_in
@@ -19,7 +20,7 @@ class Artifacts:
         self._patterns = [posixpath.normpath(each) for each in patterns]
         self._folder = os.path.expanduser(folder)
         # So that waiting does not read a large file at every poll.
-        self._digests: dict[tuple[object, ...], str] = {}
+        self._digest = cache(lambda path, _version: file_digest(path))
 
     def compare(self, results: Mapping[str, Any]) -> tuple[list[str], dict[str, list[Recorded]]]:
         """The faults; and for each task, the files of its receipt, by their paths here."""
@@ -54,14 +55,8 @@ class Artifacts:
         pattern = os.path.expanduser(pattern)
         for path in find_files(os.path.join(glob.escape(self._folder), pattern)):
             name = path if os.path.isabs(pattern) else os.path.relpath(path, self._folder or ".")
-            files[name.replace(os.sep, "/")] = self._digest(path)
+            files[name.replace(os.sep, "/")] = self._digest(path, version_of(path))
         return files
-
-    def _digest(self, path: str) -> str:
-        mark = path, version_of(path)
-        if mark not in self._digests:
-            self._digests[mark] = file_digest(path)
-        return self._digests[mark]
 
 
 def _expected(pattern: str, files: Iterable[str], recorded: Iterable[str]) -> set[str]:
