@@ -9,7 +9,7 @@ from boardkit.format.inert import one_line, without_commands
 from boardkit.state.findings import Finding
 from boardkit.views.report import Report
 from boardkit.views.rules import AUDIT_RULES
-from boardkit.views.wording import caveats, check_name, excuse, heading, summary
+from boardkit.views.wording import caveats, excuse, heading, summary
 
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -21,7 +21,8 @@ def render(report: Report) -> str:
     # GitLab shows only the first of the cases that share a name.
     seen: Counter[str] = Counter()
     for check in report.checks:
-        seen[name := check_name(check)] += 1
+        name = f"{check.name} {check.subject}" if check.subject else check.name
+        seen[name] += 1
         name += f" ({seen[name]})" if seen[name] > 1 else ""
         _case(suite, "checks", name, None if check.ok else "failure", check.message)
 
@@ -35,17 +36,10 @@ def render(report: Report) -> str:
             by_code[finding.code].append(finding)
     for task in tasks:
         otherwise = {"done": None, "failed": "failure"}.get(task.state, "skipped")
-        _judged(
-            suite,
-            "tasks",
-            task.label,
-            report,
-            by_task[task.label],
-            otherwise,
-            report.statuses[task.label],
-        )
+        status = report.statuses[task.label]
+        _case(suite, "tasks", task.label, *_judged(report, by_task[task.label], otherwise, status))
     for code, findings in by_code.items():
-        _judged(suite, "findings", code, report, findings, None, code)
+        _case(suite, "findings", code, *_judged(report, findings, None, code))
     for waived in report.waived:
         name = f"{waived.finding.code} {waived.finding.fingerprint}"
         _case(suite, "waived", name, "skipped", excuse(waived), [waived.finding.message])
@@ -59,19 +53,14 @@ def no_verdict(error: BoardkitError) -> str:
 
 
 def _judged(
-    suite: Element,
-    group: str,
-    name: str,
-    report: Report,
-    findings: list[Finding],
-    otherwise: str | None,
-    message: str,
-) -> None:
+    report: Report, findings: list[Finding], otherwise: str | None, message: str
+) -> tuple[str | None, str, list[str]]:
+    """A case's result, message and details."""
     details = [f"{each.severity} {heading(each)}: {each.message}" for each in findings]
     details += dict.fromkeys(each.advice for each in findings)
     if fault := next(filter(report.fails_on, findings), None):
-        otherwise, message = "failure", f"{fault.code}: {fault.message}"
-    _case(suite, group, name, otherwise, message, details)
+        return "failure", f"{fault.code}: {fault.message}", details
+    return otherwise, message, details
 
 
 def _case(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from boardkit.state.findings import Finding
-from boardkit.views.report import Check, Report, Waived
+from boardkit.views.report import Report, Waived
 
 INCIDENTS = "Also happened"
 
@@ -38,10 +38,6 @@ def passes(report: Report) -> list[str]:
 
 def excuse(waived: Waived) -> str:
     return f"waived{f' until {waived.expires}' if waived.expires else ''}: {waived.reason}"
-
-
-def check_name(check: Check) -> str:
-    return f"{check.name} {check.subject}" if check.subject else check.name
 
 
 def settings_of(report: Report) -> list[str]:
