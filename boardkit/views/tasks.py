@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from boardkit.format.inert import quoted
-from boardkit.format.times import age, format_time
+from boardkit.format.times import format_time
 
 if TYPE_CHECKING:  # Every command's help imports this module.
     from boardkit.state.why import Standing
@@ -44,10 +44,6 @@ def task_object(standing: "Standing", url: str) -> dict[str, Any]:
         "stuck": why.is_stuck,
         "remedies": [{"when": each.when, "command": each.command(url)} for each in why.remedies],
     }
-
-
-def age_of(standing: "Standing") -> str:
-    return age(standing.age_ms)
 
 
 def headline(standing: "Standing") -> str:

@@ -12,7 +12,7 @@ from boardkit.boards.address import parse_address
 from boardkit.client.signals import Interrupted
 from boardkit.errors import BoardkitError, InvalidInput, StorageError, TimedOut
 from boardkit.format.inert import one_line
-from boardkit_cli.output import hint, say, styled
+from boardkit_cli.output import hint, say, say_json, styled
 
 if TYPE_CHECKING:
     from boardkit import Finding, Policy, Report
@@ -153,15 +153,12 @@ def _summarise(markdown: str) -> None:
 def follow(auditor: "Auditor", as_json: bool) -> "Report":
     """Until it is told to stop, or nobody is reading. Returns the latest verdict."""
     from boardkit.audit.follow import FindingsFeed
-    from boardkit.views.as_json import finding_object, inert_json
+    from boardkit.views.as_json import finding_object
     from boardkit.views.text import finding_lines
 
     def show(finding: "Finding") -> None:
-        if as_json:
-            text = inert_json(finding_object(finding)).rstrip()
-        else:
-            text = "\n".join(finding_lines(finding, styled))
-        if not say(text):
+        lines = finding_lines(finding, styled)
+        if not (say_json(finding_object(finding)) if as_json else say("\n".join(lines))):
             raise KeyboardInterrupt
 
     follower = FindingsFeed(auditor, show, lambda text: hint(f"boardkit: {one_line(text)}"))

@@ -10,7 +10,8 @@ import typer
 
 from boardkit.errors import BoardMissing, BoardUnreachable
 from boardkit.format.inert import as_json, one_line, quoted
-from boardkit.views.tasks import age_of, headline, remedy_lines, task_object
+from boardkit.format.times import age
+from boardkit.views.tasks import headline, remedy_lines, task_object
 from boardkit_cli.connecting import reads
 from boardkit_cli.options import Format, FormatOption
 from boardkit_cli.output import hint, say, styled
@@ -87,14 +88,14 @@ def _lines(found: "Status", url: str) -> Iterator[str]:
     yield f"tasks  {_tally(found.counts)}"
     for count, each in found.others:
         which = "the oldest is " if count > 1 else ""
-        example = f"{which}{quoted(each.task.label)}, for {age_of(each)}"
+        example = f"{which}{quoted(each.task.label)}, for {age(each.age_ms)}"
         detail = "" if each.why.text == each.why.code else f": {each.why.text}"
         yield f"       {count:,} {each.why.code}; {example}{detail}"
     yield f"stuck  {_tally(found.stuck_counts) or 'none'}"
     for each in found.stuck:
         yield ""
         label = styled(quoted(each.task.label, 200), "bold")
-        yield f"{label}, for {age_of(each)}: {headline(each)}"
+        yield f"{label}, for {age(each.age_ms)}: {headline(each)}"
         yield from (f"  {line}" for line in remedy_lines(each, url))
     if more := sum(found.stuck_counts.values()) - len(found.stuck):
         yield f"\n{more:,} more are stuck; --limit 0 shows them all."

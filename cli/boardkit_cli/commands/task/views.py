@@ -7,8 +7,9 @@ import typer
 
 from boardkit.errors import InvalidInput
 from boardkit.format.inert import one_line, quoted
+from boardkit.format.times import age
 from boardkit.state.tasks import TaskState
-from boardkit.views.tasks import age_of, remedy_lines, sentence, task_object
+from boardkit.views.tasks import remedy_lines, sentence, task_object
 from boardkit_cli.connecting import reads
 from boardkit_cli.listing import (
     ByOption,
@@ -43,12 +44,12 @@ _Limit = Annotated[
 ]
 
 
-def seconds(age: str | None) -> float | None:
-    if age is None:
+def seconds(text: str | None) -> float | None:
+    if text is None:
         return None
     from boardkit.audit.policy import parse_duration
 
-    return parse_duration(age)
+    return parse_duration(text)
 
 
 _COLUMNS = (
@@ -76,7 +77,7 @@ def say_tasks(standings: Sequence["Standing"], heading: str = "TASK") -> None:
             each.status,
             str(each.task.attempt),
             each.task.safety,
-            age_of(each),
+            age(each.age_ms),
             each.why.detail,
         )
         for depth, each in trees
@@ -151,7 +152,7 @@ def show(
     say(sentence(found))
     settings = f"attempt {found.task.attempt}, priority {found.task.priority}"
     step = f", a step of {quoted(found.step_of)}" if found.step_of else ""
-    say(f"safety {found.task.safety}, {settings}, age {age_of(found)}{step}")
+    say(f"safety {found.task.safety}, {settings}, age {age(found.age_ms)}{step}")
     for name, value in values.items():
         if value is not None:
             say(f"{name}: {brief(value, _VALUE_CHARS)}")
