@@ -1,6 +1,8 @@
 """The routes, and who may use each."""
 
 from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from string import Template
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
@@ -12,7 +14,7 @@ from starlette.routing import Route
 
 from boardkit.server import writing
 from boardkit.server.gate import Gate
-from boardkit.server.llms import llms_txt
+from boardkit.server.links import base_url
 from boardkit.server.metrics import Metrics
 from boardkit.server.names import NAME_RULE, is_board_name
 from boardkit.server.refusal import Refusal, busy
@@ -30,6 +32,7 @@ _BOARD_METHODS: dict[str, Right] = {
     "PUT": "create",
 }
 _NO_STORE = {"cache-control": "no-store"}
+_LLMS_TXT = Template((files("boardkit.server") / "llms.txt").read_text(encoding="utf-8"))
 
 
 def build_app(
@@ -56,6 +59,11 @@ def build_app(
         if right != "read":
             _check_origin(request, settings.allow_origins)
         return await handlers[right](request, name, boards, settings)
+
+    async def llms_txt(request: Request) -> Response:
+        """How a model that was given only this server's address can use it."""
+        text = _LLMS_TXT.safe_substitute(base=base_url(request))
+        return PlainTextResponse(text, headers=_NO_STORE)
 
     async def health(request: Request) -> Response:
         return PlainTextResponse("ok\n", headers=_NO_STORE)
