@@ -3,8 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from functools import partial
 from typing import NoReturn
 
@@ -102,8 +102,11 @@ class FromSummary:
     def __call__(self, follower: Follower, deadline: Deadline) -> Flow[None]:
         began = follower.reading.reads
         if not self._has_looked:
-            with self._passing_over():
+            try:
                 yield from deadline.not_counting(self._get(follower))
+            except (BadSummary, BoardkitError) as fault:
+                told = f"it {fault}" if isinstance(fault, BadSummary) else fault.message
+                logger.warning("the summary %s is passed over: %s", self._place.shown, told)
             self._has_looked = True
         if self._heading and self._file:
             board = self._heading.board
@@ -130,18 +133,6 @@ class FromSummary:
             )
         if self._heading and follower.replica.board == self._heading.board:
             yield from self._hold_to(follower, self._heading, deadline)
-
-    @contextmanager
-    def _passing_over(self) -> Iterator[None]:
-        try:
-            yield
-        except BadSummary as fault:
-            self._tell(f"it {fault}")
-        except BoardkitError as trouble:
-            self._tell(trouble.message)
-
-    def _tell(self, why: str) -> None:
-        logger.warning("the summary %s is passed over: %s", self._place.shown, why)
 
     def _get(self, follower: Follower) -> Flow[None]:
         brief = Deadline(follower.host, min(follower.timeout, SUMMARY_SECONDS))
