@@ -90,6 +90,16 @@ def download(
     return heading, summary
 
 
+def trusted(follower: Follower, heading: Heading, signers: set[str]) -> Heading:
+    if follower.board_id not in (None, heading.board):
+        raise BadSummary(f"is of another board, {heading.board}")
+    if heading.key not in signers and heading.key != getattr(follower.opener(), "key", None):
+        raise BadSummary(
+            f"is signed by {heading.key}, which is not our key or in BOARDKIT_SUMMARY_SIGNERS"
+        )
+    return heading
+
+
 class FromSummary:
     """It is tried again if the board is down, but the summary is got only once."""
 
@@ -138,23 +148,12 @@ class FromSummary:
         brief = Deadline(follower.host, min(follower.timeout, SUMMARY_SECONDS))
         if (start := (yield from start_of(self._place, brief))) is None:
             raise BadSummary("is not there")
-        heading = self._trusted(follower, heading_in(start))
+        heading = trusted(follower, heading_in(start), self._signers)
         if is_worth_loading(follower, heading.head.size):
             heading, file = yield from download(self._place, heading, follower.deadline())
-            self._heading, self._file = self._trusted(follower, heading), file
+            self._heading, self._file = trusted(follower, heading, self._signers), file
         else:
             self._heading = heading
-
-    def _trusted(self, follower: Follower, heading: Heading) -> Heading:
-        if follower.board_id not in (None, heading.board):
-            raise BadSummary(f"is of another board, {heading.board}")
-        if heading.key not in self._signers and heading.key != getattr(
-            follower.opener(), "key", None
-        ):
-            raise BadSummary(
-                f"is signed by {heading.key}, which is not our key or in BOARDKIT_SUMMARY_SIGNERS"
-            )
-        return heading
 
     def _hold_to(self, follower: Follower, heading: Heading, deadline: Deadline) -> Flow[None]:
         """The notes never get its head, so that replacing the summary is all that it takes."""
@@ -183,7 +182,7 @@ class FromSummary:
 
         with suppress(BadSummary, BoardkitError):
             heading, file = yield from download(self._place, heading, follower.deadline())
-            rows = SummaryRows(file, self._trusted(follower, heading).board, gone)
+            rows = SummaryRows(file, trusted(follower, heading, self._signers).board, gone)
             known = Replica(rows.board, LazyStore(rows, rows.head))
             if lost := {e.label: e.state for e in changed_since_parting(known, follower.replica)}:
                 return f". Tasks with entries that it has lost: {in_words(lost, len(lost))}"

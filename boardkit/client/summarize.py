@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple, TypeVar
 
 from boardkit.boards.summary_place import SummaryPlace
-from boardkit.client.from_summary import download, named_signers, start_of
+from boardkit.client.from_summary import download, named_signers, start_of, trusted
 from boardkit.errors import BoardkitError, BoardUnreachable, InvalidInput, Refused
 from boardkit.format.merkle import Head
 from boardkit.state.route import Relocation
@@ -186,12 +186,13 @@ class _Keeper:
         session, place = self._session, self._place
         try:
             heading = heading_in((yield from start_of(place, session.deadline())) or b"")
+            trusted(session, heading, named_signers())
             in_use = summary_under(session.replica.store)
             if not (in_use and in_use.head == heading.head):
                 yield from download(place, heading, session.deadline())
         except BadSummary:
             return False
-        return heading.key in {session.key, *named_signers()}
+        return True
 
     def _refresh(self) -> Flow[bool]:
         try:
