@@ -23,6 +23,8 @@ from boardkit.storage.public_keys import key_of_agent
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.catch_up import mending
+from boardkit.sync.read.follower import Follower
+from boardkit.sync.retries import Deadline
 from boardkit.sync.stores import Cache, Notebook, Outbox
 from boardkit.work.agent import Agent
 from boardkit.work.claim import wind_up
@@ -171,12 +173,17 @@ class Connection:
             base64=self.base64,
             key_of_agent=partial(key_of_agent, self.home),
         )
-        if self.summary or target is not self.target:
-            from boardkit.client.from_summary import FromSummary, for_a_guard
+        if target is not self.target:
+            session.first_read = partial(self._start_guard, fetch)
+        elif self.summary:
+            from boardkit.client.from_summary import FromSummary
 
-            session.first_read = (
-                FromSummary(self.summary, fetch)
-                if self.summary and target is self.target
-                else for_a_guard(lambda: summary_under(self.session.replica.store), fetch)
-            )
+            session.first_read = FromSummary(self.summary, fetch)
         return session
+
+    def _start_guard(self, fetch: OldFrames, guard: Follower, deadline: Deadline) -> Flow[None]:
+        # The cache may rest on a summary, though this client was given none.
+        if summary := summary_under(self.session.replica.store):
+            from boardkit.client.from_summary import start_guard
+
+            yield from start_guard(guard, summary.file, fetch, deadline)

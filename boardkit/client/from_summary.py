@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from typing import NoReturn
@@ -222,22 +221,17 @@ def begin_from(
     return None
 
 
-def for_a_guard(
-    of_board: Callable[[], SummaryRows | None], fetch: Fetch
-) -> Callable[[Follower, Deadline], Flow[None]]:
+def start_guard(
+    guard: Follower, summary: SummaryFile, fetch: Fetch, deadline: Deadline
+) -> Flow[None]:
     """A guard starts from its board's summary. If that does not fit, it is only read whole."""
-
-    def first_read(guard: Follower, deadline: Deadline) -> Flow[None]:
-        summary = of_board()
-        listing = summary and summary.file.boards.get(guard.pinned or "")
-        if summary and listing and is_worth_loading(guard, listing.head.size):
-            began, board = guard.reading.reads, str(guard.pinned)
-            if (yield from begin_from(guard, summary.file, board, fetch, deadline)):
-                yield from read_since(guard, deadline, began)
-                if not guard.replica.tree.extends(listing.head):
-                    logger.warning(
-                        "the guard %s may have been restored: it lacks its head in the summary",
-                        guard.home.shown,
-                    )
-
-    return first_read
+    listing = summary.boards.get(guard.pinned or "")
+    if listing and is_worth_loading(guard, listing.head.size):
+        began = guard.reading.reads
+        if (yield from begin_from(guard, summary, str(guard.pinned), fetch, deadline)):
+            yield from read_since(guard, deadline, began)
+            if not guard.replica.tree.extends(listing.head):
+                logger.warning(
+                    "the guard %s may have been restored: it lacks its head in the summary",
+                    guard.home.shown,
+                )
