@@ -43,15 +43,11 @@ class Contents(NamedTuple):
     tables: Iterator[tuple[str, Table]]
 
 
-def check_writable(place: SummaryPlace) -> None:
+def summarize(session: Session, place: SummaryPlace, force: bool) -> Flow[Head]:
     if not place.is_writable:
         raise InvalidInput(
             "a summary can be read from a URL, but is written to a path or to s3://BUCKET/NAME"
         )
-
-
-def summarize(session: Session, place: SummaryPlace, force: bool) -> Flow[Head]:
-    check_writable(place)
     if force:
         session.first_read = None
     signer = session.signer()
