@@ -5,7 +5,6 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
-from itertools import zip_longest
 from typing import Any
 
 from boardkit.errors import (
@@ -72,17 +71,10 @@ def add_tasks(session: Session, wanted: Iterable[NewTask]) -> Flow[list[Receipt]
             advice = f"Check its label, and the address: {missing.message}."
             _check_order({entry.body["task"]: entry for entry in drafts}, (), advice)
         raise
-    return (yield from add_read_tasks(session, wanted, drafts))
-
-
-def add_read_tasks(
-    session: Session, wanted: list[NewTask], drafts: Sequence[Draft] = ()
-) -> Flow[list[Receipt]]:
-    """The rest of `add_tasks`, once the board has been read. `drafts` need no board."""
     is_private = session.replica.opening.is_private
     drafts = [
-        entry if entry and not (is_private or _needs_board(each)) else draft_task(session, each)
-        for each, entry in zip_longest(wanted, drafts)
+        draft_task(session, each) if is_private or _needs_board(each) else entry
+        for each, entry in zip(wanted, drafts, strict=True)
     ]
     # Held, so that they stay open until they have been compared.
     _opened = yield from look_up(session, lambda: _makers(session, wanted))
