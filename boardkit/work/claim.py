@@ -1,11 +1,13 @@
 """Claim a task: append the claim, read the board up to it, and go on only as the holder."""
 
 import logging
+import math
 
 from boardkit.errors import BoardkitError, InDoubt, NotPermitted, Refused
 from boardkit.format.bodies import Body
 from boardkit.format.inert import quoted
 from boardkit.format.writer import draft
+from boardkit.limits import DURATION_SECONDS
 from boardkit.state.holders import reservation_of
 from boardkit.state.tasks import Task
 from boardkit.state.why import known_task, known_work
@@ -16,7 +18,7 @@ from boardkit.sync.write.commit import Commit, or_refusal
 from boardkit.sync.write.open import ready_to_write
 from boardkit.sync.write.signing import missing_scope, sign, would_take_effect
 from boardkit.work.agent import Agent, OpenClaim
-from boardkit.work.clearance import UNOPENED, ask_rivals, clear, shortest_lease
+from boardkit.work.clearance import UNOPENED, ask_rivals, clear
 from boardkit.work.clocks import warn_of_a_wrong_clock, watched_for
 from boardkit.work.finish import (
     OUTAGE,
@@ -202,7 +204,8 @@ def _signed_claim(
     marks: Body | None = None,
 ) -> OpenClaim | None:
     task, host = known_task(agent.replica, label), agent.host
-    seconds = max(seconds or agent.board.lease_seconds, shortest_lease(agent))
+    # A lease must outlast two renewals, and a read-back can take three times `settle`.
+    seconds = max(seconds, min(math.ceil(6 * agent.board.settle), DURATION_SECONDS))
     body = {"task": label, "attempt": task.attempt + 1, "lease": seconds}
     entry = draft("claim", uuid or host.uuid(), body | (marks or {}))
     or_refusal([missing_scope(agent, entry)])

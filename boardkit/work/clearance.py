@@ -5,7 +5,6 @@ after all; a board that settles late, for a rival; this machine's own starts; an
 """
 
 import logging
-import math
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -13,7 +12,6 @@ from functools import partial
 from boardkit.errors import DOUBT_ADVICE, Erased, InDoubt, LeaseLost, Unreadable
 from boardkit.format.frames import UUID
 from boardkit.format.inert import quoted
-from boardkit.limits import DURATION_SECONDS
 from boardkit.sync.effects import Flow, call
 from boardkit.sync.read.catch_up import catch_up, mending
 from boardkit.sync.read.guards import is_despite, is_requeue, read_guards, starts_on
@@ -23,7 +21,7 @@ from boardkit.work.agent import Agent
 from boardkit.work.announce import announce
 from boardkit.work.finish import end, give_back, in_background
 from boardkit.work.holding import check, note_start, renew
-from boardkit.work.lease import LeaseState
+from boardkit.work.lease import LeaseState, values_to_start
 from boardkit.work.rivals import Race, woke_during_requeue
 
 logger = logging.getLogger("boardkit")
@@ -32,11 +30,6 @@ logger = logging.getLogger("boardkit")
 _FRESH_SECONDS = 1.0
 _MOST_RENEWALS = 5
 UNOPENED = (Unreadable, Erased)
-
-
-def shortest_lease(agent: Agent) -> int:
-    """It must outlast two renewals, and a read-back can take three times `settle`."""
-    return min(math.ceil(6 * agent.board.settle), DURATION_SECONDS)
 
 
 def clear(agent: Agent, held: LeaseState, race: Race | None) -> Flow[bool]:
@@ -51,8 +44,9 @@ def clear(agent: Agent, held: LeaseState, race: Race | None) -> Flow[bool]:
         yield from give_back(agent, held)
         return False
     if agent.replica.opening.is_private:
+        # Not in `LeaseState.of`, since ending a claim must not wait for a store.
         try:  # Other progress may have been saved just before the claim landed.
-            held.open_values(agent)
+            held.input, held.checkpoint = values_to_start(agent, held.task)
         except UNOPENED:
             yield from ask_rivals(agent, held, race)
             yield from give_back(agent, held)

@@ -177,8 +177,7 @@ def note_contest(agent: Agent, label: str) -> Flow[None]:
     They may share a key, as two shells do.
     """
     won = latest_win(agent, label)
-    is_open = won and not agent.replica.find(agent.key, ending_id(won.id))
-    if won and is_open:
+    if won and not agent.replica.find(agent.key, ending_id(won.id)):
         yield from call(partial(agent.notebook.note_contest, won.id), shielded=True)
 
 

@@ -135,10 +135,6 @@ class LeaseState:
         saved = session.replica.progress(task, lambda at: session.replica.history[at].payload)
         return cls(copy(task), claim.id, task_input, head, *times, news, saved)
 
-    def open_values(self, session: Session) -> None:
-        """Not in `of`, since ending a claim must not wait for a store."""
-        self.input, self.checkpoint = values_to_start(session, self.task)
-
     def allows(self, event: str) -> bool:
         return self.phase in LIFE[event][0]
 
