@@ -395,8 +395,7 @@ class Client(BaseClient):
         """One caller runs `fn()`. Every other caller, now or later, gets the same value.
 
         If `fn` raises, its caller gets that exception, and the others a `TaskFailed` of the
-        same kind. Another
-        `input` is an `IdConflict`, and a holder that has vanished is `InDoubt`.
+        same kind. Another `input` is an `IdConflict`, and a holder that has vanished is `InDoubt`.
         """
         options = Options(safety, keys(approvers), lease, timeout, retry)
         value: T = self._driver.run(once(self._connection, label, fn, input, options, False))

@@ -153,10 +153,8 @@ class Connection:
             home, name = state_folder(self.home), folder_name(board.address)
             folder = home / "boards" / name
             outbox = cache(lambda: DiskOutbox(folder / "outbox" / folder_name(identity().key)))
-            notebook, kept = (
-                DiskNotebook(folder / "notes.json"),
-                DiskCache(home / "cache" / name, fetch),
-            )
+            notebook = DiskNotebook(folder / "notes.json")
+            kept = DiskCache(home / "cache" / name, fetch)
         session = Agent(
             places,
             SystemHost(board),

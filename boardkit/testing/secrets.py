@@ -176,11 +176,8 @@ class Secrets(Scene):
         self._look()
 
     def _look(self) -> _View:
-        readers, history, now = (
-            set(self._live.secrets.readers()),
-            self._live.history,
-            self.timeline.now,
-        )
+        readers = set(self._live.secrets.readers())
+        history, now = self._live.history, self.timeline.now
         revoked = {
             key: self._landed_at.setdefault(history[grants[-1].index].id, now)
             for key, grants in self._live.members.grants.items()

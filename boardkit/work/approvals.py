@@ -83,10 +83,8 @@ def _refuse_if_asked_again(task: Task, seen: Head) -> None:
 
 
 def _too_late(session: Session, task: Task) -> Refused:
-    verb, first = (
-        "approved" if task.approved else "denied",
-        task.terms.answer_key if task.terms else None,
-    )
+    verb = "approved" if task.approved else "denied"
+    first = task.terms.answer_key if task.terms else None
     stop = "Your denial is on the board, for gates to see. To stop the work, cancel the task."
     return Refused(
         f"task {quoted(task.label)} has been {verb} by {session.replica.who(first)},"

@@ -74,9 +74,8 @@ def _receipt(agent: Agent, held: LeaseState, kind: str, fields: Body) -> Draft:
     with suppress(Exception, SystemExit):  # The value's own methods may raise anything.
         if returns is Any or (returns in (str, int) and type(fields.get("result")) is returns):
             return with_result(fields.get("result"))
-    _ending(
-        agent, held, kind, fields | {"result": None}
-    )  # Any other field is the caller's mistake.
+    # Any other field is the caller's mistake.
+    _ending(agent, held, kind, fields | {"result": None})
     try:
         from boardkit.format.results import stored  # msgspec is slow to import.
 

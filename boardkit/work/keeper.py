@@ -1,4 +1,4 @@
-"""While any lease of a agent is started: renew them all, and listen for news of them."""
+"""While any lease of an agent is started: renew them all, and listen for news of them."""
 
 import logging
 import math

@@ -53,10 +53,8 @@ def run_once(agent: Agent, call: TaskCall, wait: Wait, perform: Perform) -> Flow
             yield from add(agent, call)
         while not ran.has_failed:
             task = known_task(agent.replica, label)
-            may_claim, is_over = (
-                not (ran.started and call.is_command),
-                has_outcome(agent.replica, task),
-            )
+            may_claim = not (ran.started and call.is_command)
+            is_over = has_outcome(agent.replica, task)
             if not (ran.started and is_over):
                 compare(agent, call, task)
             if (

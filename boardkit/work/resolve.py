@@ -248,10 +248,8 @@ def _refuse_if_held(agent: Agent, label: str) -> Flow[None]:
     task, now_ms = known_task(agent.replica, label), agent.host.now_ms()
     if task.state != "running":
         return
-    holder, offset = (
-        agent.replica.who(task.holder),
-        agent.replica.history[task.changed_index].at_ms - now_ms,
-    )
+    holder = agent.replica.who(task.holder)
+    offset = agent.replica.history[task.changed_index].at_ms - now_ms
     if task.until_ms <= now_ms:
         raise Refused(
             f"{holder} has just renewed its lease on {quoted(label)}, so it is at work. The lease"
