@@ -68,8 +68,7 @@ class Forks(Scene):
         guard, main = ShiftingBoard(self.timeline, self.seed + number), self.world.board
         self.world.board = lambda _: guard
         opener = Machine(self.world, f"opener-{number}")
-        self.begin(opener, lambda session: init(session, "public"))
-        self.finish()
+        self.do(opener, lambda session: init(session, "public"))
         self.world.board = main
         address = f"https://guard-{number}.invalid#board={opener.session.board_id}"
         self.world.guards[address] = lambda _: guard

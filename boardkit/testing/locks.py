@@ -49,13 +49,11 @@ class Locks(Scene):
         self._names = random.sample(_NAMES, random.randint(1, 4))
         self._served: set[str] = set()
         admin = Machine(self.world, "admin")
-        self.begin(admin, lambda session: init(session, "public"))
-        self.finish()
+        self.do(admin, lambda session: init(session, "public"))
         jobs = [f"job-{n}" for n in range(random.choice((0, 0, 3)))]
         if jobs:
             wanted = [NewTask(each, safety="idempotent", max_attempts=100) for each in jobs]
-            self.begin(admin, lambda session: add_tasks(session, wanted))
-            self.finish()
+            self.do(admin, lambda session: add_tasks(session, wanted))
         if random.random() < 0.25:
             self.world.settle = USUAL_SETTLE_SECONDS
             self.board.lateness = lambda: random.choice((0, 0, random.uniform(0, 3)))

@@ -76,10 +76,8 @@ class Scene:
 
     def open(self, guarding: Flow[Body] | None = None, safety: Safety = "once") -> Machine:
         admin = Machine(self.world, "admin")
-        self.begin(admin, lambda session: init(session, "public", guarding=guarding))
-        self.finish()
-        self.begin(admin, lambda session: add_tasks(session, [NewTask(TASK, safety=safety)]))
-        self.finish()
+        self.do(admin, lambda session: init(session, "public", guarding=guarding))
+        self.do(admin, lambda session: add_tasks(session, [NewTask(TASK, safety=safety)]))
         return admin
 
     def begin(self, machine: Machine, act: Callable[[Agent], Flow[Any]], after: float = 0) -> Begun:
@@ -101,6 +99,10 @@ class Scene:
         self._busy.append(lambda: process.alive and not ended)
         process.spawn(running := flow())
         return running
+
+    def do(self, machine: Machine, act: Callable[[Agent], Flow[Any]]) -> None:
+        self.begin(machine, act)
+        self.finish()
 
     def finish(self) -> None:
         def is_quiet() -> bool:

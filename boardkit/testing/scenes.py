@@ -143,15 +143,12 @@ class KilledSteps(Scene):
                     loop = WorkerLoop(
                         machine.session, partial(self._fulfil, machine), Settings(lease=12)
                     )
-                    self.begin(machine, lambda _, loop=loop: loop.run(until_idle=True))  # type: ignore[misc]
-                    self.finish()
+                    self.do(machine, lambda _, loop=loop: loop.run(until_idle=True))  # type: ignore[misc]
                     self.timeline.run(4)
-                    self.begin(admin, self._settle_doubts)
-                    self.finish()
+                    self.do(admin, self._settle_doubts)
                 if admin.session.replica.tasks[TASK].state == "done":
                     break
-        self.begin(admin, lambda session: ready_to_read(session, session.deadline()))
-        self.finish()
+        self.do(admin, lambda session: ready_to_read(session, session.deadline()))
         task = admin.session.replica.tasks[TASK]
         if (effects := self._steps_run()) != list("abc"):
             yield f"each_step_has_one_effect: {effects}"

@@ -72,8 +72,8 @@ class Secrets(Scene):
         self._admins = [Machine(self.world, name) for name in ("olga", "adam")]
         self._guests = [Machine(self.world, f"guest-{n}") for n in range(3)]
         self._fresh = 0
-        self._do(self._admins[0], lambda session: init(session, "private"))
-        self._do(self._admins[0], partial(self._grant, self._admins[1], SCOPES))
+        self.do(self._admins[0], lambda session: init(session, "private"))
+        self.do(self._admins[0], partial(self._grant, self._admins[1], SCOPES))
         self._kept, self._delays = len(self.board.appends), self.random.choice((0, 0.3))
         self._outside = list(self._guests)
         rewrites = self.random.choice(
@@ -135,10 +135,6 @@ class Secrets(Scene):
             self._forgot[machine.name] = (session.host.now_ms(), seen)
         with suppress(NoSuchTask):
             yield from mending(session, partial(act, session))
-
-    def _do(self, machine: Machine, act: Act) -> None:
-        self.begin(machine, act)
-        self.finish()
 
     # What the board does.
 
@@ -222,7 +218,7 @@ class Secrets(Scene):
         for act in (lambda s: post(s, ["last"]), lambda s: ready_to_read(s, s.deadline())):
             for machine in everyone:
                 machine.restart()
-                self._do(machine, partial(self._past_rewrites, machine, act))
+                self.do(machine, partial(self._past_rewrites, machine, act))
         state, findings = self.audit()
         # A secret that the operator has taken out of the log, or out of its place, is not given.
         sound = {name for name, making in state.secrets.made.items() if making.agrees}

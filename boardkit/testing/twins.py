@@ -26,8 +26,7 @@ class Twins(Scene):
 
     def play(self) -> Iterator[str]:
         random, admin = self.random, self.open()
-        self.begin(admin, lambda agent: add_tasks(agent, [NewTask(f"{TASK}-{n}") for n in (1, 2)]))
-        self.finish()
+        self.do(admin, lambda agent: add_tasks(agent, [NewTask(f"{TASK}-{n}") for n in (1, 2)]))
         self.world.answers_with_text = random.random() < 0.5
         self.board.faults = Faults(drop_replies=random.choice((0, 0, 0.2)))
         self._worker = worker = Machine(self.world, "worker")
@@ -43,16 +42,14 @@ class Twins(Scene):
         )
         victim.process.trap(1 + step, victim.crash)
         loop = WorkerLoop(worker.session, self._handle, Settings(random.choice((1, 1, 3))))
-        self.begin(worker, lambda _: loop.run(until_idle=True))
-        self.finish()
+        self.do(worker, lambda _: loop.run(until_idle=True))
 
         self.board.faults = Faults()
         for machine in (worker, self._shell):
             machine.process.disarm()
             if not machine.alive:
                 machine.restart()
-            self.begin(machine, partial(empty_outbox, discard=False))
-            self.finish()
+            self.do(machine, partial(empty_outbox, discard=False))
         yield from self._losses()
         yield from self.accusations()
 
