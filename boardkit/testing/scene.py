@@ -6,7 +6,7 @@ from contextlib import suppress
 from random import Random
 from typing import Any
 
-from boardkit.errors import HistoryRewritten, InDoubt, LeaseLost
+from boardkit.errors import HistoryRewritten, LeaseLost
 from boardkit.format.bodies import Body
 from boardkit.state.findings import Finding
 from boardkit.state.state import State
@@ -87,7 +87,7 @@ class Scene:
         def flow() -> Flow[None]:
             try:
                 yield Sleep(after)
-                with suppress(*EXPECTED, InDoubt, LeaseLost):
+                with suppress(*EXPECTED, LeaseLost):
                     yield from act(session)
             except Cancelled:
                 yield from wind_up(session)

@@ -137,9 +137,7 @@ class Process:
         try:
             self._refuse_to_spin()
             self._perform(flow, self._next_effect(flow, result))
-        except StopIteration:
-            del self._flows[flow]
-        except Cancelled:
+        except (StopIteration, Cancelled):
             del self._flows[flow]
         except Exception as error:
             self._on_error(error)
