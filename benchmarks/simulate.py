@@ -20,8 +20,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from boardkit.testing import simulate
-from boardkit.testing.scenes import SCENES, play
 from simulation.sabotage import LOCK_RULES, RULES, SCENE_RULES, SECRET_RULES, WRITE_RULES
+from simulation.scenes.playing import SCENES, play
 
 SWITCHES = {name: (off, "storm") for name, off in RULES.items()} | SCENE_RULES
 SWITCHES |= {name: (off, "twins") for name, (off, _) in WRITE_RULES.items()}

@@ -12,7 +12,6 @@ from boardkit.state.state import State
 from boardkit.sync.adapter import Board, CursorLost, Page, Transient
 from boardkit.sync.effects import Await, Flow, Signal, Sleep
 from boardkit.testing.memory import MemoryBoard
-from boardkit.testing.shifting import ShiftingBoard
 from boardkit.testing.timeline import Timeline
 
 T = TypeVar("T")
@@ -72,9 +71,7 @@ class Connection(Board):
     lasting = False
     poll_seconds = (0.25, 5.0)
 
-    def __init__(
-        self, board: SimulatedBoard | ShiftingBoard, latency: Latency, waits: bool, seed: str
-    ) -> None:
+    def __init__(self, board: SimulatedBoard, latency: Latency, waits: bool, seed: str) -> None:
         super().__init__("the simulated board")
         self.deduplicates, self.waits = board.deduplicates, waits
         self._board, self._latency, self._random = board, latency, Random(seed)

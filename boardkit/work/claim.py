@@ -205,7 +205,8 @@ def _signed_claim(
 ) -> OpenClaim | None:
     task, host = known_task(agent.replica, label), agent.host
     # A lease must outlast two renewals, and a read-back can take three times `settle`.
-    seconds = max(seconds, min(math.ceil(6 * agent.board.settle), DURATION_SECONDS))
+    shortest = min(math.ceil(6 * agent.board.settle), DURATION_SECONDS)
+    seconds = max(seconds or agent.board.lease_seconds, shortest)
     body = {"task": label, "attempt": task.attempt + 1, "lease": seconds}
     entry = draft("claim", uuid or host.uuid(), body | (marks or {}))
     or_refusal([missing_scope(agent, entry)])

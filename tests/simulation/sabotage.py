@@ -12,7 +12,6 @@ from boardkit.sync.write import appends, secrets
 from boardkit.sync.write.appends import Append
 from boardkit.sync.write.commit import Commit
 from boardkit.sync.write.saving import Saved
-from boardkit.testing import forks, scenes
 from boardkit.work import claim, clearance, clocks, finish, keeper
 from boardkit.work.holding import adopt, check
 from boardkit.work.lease import LeaseState
@@ -20,6 +19,7 @@ from boardkit.work.locks import Taker
 from boardkit.work.rivals import Race
 from boardkit.work.worker import loop
 from boardkit.work.worker.backlog import Backlog
+from simulation.scenes import forks, playing
 
 
 @contextmanager
@@ -96,7 +96,7 @@ def without_clock_watch():
 
 
 def without_settling():
-    return patch.object(scenes, "USUAL_SETTLE_SECONDS", 0)
+    return patch.object(playing, "USUAL_SETTLE_SECONDS", 0)
 
 
 def without_standing_down():

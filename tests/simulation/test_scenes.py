@@ -4,9 +4,9 @@ from unittest.mock import patch
 import pytest
 
 from boardkit.sync.read import guards
-from boardkit.testing import twins
-from boardkit.testing.scenes import SCENES, play
 from simulation.sabotage import LOCK_RULES, SCENE_RULES, SECRET_RULES, WRITE_RULES
+from simulation.scenes import twins
+from simulation.scenes.playing import SCENES, play
 
 RARE = ("requeue-race", "clock-watch", "rule-2")
 FAULTS = {

@@ -17,7 +17,6 @@ from boardkit.sync.write.open import init
 from boardkit.testing.invariants import is_accusation
 from boardkit.testing.machines import EXPECTED, Machine, World
 from boardkit.testing.network import SharedVerdicts
-from boardkit.testing.shifting import ShiftingBoard
 from boardkit.testing.timeline import Cancelled, Timeline
 from boardkit.testing.workers import Execution
 from boardkit.work.agent import Agent
@@ -29,6 +28,7 @@ from boardkit.work.lease import LeaseState
 from boardkit.work.manage import NewTask, add_tasks
 from boardkit.work.resolve import resolve
 from boardkit.work.start import start
+from simulation.scenes.shifting import ShiftingBoard
 
 #: A flow that is running already, by which it can be cancelled.
 Begun = Flow[None]

@@ -13,7 +13,6 @@ from boardkit.sync.effects import Flow, HandlerRaised, Sleep
 from boardkit.sync.write.open import init
 from boardkit.testing.machines import EXPECTED, Machine
 from boardkit.testing.memory import Faults
-from boardkit.testing.scene import Scene
 from boardkit.work import steps
 from boardkit.work.agent import Agent
 from boardkit.work.lease import LeaseState
@@ -22,6 +21,7 @@ from boardkit.work.manage import NewTask, add_tasks
 from boardkit.work.parking import Parked
 from boardkit.work.scheduler import Ask, Scheduler
 from boardkit.work.worker.loop import Settings, WorkerLoop
+from simulation.scenes.scene import Scene
 
 _NAMES = ("a", "b", "src/", "src/x", "src/y/", "src/y/z")
 _POOL, _POOL_SLOTS = "pool", 2

@@ -8,9 +8,9 @@ from boardkit.sync.effects import Flow
 from boardkit.sync.write.open import init
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
-from boardkit.testing.scene import TASK, Scene
-from boardkit.testing.shifting import ShiftingBoard
 from boardkit.work.agent import Agent
+from simulation.scenes.scene import TASK, Scene
+from simulation.scenes.shifting import ShiftingBoard
 
 
 class Forks(Scene):

@@ -10,12 +10,12 @@ from boardkit.sync.write.outbox import empty_outbox
 from boardkit.sync.write.posts import post
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
-from boardkit.testing.scene import TASK, Scene
 from boardkit.work.agent import Agent
 from boardkit.work.finish import end_by_label
 from boardkit.work.lease import LeaseState
 from boardkit.work.manage import NewTask, add_tasks
 from boardkit.work.worker.loop import Settings, WorkerLoop
+from simulation.scenes.scene import TASK, Scene
 
 # On a calm board the worker takes fewer steps than this, so each of its yields gets its turn.
 STEPS = 120

@@ -21,13 +21,13 @@ from boardkit.sync.write.grants import grant
 from boardkit.sync.write.open import init
 from boardkit.sync.write.posts import post
 from boardkit.testing.machines import Machine
-from boardkit.testing.scene import Scene
 from boardkit.work.agent import Agent
 from boardkit.work.claim import claim
 from boardkit.work.handler import execute
 from boardkit.work.lease import LeaseState
 from boardkit.work.manage import NewTask, add_tasks
 from boardkit.work.start import start
+from simulation.scenes.scene import Scene
 
 Act = Callable[[Agent], Flow[Any]]
 #: What a race, a retry or a crash may leave, with nobody at fault.
@@ -66,7 +66,7 @@ class Secrets(Scene):
         #: For each key: when it last accepted a rewrite, and the readers that it had seen by then.
         self._forgot: dict[str, tuple[int, set[str]]] = {}
         self._live, self._delays, self._is_rewritten = State(checker=self.world.checker), 0.0, False
-        self.board.append = self._append  # type: ignore[method-assign]
+        self.board.append = self._append
         self.world.timeout = 8
 
         self._admins = [Machine(self.world, name) for name in ("olga", "adam")]

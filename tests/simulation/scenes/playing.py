@@ -8,14 +8,9 @@ from boardkit.state.outcomes import outcome_of
 from boardkit.sync.adapter import USUAL_SETTLE_SECONDS
 from boardkit.sync.effects import Flow, HandlerRaised, Sleep
 from boardkit.sync.read.catch_up import ready_to_read
-from boardkit.testing.forks import Forks
-from boardkit.testing.locks import Locks
 from boardkit.testing.machines import Machine
 from boardkit.testing.memory import Faults
-from boardkit.testing.scene import TASK, Scene
-from boardkit.testing.secrets import Secrets
 from boardkit.testing.timeline import quietly
-from boardkit.testing.twins import Twins
 from boardkit.work.agent import Agent
 from boardkit.work.call import TaskCall
 from boardkit.work.clocks import has_gone_silent
@@ -26,6 +21,11 @@ from boardkit.work.resolve import resolve
 from boardkit.work.scheduler import Ask, Scheduler
 from boardkit.work.steps import step
 from boardkit.work.worker.loop import Settings, WorkerLoop
+from simulation.scenes.forks import Forks
+from simulation.scenes.locks import Locks
+from simulation.scenes.scene import TASK, Scene
+from simulation.scenes.secrets import Secrets
+from simulation.scenes.twins import Twins
 
 
 class Sleepers(Scene):
@@ -143,7 +143,7 @@ class KilledSteps(Scene):
                     loop = WorkerLoop(
                         machine.session, partial(self._fulfil, machine), Settings(lease=12)
                     )
-                    self.do(machine, lambda _, loop=loop: loop.run(until_idle=True))  # type: ignore[misc]
+                    self.do(machine, lambda _, loop=loop: loop.run(until_idle=True))
                     self.timeline.run(4)
                     self.do(admin, self._settle_doubts)
                 if admin.session.replica.tasks[TASK].state == "done":
