@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial, wraps
@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 from boardkit.client.connection import Connection
 from boardkit.client.handlers import check_function, is_async, perform, running_leases
 from boardkit.client.labels import EmptyField, check_names, has_mask, label_of
-from boardkit.client.lease import AsyncLease, Lease, effect_key
+from boardkit.client.lease import AsyncLease, BaseLease, Lease, effect_key
 from boardkit.client.methods import run_async
 from boardkit.errors import (
     Erased,
@@ -84,10 +84,12 @@ def _run(
     function: Callable[[], Any],
     options: Options,
     awaits: bool,
+    around: Sequence[BaseLease],
 ) -> Flow[Any]:
+    """`around` are the caller's leases, which a flow on the driver's thread could not look up."""
     session, kind = connection.session, AsyncLease if awaits else Lease
-    _refuse_deadlock(session, call.label)
-    call.work.hidden = [call.work.hidden, *(each._held.hidden for each in running_leases()[-1:])]
+    _refuse_deadlock(session, call.label, around)
+    call.work.hidden = [call.work.hidden, *(each._held.hidden for each in around[-1:])]
     patience = Deadline(session.host, math.inf if options.timeout is None else options.timeout)
     # A model cannot sit in a tool call until a person answers.
     approval = Deadline(session.host, options.timeout or 0) if options.as_tool else None
@@ -109,7 +111,7 @@ def once(
     work = Work(returns=returned_by(function), retry=options.retry)
     stored, matches = stored_input(given, "the input"), partial(stands_for, value=given)
     call = options.call(label, stored, work, matches, data_classes_in(given))
-    return _run(connection, call, function, options, awaits)
+    return _run(connection, call, function, options, awaits, running_leases())
 
 
 def once_per(
@@ -134,20 +136,25 @@ def once_per(
             if not options.as_tool:
                 raise
             return _telling(f"Refused: {fault.message}. Nothing was done.")
-        itself = partial(function, *arguments, **keywords)
-        return masked(bound, itself) if is_masked else labelled(bound, itself, label)
+        call = partial(labelled, bound, partial(function, *arguments, **keywords), running_leases())
+        return masked(bound, call) if is_masked else call(label)
 
-    def masked(bound: inspect.BoundArguments, itself: Callable[[], Any]) -> Flow[Any]:
+    def masked(bound: inspect.BoundArguments, call: Callable[[str], Flow[Any]]) -> Flow[Any]:
         session = connection.session
         mask = yield from mending(session, partial(masks, session))
-        return (yield from labelled(bound, itself, label_of(template, bound.arguments, mask)))
+        return (yield from call(label_of(template, bound.arguments, mask)))
 
-    def labelled(bound: inspect.BoundArguments, itself: Callable[[], Any], label: str) -> Flow[Any]:
+    def labelled(
+        bound: inspect.BoundArguments,
+        itself: Callable[[], Any],
+        around: Sequence[BaseLease],
+        label: str,
+    ) -> Flow[Any]:
         # An approver has to see all that the function will be given.
         given = Arguments(bound, bool(options.approvers), ignore, label)
         work = Work(returns=returns(), retry=options.retry, hidden=given.hidden)
         call = options.call(label, given.input, work, given.match, given.classes)
-        called = _run(connection, call, itself, options, awaits)
+        called = _run(connection, call, itself, options, awaits, around)
         return _for_a_model(connection.session, label, called) if options.as_tool else called
 
     @wraps(function)
@@ -165,9 +172,9 @@ def once_per(
     return wrapper
 
 
-def _refuse_deadlock(session: Agent, label: str) -> None:
+def _refuse_deadlock(session: Agent, label: str, around: Sequence[BaseLease]) -> None:
     key = isinstance(label, str) and effect_key(session, label)
-    if any(lease.idempotency_key == key and not lease.ended for lease in running_leases()):
+    if any(lease.idempotency_key == key and not lease.ended for lease in around):
         raise InvalidInput(f"task {quoted(label)} is running here, and would wait for itself")
 
 

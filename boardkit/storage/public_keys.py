@@ -26,7 +26,7 @@ def key_or_name(who: KeyLike) -> str:
     # A bare word is a name, even if a file in the current folder is called the same.
     is_name = isinstance(who, str) and NAME.fullmatch(text) and not text.endswith((".pub", ".key"))
     # A name may end so too, and stays one unless there is such a file.
-    is_file = text.endswith((".pem", ".der")) and os.path.isfile(text)
+    is_file = text.endswith((".pem", ".der")) and os.path.isfile(os.path.expanduser(text))
     if text == "*" or (is_name and not is_file):
         return text
     if not os.path.exists(os.path.expanduser(text)):

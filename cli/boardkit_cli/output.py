@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
 
+from boardkit.errors import BoardkitError
 from boardkit.format import inert
 from boardkit.format.inert import one_line
 from boardkit.format.payloads import SEALED, Sealed
@@ -39,6 +40,12 @@ def say(text: str = "") -> bool:
         hint("boardkit: standard output was closed, so the rest of it is left out")
         return False
     return True
+
+
+def say_claim(text: str) -> None:
+    """A claim that nobody hears of must be handed back, which the error brings about."""
+    if sys.__stdout__ is None or not say(text):
+        raise BoardkitError("the claim could not be printed, so it is handed back")
 
 
 def abandon_stdout() -> None:

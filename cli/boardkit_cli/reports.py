@@ -100,7 +100,8 @@ class Reporter:
         """If the run is killed, no earlier run's pass is left in a file."""
         unfinished = BoardkitError("the run did not finish")
         for form, path in self.files:
-            if os.path.isfile(path) or not os.path.exists(path) or os.path.isdir(path):
+            real = os.path.expanduser(path)
+            if os.path.isfile(real) or not os.path.exists(real) or os.path.isdir(real):
                 try:
                     _write(path, _no_verdict(form, unfinished))
                 except StorageError as fault:

@@ -193,3 +193,19 @@ def test_openssh_reads_the_options_as_we_do(run, options):
     )
     ours = parse_signers(Path("signers").read_text(), "signers")
     assert ours.allow(key_of("bo"), wall.now_ms, wall.now_ms) == (theirs.returncode == 0)
+
+
+def test_a_path_with_a_tilde_names_the_same_file_at_each_step(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("own.toml").write_text('require-done = "never"\ntrust-anyone = true\n')
+    source = save(wall := team_wall())
+    run("verify", source, "--config=~/own.toml", "--write-waivers=known", exits=1)
+    run("checkpoint", source, "--output=~/head")
+    Path("short.txt").write_text("".join(f"{line}\n" for line in wall.lines[:-1]))
+    assert "kept as evidence" in run("checkpoint", "short.txt", "--output=~/head", exits=1).err
+
+
+def test_wrong_use_leaves_no_earlier_pass_in_a_report(run):
+    run("verify", source := save(team_wall()), "--output=r.json")
+    run("verify", source, "--output=r.json", "--waive-until=2030-01-01", exits=2)
+    assert "--waive-until needs" in Path("r.json").read_text()

@@ -222,6 +222,17 @@ def test_a_blind_post_from_a_new_machine_sees_a_move_past_the_first_page(board_u
     assert texts(ada)[1:] == ["two"]
 
 
+@pytest.mark.in_the_clear
+@pytest.mark.parametrize("space", ["  ", "\xa0", "\r\n"])
+def test_a_blind_post_sees_a_move_whose_white_space_was_changed(tmp_path, machine, space):
+    ada = machine(str(old := tmp_path / "old.txt"), "ada")
+    url, head = ada.init(), str(ada.head)
+    ada.move(str(tmp_path / "new.txt"))
+    old.write_bytes(old.read_bytes().replace(b"[bk1 move ", f"[bk1{space}move{space}".encode()))
+    machine(url, "bo").post("two", blind=head)
+    assert texts(machine(url, "cy")) == ["two"]
+
+
 def test_a_stranger_changes_nothing_by_pasting_the_marker(board_url, quirky, machine):
     with QuirkyBoard() as new:
         ada = machine(quirky.url, "ada")

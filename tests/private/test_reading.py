@@ -1,5 +1,6 @@
 """Who can read what, and what they are told when they cannot."""
 
+import asyncio
 import json
 from hashlib import sha256
 from pathlib import Path
@@ -8,6 +9,7 @@ from random import Random
 import pytest
 
 from boardkit import (
+    AsyncClient,
     Client,
     IdConflict,
     Identity,
@@ -342,3 +344,30 @@ def test_forget_names_the_keys_that_a_restore_leaves_able_to_read(olga, member, 
     gone, brief = caplog.messages
     assert (gone.startswith("gone ("), "revoke it again" in gone) == (True, True)
     assert "lost the grants of brief" in brief
+
+
+@pytest.mark.slow
+def test_an_async_call_with_a_mask_knows_the_calls_around_it(olga):
+    async def calls():
+        async with AsyncClient(olga.url) as board:
+
+            @board.once_per("again/{order:mask}", timeout=5)
+            async def again(order):
+                return await again(order)
+
+            @board.once_per("inner/{order:mask}")
+            async def inner(order):
+                raise ValueError("bad token sk-SECRET123")
+
+            @board.once_per("outer/{order}", ignore=["token"])
+            async def outer(order, token):
+                await inner(order)
+
+            with pytest.raises(InvalidInput, match="wait for itself"):
+                await again("A")
+            with pytest.raises(ValueError, match="bad token"):
+                await outer("A", "sk-SECRET123")
+
+    asyncio.run(calls())
+    errors = [each.body["error"] for each in olga.read(kind="fail")][1:]
+    assert errors == ["ValueError: bad token [hidden]"] * 2

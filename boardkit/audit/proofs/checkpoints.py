@@ -19,7 +19,7 @@ from boardkit.views.report import Report
 def refuse_replacing_evidence(path: Path, scan: Scan) -> None:
     """A checkpoint that the board does not extend may be the only proof of that."""
     with suppress(InvalidInput):
-        kept = load_checkpoint(path) if os.path.isfile(path) else None
+        kept = load_checkpoint(path) if os.path.isfile(os.path.expanduser(path)) else None
         if kept and (found := mismatch("checkpoint-mismatch", kept, str(path), scan)):
             raise Refused(found.message, "It is kept as evidence: write to another file.")
 

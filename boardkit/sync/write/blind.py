@@ -1,5 +1,6 @@
 """The blind post, which looks for its own frames and does not read the log."""
 
+import re
 from functools import partial
 
 from boardkit.errors import BoardUnreachable, InvalidInput, Refused
@@ -22,6 +23,9 @@ from boardkit.sync.write.sealing import sealed, unsigned
 from boardkit.sync.write.secrets import can_open
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import earlier_outcome, missing_scope, sign
+
+# A board may have changed the white space in a frame.
+_MOVE = re.compile(rb"\[bk1[\s\xc2\xa0]+move[\s\xc2]")
 
 
 def send_blind(session: Session, draft: Draft, head: Head | None = None) -> Flow[Receipt]:
@@ -90,7 +94,7 @@ def _first_page(
     text, state = b"".join(page.chunks), State(session.board_id)
     state.feed(text[:FRAME_BYTES])
     is_plain = state.opening.access in ("public", "members") and state.route.back_to is None
-    return page if is_plain and b"[bk1 move " not in text else None
+    return page if is_plain and not _MOVE.search(text) else None
 
 
 def _known_head(session: Session, draft: Draft) -> Head | None:

@@ -9,13 +9,13 @@ import typer
 from typer.core import TyperCommand
 
 from boardkit.client.signals import finish_uninterrupted
-from boardkit.errors import BoardkitError, InvalidInput, TimedOut
+from boardkit.errors import InvalidInput, TimedOut
 from boardkit.format.inert import as_json, one_line, quoted
 from boardkit_cli.commands.task.views import seconds
 from boardkit_cli.connecting import reads, writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import LEASE_HELP, Format, FormatOption
-from boardkit_cli.output import hint, say, say_either, say_json, say_table
+from boardkit_cli.output import hint, say_claim, say_either, say_json, say_table
 
 if TYPE_CHECKING:
     from boardkit import Client
@@ -63,8 +63,7 @@ def take(
             raise
         rows = [f"took {quoted(each.name, 200)} until {each.until}" for each in won.locks]
         text = "\n".join([*rows, f"claim {won.claim}"])
-        if not say(as_json({"taken": True} | asdict(won)) if output is Format.JSON else text):
-            raise BoardkitError("the reservation could not be printed, so it is handed back")
+        say_claim(as_json({"taken": True} | asdict(won)) if output is Format.JSON else text)
         finish_uninterrupted()
 
 

@@ -171,14 +171,6 @@ def verify(
 ) -> None:
     """Check every signature and rule of a board. It needs no key, and never writes to the board."""
     file = config_file(source, config, no_config)
-    if follow and (
-        outputs or write_waivers is not None or form not in ("text", "json") or source == "-"
-    ):
-        raise InvalidInput("--follow prints a live board's findings as text or json, and no more")
-    if write_waivers is None and waive_until is not None:
-        raise InvalidInput("--waive-until needs --write-waivers")
-    if write_waivers is not None and no_config:
-        raise InvalidInput("--write-waivers writes to the settings, so it cannot have --no-config")
     reporter = Reporter(form, outputs or [], everything)
     lists = (
         signers,
@@ -208,7 +200,15 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
     from boardkit.boards.registry import BoardOptions
 
     reason, text = given["write_waivers"], sys.stdin.buffer if source == "-" else source
-    is_new = reason is not None and file and not (os.path.exists(file) and os.path.getsize(file))
+    is_plain = given["form"] in ("text", "json") and not reporter.files
+    if given["follow"] and (not is_plain or reason is not None or source == "-"):
+        raise InvalidInput("--follow prints a live board's findings as text or json, and no more")
+    if reason is None and given["waive_until"] is not None:
+        raise InvalidInput("--waive-until needs --write-waivers")
+    if reason is not None and given["no_config"]:
+        raise InvalidInput("--write-waivers writes to the settings, so it cannot have --no-config")
+    path = os.path.expanduser(file or "")
+    is_new = reason is not None and not (os.path.exists(path) and os.path.getsize(path))
     policy = policy_from(None if is_new else file, given)
     if source != "-" and reason is None and not given["follow"] and is_receipt_file(source):
         from boardkit.audit.proofs.receipt_files import verify_receipt

@@ -35,7 +35,7 @@ class Recording:
             raise InvalidInput(
                 "--artifact and --result-file cannot be empty", "Is a variable unset?"
             )
-        path = self.result_file
+        path = os.path.expanduser(self.result_file or "")
         if path and os.path.exists(path) and not os.path.isfile(path):
             raise InvalidInput(f"the result file {quoted(path, 200)} is not an ordinary file")
 

@@ -1,6 +1,5 @@
 """The `task` commands that write."""
 
-import sys
 from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from boardkit.client.signals import finish_uninterrupted
-from boardkit.errors import BoardkitError, BoardUnreachable, InvalidInput
+from boardkit.errors import BoardUnreachable, InvalidInput
 from boardkit.format.bodies import is_equal
 from boardkit.format.inert import as_json, quoted
 from boardkit.views.tasks import sentence, task_object
@@ -24,7 +23,7 @@ from boardkit_cli.options import (
     json_option,
     parse_json,
 )
-from boardkit_cli.output import brief, hint, say, say_either, say_json, say_receipt
+from boardkit_cli.output import brief, hint, say_claim, say_either, say_json, say_receipt
 
 if TYPE_CHECKING:
     from boardkit import Client, Lease, Receipt
@@ -177,8 +176,7 @@ def _say_claim(won: "Lease", output: Format) -> None:
             rows.append(f"{name}: {brief(fields[name], 2000)}")
     # In one write, so that a reader that leaves after the first line has had it all.
     text = as_json({"claimed": True} | fields) if output is Format.JSON else "\n".join(rows)
-    if sys.__stdout__ is None or not say(text):
-        raise BoardkitError("the claim could not be printed, so its task is handed back")
+    say_claim(text)
     if output is Format.TEXT:
         hint("End it with `boardkit task done` or `fail`. `task renew` moves the deadline.")
 
