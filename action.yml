@@ -4,6 +4,8 @@ branding:
   icon: check-square
   color: green
 
+# An input that is left out gets its default, and one from an unset variable is empty. So each check
+# has a default, and is refused if it is empty.
 inputs:
   url:
     description: The board, pinned with `#board=ID`. By default the `url` in boardkit.toml.
@@ -15,20 +17,25 @@ inputs:
     default: "false"
   require-done:
     description: Tasks that must be done. One label or glob on each line.
+    default: "(none)"
   require-complete:
     description: Whether there must be tasks, each done or cancelled.
     default: "false"
   max-age:
     description: The greatest age of each required receipt, or else of the newest entry, as in 12h.
+    default: "(none)"
   min-witnesses:
     description: How many other keys must have seen each required receipt.
+    default: "(none)"
   fail-on:
     description: Findings that are to count as errors. One code on each line.
+    default: "(none)"
   no-failed-tasks:
     description: Whether a failed task fails it.
     default: "false"
   signers:
     description: An allowed_signers file. Only its keys count.
+    default: "(none)"
   wait:
     description: How long to wait while more text could make it pass, as in 10m.
   strict:
@@ -36,12 +43,15 @@ inputs:
     default: "false"
   config:
     description: The settings file, if not ./boardkit.toml.
+    default: "(none)"
   artifacts-from:
     description: The folder in which to look for artifacts, if not that of the settings file.
   witnessed-on:
     description: Other boards that hold checkpoints of this one. One address on each line.
+    default: "(none)"
   update-checkpoint:
     description: A checkpoint to check and then move forward. Keep it between runs.
+    default: "(none)"
   output:
     description: Reports to write. One file, or FORMAT=FILE, on each line.
   token:
@@ -93,6 +103,12 @@ runs:
             if [ -n "$line" ]; then options+=("--$1=$line"); fi
           done <<<"${2//$'\r'/}"
         }
+        check() {
+          if [[ "$2" != *[![:space:]]* ]]; then
+            echo "::error::$1 is empty. Is a variable unset? To do without it, leave it out." && exit 2
+          fi
+          if [ "$2" != "(none)" ]; then values "$1" "$2"; fi
+        }
         switch() {
           case "$2" in
             true) options+=("--$1") ;;
@@ -102,19 +118,19 @@ runs:
         }
         values var "$VAR"
         switch require-gate "$REQUIRE_GATE"
-        values require-done "$REQUIRE_DONE"
+        check require-done "$REQUIRE_DONE"
         switch require-complete "$REQUIRE_COMPLETE"
-        values max-age "$MAX_AGE"
-        values min-witnesses "$MIN_WITNESSES"
-        values fail-on "$FAIL_ON"
+        check max-age "$MAX_AGE"
+        check min-witnesses "$MIN_WITNESSES"
+        check fail-on "$FAIL_ON"
         switch no-failed-tasks "$NO_FAILED_TASKS"
-        values signers "$SIGNERS"
+        check signers "$SIGNERS"
         values wait "$WAIT"
         switch strict "$STRICT"
-        values config "$CONFIG"
+        check config "$CONFIG"
         values artifacts-from "$ARTIFACTS_FROM"
-        values witnessed-on "$WITNESSED_ON"
-        values update-checkpoint "$UPDATE_CHECKPOINT"
+        check witnessed-on "$WITNESSED_ON"
+        check update-checkpoint "$UPDATE_CHECKPOINT"
         values output "$OUTPUT"
         if [ -n "$TOKEN" ]; then
           export BOARDKIT_TOKEN="$TOKEN"

@@ -13,6 +13,7 @@ from typing import IO, Annotated, Any, NamedTuple
 
 import msgspec
 
+from boardkit.errors import BoardkitError
 from boardkit.format.merkle import Head
 from boardkit.format.writer import draft
 from boardkit.storage.files import explained, make_private_folder, write_whole
@@ -62,6 +63,7 @@ class DiskOutbox(Outbox):
         self._files: dict[Batch, tuple[Path, IO[bytes]]] = {}
         #: Let go of, but still in the journal, since their own files could not be written.
         self._stranded: list[Batch] = []
+        self._has_gathered = False
 
     def put(self, board: str, entries: list[Outgoing]) -> Batch:
         batch, name = Batch(board, list(entries)), f"{fresh_name()}-{entries[0].draft.id}.json"
@@ -90,6 +92,21 @@ class DiskOutbox(Outbox):
                 elif file:
                     file.close()
         return adopted
+
+    def gather(self, board: str) -> None:
+        if self._has_gathered:
+            return
+        self._has_gathered = True
+        own = self.folder
+        for other in map(DiskOutbox, set(own.parents[2].glob(f"*/outbox/{own.name}")) - {own}):
+            # Trouble there must not stop the writes here, and its entries stay where they are.
+            with suppress(BoardkitError, OSError):
+                for batch in other.adopt():
+                    if batch.board == board:
+                        make_private_folder(own)
+                        write_whole(own / other._files[batch][0].name, _encode(batch))
+                        other.remove(batch)
+                    other.let_go(batch)
 
     def contents(self) -> list[Batch]:
         with explained(f"read the outbox in {self.folder}"):

@@ -141,6 +141,9 @@ class Outbox:
         self._held.update(dict.fromkeys(orphans, True))
         return orphans
 
+    def gather(self, board: str) -> None:
+        """Take in what this key has left for that board under its other addresses."""
+
     def has_orphans(self) -> bool:
         orphans = self.adopt()
         for batch in orphans:

@@ -8,7 +8,6 @@ import signal
 import sys
 from contextlib import nullcontext
 from importlib import import_module
-from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -21,29 +20,19 @@ from boardkit.version import __version__
 from boardkit_cli.exits import Exit, exit_code
 from boardkit_cli.output import abandon_stdout, hint, say
 
-_AUDITING, _KEYS, _WORK = "Auditing", "Keys and members", "Posts and tasks"
-# Each module in `commands`, with its commands and their panels, in the order of the help.
-MODULES: dict[str, dict[str, tuple[str, ...]]] = {
-    "demo": {"Start here": ("demo",)},
-    "verify": {_AUDITING: ("verify", "explain")},
-    "audit": {_AUDITING: ("snapshot", "checkpoint", "witness", "prove")},
-    "pages": {_AUDITING: ("page", "evidence")},
-    "keys": {_KEYS: ("keygen", "whoami")},
-    "board": {
-        _KEYS: ("grant", "revoke", "members"),
-        "Boards": ("init", "move", "summarize", "flush", "forget"),
-    },
-    "erase": {"Boards": ("erase",)},
-    "posts": {_WORK: ("post", "read")},
-    "task": {_WORK: ("task",)},
-    "lock": {_WORK: ("lock",)},
-    "status": {_WORK: ("status",)},
-    "approvals": {_WORK: ("approve", "deny")},
-    "work": {_WORK: ("run", "work")},
-    "doctor": {"Boards": ("doctor",)},
-    "mcp": {"Model agents": ("mcp", "skill")},
-    "serve": {"Server": ("serve", "db")},
+# The help's panels in order. Each command is written as MODULE.NAME, from `commands`.
+PANELS = {
+    "Start here": "demo.demo board.init work.run status.status approvals.approve verify.verify",
+    "Tasks and posts": "task.task work.work approvals.deny lock.lock posts.post posts.read",
+    "Keys and members": "keys.keygen keys.whoami board.grant board.revoke board.members",
+    "Auditing": "verify.explain audit.snapshot audit.checkpoint audit.witness audit.prove"
+    " pages.page pages.evidence",
+    "Looking after a board": "doctor.doctor board.flush board.forget board.move board.summarize"
+    " erase.erase",
+    "Model agents": "mcp.mcp mcp.skill",
+    "Server": "serve.serve serve.db",
 }
+_COMMANDS = [(panel, *each.split(".")) for panel in PANELS for each in PANELS[panel].split()]
 
 
 def _print_version(asked: bool) -> None:
@@ -63,9 +52,10 @@ def _options(
 
 def build_app(command: str = "") -> typer.Typer:
     """The whole app; or just enough of it for `command`, which starts faster."""
-    needed = [name for name, panels in MODULES.items() if command in chain(*panels.values())]
+    needed = [each for each in _COMMANDS if each[-1] == command]
     app = typer.Typer(
-        help="Signed, exactly-once coordination on any board that anyone can append text to.",
+        help="Run work once, wait for a person's approval, and leave receipts that anyone can"
+        " check. It is all kept on a board: a file, a git branch, a bucket or a URL.",
         epilog="Exit codes: 0 done or verified, 1 findings or failure, 2 wrong use,"
         " 3 board unreachable, 4 possibly committed, 5 somebody else's or nothing in time.",
         callback=_options,
@@ -73,14 +63,12 @@ def build_app(command: str = "") -> typer.Typer:
         add_completion=not needed,
         pretty_exceptions_enable=False,
     )
-    for module in needed or MODULES:
-        defined = vars(import_module(f"boardkit_cli.commands.{module}"))
-        for panel, names in MODULES[module].items():
-            for name in names:
-                if isinstance(defined[name], typer.Typer):
-                    app.add_typer(defined[name], name=name, rich_help_panel=panel)
-                else:
-                    app.command(rich_help_panel=panel)(defined[name])
+    for panel, module, name in needed or _COMMANDS:
+        defined = getattr(import_module(f"boardkit_cli.commands.{module}"), name)
+        if isinstance(defined, typer.Typer):
+            app.add_typer(defined, name=name, rich_help_panel=panel)
+        else:
+            app.command(rich_help_panel=panel)(defined)
     return app
 
 

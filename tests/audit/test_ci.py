@@ -93,10 +93,13 @@ def test_actionlint_accepts_the_action_and_the_example():
 
 
 @pytest.mark.slow
-def test_the_action_warns_of_a_gate_that_was_dropped_or_refuses_it():
+def test_the_action_refuses_a_check_that_was_dropped_and_warns_if_there_is_none():
     url = pinned(team_wall())
-    assert "::warning title=boardkit no gate::" in run_action(url=url, require_done="").stdout
-    assert run_action(url=url, require_done="", require_gate="true").returncode == 2
+    assert "::warning title=boardkit no gate::" in run_action(url=url).stdout
+    assert run_action(url=url, require_gate="true").returncode == 2
+    for name in ("require_done", "max_age", "min_witnesses", "fail_on", "signers", "config"):
+        dropped = run_action(**{"url": url, "require_done": "build", name: ""})
+        assert (dropped.returncode, "is empty" in dropped.stdout) == (2, True)
     assert "::warning" not in run_action(url=url, require_done="build").stdout
 
 

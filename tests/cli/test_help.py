@@ -57,3 +57,10 @@ def test_bash_completes_commands_and_flags_once_completion_is_installed(tmp_path
         text=True,
     )
     assert offered.splitlines() == ["verify", "claim", "--blind"]
+
+
+def test_the_help_leads_with_a_few_commands():
+    shown = re.sub(r"\x1b\[[\d;]*m", "", boardkit("--help", process=False).stdout)
+    first_panel = shown.partition("Start here")[2].partition("Tasks and posts")[0]
+    names = re.findall(r"(?m)^\W (\w+) ", first_panel)
+    assert names == ["demo", "init", "run", "status", "approve", "verify"]

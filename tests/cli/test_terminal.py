@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import random
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from typer.main import get_command
 
 from boardkit import NewTask, __version__, verify
-from boardkit_cli.main import MODULES, build_app
+from boardkit_cli.main import build_app
 from support.cli import BOARDKIT, boardkit, boardkit_json, start_boardkit
 from support.quirky import dead_url
 from support.verdicts import entries, texts
@@ -123,10 +124,9 @@ def test_explain_knows_each_code_and_guesses_a_slip():
     assert "Did you mean in-doubt?" in boardkit("explain", "indoubt", exits=2).stderr
 
 
-def test_each_command_is_listed_under_the_module_that_adds_it():
-    for panels in MODULES.values():
-        commands = [name for names in panels.values() for name in names]
-        assert set(get_command(build_app(commands[0])).commands) == set(commands)
+def test_each_command_can_be_loaded_by_itself():
+    for name in get_command(build_app()).commands:
+        assert set(get_command(build_app(name)).commands) == {name}
 
 
 @pytest.mark.slow
@@ -137,6 +137,13 @@ def test_the_demo_is_green_then_red_and_leaves_both_walls():
     assert {each.code for each in verify(red).findings} >= {"bad-signature", "duplicate-execution"}
     assert f"{len(entries(green, 'claim'))} claims on 12 tasks led to 12 executions" in printed
     assert "payments made: 1; boardkit verify finds lost-start for invoice-7" in printed
+    lines = printed.partition("Try this next")[2].splitlines()
+    suggested = [shlex.split(each, comments=True)[1:] for each in lines if each.startswith("  ")]
+    results = [
+        boardkit(*each, exits=code)
+        for each, code in zip(suggested, (0, 0, 0, 0, 1, 0, 1), strict=True)
+    ]
+    assert [each.stdout for each in results[1:3]] == ["paying\n", ""]
 
 
 @pytest.mark.parametrize(

@@ -181,3 +181,13 @@ def test_the_outbox_locks_only_what_nfs_would(stranded, quirky, connect, home, m
     monkeypatch.setattr(fcntl, "flock", flock)
     connect(quirky.url, stranded).post("next")
     assert (texts(quirky.url), waiting(home)) == (["stranded", "next"], [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("act", [Client.flush, lambda board: board.add_task("next")])
+def test_the_outbox_follows_a_board_to_its_new_address(stranded, quirky, connect, board_url, act):
+    admin = connect(quirky.url, stranded, home=Path(os.environ["BOARDKIT_HOME"] + "-other"))
+    admin.move(board_url)
+    act(connect(board_url, stranded))
+    assert texts(board_url) == ["stranded"]
+    assert waiting(Path(os.environ["BOARDKIT_HOME"])) == []

@@ -28,7 +28,7 @@ def missing_place(missing: BoardMissing) -> BoardMissing:
     """The error to give instead, once it is known that the board has moved."""
     return BoardMissing(
         f"a place of this board, which has moved, is missing: {missing.message}",
-        "Bring that place back. If it is an old one, give the address of the board's archive.",
+        "Bring that place back. If it is an old one, give the URL of the board's archive.",
     )
 
 

@@ -1,9 +1,11 @@
 """Send what a crash or an outage left in the outbox. Every write does that first."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from boardkit.errors import BoardUnreachable, NotPermitted, PossiblyCommitted, Refused
+from boardkit.errors import BoardMissing, BoardUnreachable, NotPermitted, PossiblyCommitted, Refused
 from boardkit.format.inert import quoted
 from boardkit.format.kinds import RECEIPT_KINDS
 from boardkit.format.writer import Draft, NotSigned, draft
@@ -35,6 +37,8 @@ class Flushed:
 
 def flush(session: Session, deadline: Deadline) -> Flow[Flushed]:
     outbox, flushed = session.outbox(), Flushed()
+    if session.replica.route.moves:  # This key may have used another of the board's addresses.
+        yield from call(partial(outbox.gather, str(session.replica.board)), shielded=True)
     batches = yield from call(outbox.adopt, shielded=True)
     try:
         if batches:
@@ -71,6 +75,9 @@ def empty_outbox(session: Session, discard: bool) -> Flow[Flushed]:
         batches = yield from call(outbox.adopt, shielded=True)
         places = yield from call(lambda: list(map(outbox.set_aside, batches)), shielded=True)
         return Flushed(set_aside=places)
+    if session.notes.board is None:
+        with suppress(BoardMissing):
+            yield from catch_up(session, deadline)  # It may be a new address of a board that moved.
     return (yield from flush(session, deadline))
 
 

@@ -185,6 +185,7 @@ def verify(
     refuse_overwriting((path for _, path in reporter.files), inputs)
     reporter.begin()
     try:
+        _check_use(source, reporter, context.params)
         report = _judge(source, file, reporter, context.params)
     except BoardkitError as error:
         reporter.no_verdict(error)
@@ -194,12 +195,8 @@ def verify(
     raise typer.Exit(Exit.OK if report.ok else Exit.FAILED)
 
 
-def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, Any]) -> "Report":
-    from boardkit.audit.source import is_receipt_file
-    from boardkit.audit.verify import Auditor, clock_at
-    from boardkit.boards.registry import BoardOptions
-
-    reason, text = given["write_waivers"], sys.stdin.buffer if source == "-" else source
+def _check_use(source: str, reporter: Reporter, given: dict[str, Any]) -> None:
+    reason = given["write_waivers"]
     is_plain = given["form"] in ("text", "json") and not reporter.files
     if given["follow"] and (not is_plain or reason is not None or source == "-"):
         raise InvalidInput("--follow prints a live board's findings as text or json, and no more")
@@ -207,6 +204,14 @@ def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, A
         raise InvalidInput("--waive-until needs --write-waivers")
     if reason is not None and given["no_config"]:
         raise InvalidInput("--write-waivers writes to the settings, so it cannot have --no-config")
+
+
+def _judge(source: str, file: str | None, reporter: Reporter, given: dict[str, Any]) -> "Report":
+    from boardkit.audit.source import is_receipt_file
+    from boardkit.audit.verify import Auditor, clock_at
+    from boardkit.boards.registry import BoardOptions
+
+    reason, text = given["write_waivers"], sys.stdin.buffer if source == "-" else source
     path = os.path.expanduser(file or "")
     is_new = reason is not None and not (os.path.exists(path) and os.path.getsize(path))
     policy = policy_from(None if is_new else file, given)

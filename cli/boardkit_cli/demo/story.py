@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 import time
 from collections import Counter
@@ -20,6 +21,19 @@ from boardkit_cli.output import say, styled
 AGENTS = 40
 PROCESSES = 4
 _ROGUES_FINDINGS = {"bad-signature", "duplicate-execution", "unclaimed-execution"}
+_NEXT = """
+If you write agents: pay once, though you ask twice (docs/guides/durable.md)
+  {boardkit} init my-board.txt
+  {boardkit} run my-board.txt refund/A-7 -- echo paying
+  {boardkit} run my-board.txt refund/A-7 -- echo paying
+
+If you audit: see who ran a task twice, and open the report (docs/guides/auditing.md)
+  {boardkit} task show {red} {task}
+  {boardkit} verify {red} --output report.html
+
+If you run CI: fail a build unless its work was done (docs/guides/release.md)
+  {boardkit} verify {green} --require-done {task} --trust-anyone
+  {boardkit} verify {green} --require-done deploy --trust-anyone  # This one fails."""
 
 
 def tell(folder: Path) -> bool:
@@ -50,12 +64,10 @@ def tell(folder: Path) -> bool:
         exactly_once and paid_once and was_private and green[0].ok and errors == _ROGUES_FINDINGS
     )
     verdict = "Green, then red, as it should be" if as_expected else "Something went wrong"
-    _step(f"{verdict} ({time.monotonic() - began:.1f} s). Both walls are saved; try:")
-    say(f"  boardkit read {green[1]} --thread plan")
-    say(f"  boardkit task show {green[1]} {agents.TASKS[0]}")
-    say(f"  boardkit verify {red[1]} --format html > report.html")
-    say("  boardkit explain duplicate-execution")
-    say('  boardkit post my-wall.txt "hello"')
+    _step(f"{verdict} ({time.monotonic() - began:.1f} s). Both walls are saved. Try this next:")
+    # Under `make demo` the command is in a virtual environment that is not active.
+    program = "boardkit" if shutil.which("boardkit") else shlex.quote(sys.argv[0])
+    say(_NEXT.format(boardkit=program, red=red[1], green=green[1], task=agents.TASKS[0]))
     return as_expected
 
 
