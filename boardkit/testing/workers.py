@@ -109,7 +109,7 @@ class SimulatedWorker(Machine):
         return self.name
 
     def _follow(self, held: LeaseState, script: Mapping[str, Any]) -> Flow[None]:
-        """Do what the task's input says. docs/reference/simulator.md lists the fields."""
+        """Do what the task's input says. docs/guides/testing.md lists the fields."""
         session, task = self.session, held.task
         made = session.replica.history.get(task.index)
         if made and made.body.get("for") not in (None, self.key) and self._settings.cold_start:

@@ -226,5 +226,9 @@ def test_explain_and_the_docs_have_every_finding(run):
     assert [each["code"] for each in explained] == list(RULES)
     assert "--accept-resolved" in run("explain", "not-done").out
     page = (ROOT / "docs/reference/findings.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `(.*?)` \| (.*?) \| (.*?) \| (.*?) \|$", page, re.M)
-    assert rows == [(code, *rule) for code, rule in RULES.items()]
+    listed = {
+        code: (section.split()[0].lower().removesuffix("s"), meaning)
+        for section in page.split("\n## ")
+        for code, meaning in re.findall(r"^- `(.*?)`: (.*)$", section, re.M)
+    }
+    assert listed == {code: (rule.severity, rule.meaning) for code, rule in RULES.items()}

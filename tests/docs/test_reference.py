@@ -61,7 +61,7 @@ def test_every_method_and_command_is_in_the_reference():
 
 
 def test_the_table_of_limits_is_the_module():
-    rows = re.findall(r"^\| `([A-Z0-9_]+)` \| ([\d,]+)( MiB)? \|", page("limits.md"), re.MULTILINE)
+    rows = re.findall(r"`([A-Z0-9_]+)` (\d+(?:,\d{3})*)( MiB)?", page("limits.md"))
     table = {
         name: int(value.replace(",", "")) * (limits.MIB if unit else 1)
         for name, value, unit in rows

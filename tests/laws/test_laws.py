@@ -1,4 +1,4 @@
-"""Random handlers keep the laws of docs/guides/durable.md. benchmarks/handlers.py runs more."""
+"""Random handlers keep the laws of docs/reference/steps.md. benchmarks/handlers.py runs more."""
 
 import pytest
 
