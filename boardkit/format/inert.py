@@ -5,18 +5,25 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-_NOT_PLAIN_ASCII = re.compile(r"[^\x20-\x7e]")
+#: The flags of England, Scotland and Wales. Other runs of these tags can hide a whole sentence.
+FLAGS = "|".join(
+    "\U0001f3f4" + "".join(chr(0xE0000 + ord(letter)) for letter in f"{code}\x7f")
+    for code in ("gbeng", "gbsct", "gbwls")
+)
+_NOT_PLAIN_ASCII = re.compile(rf"{FLAGS}|[^\x20-\x7e]")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 # Emoji and several scripts need the joiners, and they cannot reorder or hide text.
 _JOINERS = "\u200c\u200d"
 _FORBIDDEN_IN_XML = "\ufffe\uffff"
 # CI runners obey `##[command]` wherever it stands in a line of their log.
 _CI_COMMAND = re.compile(r"#(?=#(?:vso)?\[)", re.IGNORECASE)
+_TRACEBACK_FRAME = re.compile(r'^  File ".*(?:\n .*)*+', re.MULTILINE)
+_GROUP_MARGIN = re.compile(r"^ +(\| ?|\+-.*)", re.MULTILINE)
 
 
 def _spell_out(match: re.Match[str]) -> str:
     char = match.group()
-    hidden = unicodedata.category(char) in _HIDDEN_CATEGORIES and char not in _JOINERS
+    hidden = unicodedata.category(char[0]) in _HIDDEN_CATEGORIES and char not in _JOINERS
     return ascii(char)[1:-1] if hidden or char in _FORBIDDEN_IN_XML else char
 
 
@@ -46,6 +53,15 @@ def lines(text: str) -> list[str]:
 def quoted(text: str, width: int = 80) -> str:
     """`text` for use inside a sentence."""
     return f"'{one_line(text, width)}'"
+
+
+def gist(text: str, width: int) -> str:
+    """Several lines as one: the first and the last. A Python traceback begins at its exception."""
+    *frames, rest = _TRACEBACK_FRAME.split(_GROUP_MARGIN.sub("", text))
+    found = (rest if frames and rest.strip() else text).strip().split("\n")
+    if len(found) == 1:
+        return one_line(found[0].strip() if "\n" in text else text, width)
+    return " … ".join(one_line(each.strip(), width // 2) for each in (found[0], found[-1]))
 
 
 def listed(items: Sequence[str], separator: str = ", ", most: int = 10) -> str:
