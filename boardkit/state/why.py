@@ -3,22 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from itertools import islice
 
 from boardkit.errors import InvalidInput, NoSuchTask
-from boardkit.format.inert import quoted
+from boardkit.format.inert import gist, quoted
 from boardkit.format.kinds import RECEIPT_KINDS
-from boardkit.format.payloads import Sealed
 from boardkit.format.times import format_time
 from boardkit.state.entries import Entry
+from boardkit.state.locks import name_of, overlap
 from boardkit.state.remedies import Remedy, able_approvers, remedies_for, steps_at_fault
 from boardkit.state.state import State
 from boardkit.state.status import REASONS, condition_of, is_stuck, reason_of, waits_of
 from boardkit.state.tasks import Task, new_task
-from boardkit.state.terms import KNOWS_TERMS, RUN_ONLY
+from boardkit.state.terms import KNOWS_TERMS, LOCK, RUN_ONLY
 
 _NAMED = 3
 _QUOTED_CHARS = 300
+_MARKERS = {
+    RUN_ONLY: "the command or call that added it",
+    KNOWS_TERMS: "a worker that knows timers and approvals",
+    LOCK: "no limit on its tries",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,11 +156,10 @@ def why_of(state: State, label: str, now_ms: int) -> Why:
         condition, remedies, text = "missing", (), "nobody has added this task"
         since_ms = next(state.history.of_task(label)).at_ms
     if task and task.is_lock and condition in ("ready", "needs", "running", "lease-expired"):
-        held = f"{state.who(task.holder)} has it until {task.until}"
-        text, remedies = f"a lock, and {held if task.until else 'it is free'}", ()
+        text, remedies = f"a lock, and it is {lock_in_words(state, task, now_ms)}", ()
     if code in ("run-twice", "repeated"):
         dones = [each for each in state.history.of_task(label) if each.kind == "done"]
-        first, second = (state.who(each.key) for each in islice(reversed(dones), 2))
+        first, second = (state.who(each.key) for each in each_key_first(dones[::-1])[:2])
         rest = "" if condition == "done" else f"; {text}"
         text = f"{REASONS[code].status}: done by {first}, and again by {second}{rest}"
     elif code == "maybe-twice":
@@ -171,11 +174,52 @@ def said(state: State, entry: Entry) -> str:
     """The error or the reason that it gives, to end a sentence with."""
     if entry.kind == "done" and "result_error" not in entry.body:
         return ""  # Its result may be large, and in a store.
-    payload = state.opened(entry).payload
-    text = payload.error or payload.reason or payload.result_error
-    if isinstance(text, Sealed):
-        return f" ({text})"
-    return f": {quoted(text, _QUOTED_CHARS)}" if text else ""
+    entry = state.opened(entry)
+    if entry.stand_in:
+        return f" ({entry.stand_in})"
+    text = entry.payload.error or entry.payload.reason or entry.payload.result_error
+    return f": '{gist(text, _QUOTED_CHARS)}'" if text else ""
+
+
+def next_try(task: Task) -> str | None:
+    """When its backoff ends, if its last try failed."""
+    is_backoff = task.state == "queued" and task.changed_kind == "fail"
+    due_ms = task.parking.not_before_ms if task.parking and is_backoff else None
+    return None if due_ms is None else format_time(due_ms)
+
+
+def need_in_words(need: str) -> str:
+    return _MARKERS.get(need) or quoted(need, _QUOTED_CHARS)
+
+
+def lock_in_words(state: State, lock: Task, now_ms: int) -> str:
+    if state.running_locks.get(lock.label):
+        end = "" if lock.until_ms > now_ms else ", but that lease has run out"
+        return f"held by {state.who(lock.holder)} until {lock.until}{end}"
+    if lock.state not in ("queued", "running"):
+        return f"{lock.state}, so nobody can take it"
+    held = (name_of(label) for label, holds in state.running_locks.items() if holds)
+    other = next((each for each in held if overlap(each, name_of(lock.label))), None)
+    return "free" if other is None else f"free, but it overlaps {quoted(other)}, which is held"
+
+
+def each_key_first(runs: Sequence[Entry]) -> list[Entry]:
+    """So that a list which is cut short still shows everybody who ran the task."""
+    firsts = {each.key: each.index for each in reversed(runs)}
+    return sorted(runs, key=lambda each: firsts[each.key] != each.index)
+
+
+def denials_of(state: State) -> dict[str, list[Entry]]:
+    """By label. A denial can fail a gate even if it came too late to stop its task."""
+    denials: dict[str, list[Entry]] = {}
+    for answer in state.history.of_kind("approval"):
+        if answer.effective and not answer.body["approved"]:
+            denials.setdefault(answer.body["task"], []).append(answer)
+    return denials
+
+
+def denial_in_words(state: State, denial: Entry) -> str:
+    return f"denied by {state.who(denial.key)}{said(state, denial)}"
 
 
 class _Words:
@@ -193,7 +237,7 @@ class _Words:
             since_ms = state.history[task.won_index].at_ms if is_live else task.until_ms
         elif task.terms and task.is_denied:
             answer = state.history[task.terms.answer_index]
-            text, since_ms = f"denied by {state.who(answer.key)}{said(state, answer)}", answer.at_ms
+            text, since_ms = denial_in_words(state, answer), answer.at_ms
         else:
             text = "; ".join(self._queued()) if task.state == "queued" else self._ended()
         if task.state != "done" and (late := closing_entry(state, task)):
@@ -208,7 +252,8 @@ class _Words:
         task = self._task
         held = f"held by {self._state.who(task.holder)} until {task.until}"
         if task.until_ms > self._now_ms:
-            return held
+            is_retry = task.movable and 1 < task.tries <= task.max_attempts
+            return held + f", on try {task.tries} of {task.max_attempts}" * is_retry
         if task.may_run_again:
             return f"lease expired: it was {held}, and a worker may take it over"
         return f"in doubt: it was {held}, and has no receipt"
@@ -254,6 +299,8 @@ class _Words:
             yield self._approval()
         elif code == "not-before":
             yield f"not before {task.not_before}"
+        elif code == "parked" and (due := next_try(task)):
+            yield f"next try at {due}"
         elif code == "parked" and task.parking:
             due_ms, awaited = task.parking.not_before_ms, task.parking.wakes_on
             until = "" if due_ms is None else f" until {format_time(due_ms)}"
@@ -261,7 +308,7 @@ class _Words:
             yield f"parked{until}{',' if until and on else ''}{on}"
         elif code == "queued-for":
             yield f"queued for {state.who(task.assignee)}"
-        elif needs := [each for each in task.needs if each not in (KNOWS_TERMS, RUN_ONLY)]:
+        elif needs := [each for each in task.needs if each not in _MARKERS]:
             yield f"needs a worker that can {_some(needs, quoted, ' and ')}"
         elif state.is_due(task, self._now_ms):
             yield "no worker takes it: it starts when its caller comes back"
@@ -296,7 +343,9 @@ class _Words:
     def _with_states(self, labels: Sequence[str]) -> str:
         def with_status(label: str) -> str:
             state, now_ms = self._state, self._now_ms
-            reason = REASONS[reason_of(state, label, now_ms)] if label in state.tasks else None
+            if (task := state.tasks.get(label)) and task.is_lock:
+                return f"the lock {quoted(name_of(label))}"
+            reason = REASONS[reason_of(state, label, now_ms)] if task else None
             return f"{quoted(label)} ({reason.status if reason else 'missing'})"
 
         return _some(labels, with_status, ", ")
