@@ -161,3 +161,59 @@ def test_board_text_stays_text(make):
     for name in ("README.txt", "history.csv"):
         written = (make(wall, folder=name) / name).read_text(encoding="utf-8")
         assert written.replace("\n", "").isprintable()
+
+
+def note_in(folder):
+    return (folder / "README.txt").read_text(encoding="utf-8")
+
+
+def signers_in(folder):
+    return [each.split()[4] for each in run_the_note(folder)[1:]]
+
+
+@pytest.mark.slow
+def test_the_note_has_the_worst_findings_and_counts_the_rest(make):
+    wall = Wall()
+    for number in range(12):
+        wall.post("eve", sig="0" * 128, joins=False)
+        wall.task("olga", f"job-{number}")
+        wall.done("eve", f"job-{number}")
+    wall.task("olga", "pay")
+    wall.done("ada", "pay", wall.claim("ada", "pay"))
+    wall.done("bo", "pay")
+    folder = make(wall)
+    assert re.search(r"^  error ([a-z-]+)", note_in(folder), re.M)[1] == "duplicate-execution"
+    assert "and 16 more: 4 unclaimed-execution, 12 bad-signature" in note_in(folder)
+    assert signers_in(folder)[:2] == [key_of("ada"), key_of("bo")]
+    assert "10 of the 28 frames" in note_in(folder)
+    of_one = note_in(make(wall, "--task", "pay", folder="one"))
+    assert "job-" not in of_one
+    assert re.search("and 16 more: .*12 unclaimed-execution", of_one)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("receipts", "parts"), [(1, 12), (12, 1)])
+def test_the_first_worker_cannot_crowd_out_the_second(make, receipts, parts):
+    wall = Wall()
+    wall.task("olga", "pay")
+    body = {"task": "pay", "claim": wall.claim("ada", "pay").id, "result": "x" * 99}
+    for _ in range(receipts):
+        wall.append(*wall.sign_parts("ada", "done", body, parts))
+    wall.done("eve", "pay")
+    folder = make(wall)
+    assert set(signers_in(folder)) == {key_of("ada"), key_of("eve")}
+    assert "of the 15 frames" in note_in(folder)
+
+
+@pytest.mark.slow
+def test_a_large_board_exports_a_run_that_a_retry_repeated(make, monkeypatch):
+    monkeypatch.setattr(evidence, "EVIDENCE_FRAMES", 5)
+    rows = history(make(scenes.busy_wall(crowd=1)))
+    assert all(row["frames"] for row in rows if row["task"] == "index/search")
+
+
+@pytest.mark.slow
+def test_the_history_has_numbers_as_they_were_signed(make):
+    wall = Wall()
+    wall.append(*wall.sign_parts("ada", "task", '{"task":"t","input":[1e3,1.10,-0]}', 2)[::-1])
+    assert history(make(wall))[0]["body"] == '{"task": "t", "input": [1e3, 1.10, -0]}'

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
@@ -25,17 +26,28 @@ from boardkit.format.inert import one_line, quoted
 from boardkit.format.notes import make_checkpoint
 from boardkit.limits import EVIDENCE_FRAMES
 from boardkit.state.entries import Entry
-from boardkit.state.why import no_such_task
+from boardkit.state.state import State
+from boardkit.state.why import each_key_first, no_such_task
 from boardkit.storage.files import explained
 from boardkit.storage.identity import Identity
 from boardkit.views.html.checker import checker_page
 from boardkit.views.report import Report
+from boardkit.views.signed import json_text, signed_body
 from boardkit.views.spreadsheet import csv_text
-from boardkit.views.wording import summary, verdict
+from boardkit.views.wording import heading, summary, verdict
 
 # Not the frames' namespace, so that signing a board's text can never be signing a frame.
 _NAMESPACE = "boardkit-evidence"
 _COLUMNS = ("index", "line", "time", "task", "kind", "took effect", "calls itself", "key", "id")
+# README.txt lists so many findings, and checks so many entries and so many frames of each.
+_LISTED, _FRAMES_EACH = 10, 3
+_WORST_FIRST = (
+    "history-mismatch",
+    "duplicate-execution",
+    "unclaimed-execution",
+    "unapproved-execution",
+    "repeated-execution",
+)
 
 _PRIVACY = {
     False: "The board is private. Its values are sealed, here too.\n",
@@ -97,14 +109,13 @@ def write_evidence(
         if report.board is None:
             why = next(each.message for each in report.findings if each.code == "no-board")
             raise Refused(f"no evidence was written: {why}")
-        history = kept.signed if task is None else _of_one_task(task, kept.signed, auditor)
+        history = kept.signed if task is None else _of_one_task(task, kept.signed, auditor.scan)
         opened = auditor.scan.keyring.open_all([each.entry for each in history])
         history = [each._replace(entry=entry) for each, entry in zip(history, opened, strict=True)]
         text.seek(0)
         signature = sign_file(hashlib.file_digest(text, "sha512").digest(), identity, _NAMESPACE)
-        contents = dict(_contents(report, history, task, identity, opens)) | {
-            "board.txt.sig": signature
-        }
+        contents = dict(_contents(report, _at_fault(auditor.scan), history, task, identity, opens))
+        contents["board.txt.sig"] = signature
         text.seek(0)
         _write_new(target, text, contents)
     return report
@@ -129,9 +140,8 @@ def _write_new(folder: Path, text: IO[bytes], contents: dict[str, str]) -> None:
                 file.write(content.encode())
 
 
-def _of_one_task(label: str, signed: list[_Signed], auditor: Auditor) -> list[_Signed]:
+def _of_one_task(label: str, signed: list[_Signed], state: State) -> list[_Signed]:
     """Its entries and its steps'. A receipt is evidence even if nobody added its task."""
-    state = auditor.scan
     labels = (
         {label, *(each.label for each in state.family(state.tasks[label]))}
         if label in state.tasks
@@ -142,18 +152,34 @@ def _of_one_task(label: str, signed: list[_Signed], auditor: Auditor) -> list[_S
     raise no_such_task(label)
 
 
-def _exported(report: Report, history: list[_Signed], task: str | None) -> list[_Signed]:
-    """A large board would be too many files, so then only the tasks at fault get theirs."""
-    if task is not None or sum(len(each.frames) for each in history) <= EVIDENCE_FRAMES:
-        return history
-    at_fault = {each.task for each in report.findings if each.severity == "error"}
-    return [each for each in history if each.task in at_fault]
+def _rank(code: str) -> int:
+    return _WORST_FIRST.index(code) if code in _WORST_FIRST else len(_WORST_FIRST)
+
+
+def _at_fault(state: State) -> list[str]:
+    """The labels with a faulty run, the worst first. A report lists only so many findings."""
+    codes = {label: each.codes for label, each in state.incidents.items() if each.codes}
+    return sorted(codes, key=lambda label: min(map(_rank, codes[label])))
+
+
+def _body(signed: _Signed) -> str:
+    frames = sorted((frame for _, frame in signed.frames), key=lambda each: each.part)
+    body = signed_body(each.piece for each in frames)
+    return json_text(signed.entry.body if "sealed" in body else body)
 
 
 def _contents(
-    report: Report, history: list[_Signed], task: str | None, identity: Identity, is_opened: bool
+    report: Report,
+    at_fault: list[str],
+    history: list[_Signed],
+    task: str | None,
+    identity: Identity,
+    is_opened: bool,
 ) -> Iterator[tuple[str, str]]:
-    exported = {each.entry.index: each for each in _exported(report, history, task)}
+    # A large board would be too many files, so then only the tasks at fault get theirs.
+    is_all = task is not None or sum(len(each.frames) for each in history) <= EVIDENCE_FRAMES
+    labels = {*at_fault, *(each.task for each in report.findings if each.severity == "error")}
+    exported = {each.entry.index: each for each in history if is_all or each.task in labels}
     for index, frame in (placed for each in exported.values() for placed in each.frames):
         yield f"frames/{index}.txt", frame.message.decode()
         yield f"frames/{index}.txt.sig", signature_file(frame.key, bytes.fromhex(frame.signature))
@@ -163,7 +189,7 @@ def _contents(
     rows = (
         (
             *(entry.index, entry.line, entry.at, label, entry.kind, entry.effective),
-            *(frames[0][1].name, entry.key, entry.id, entry.body),
+            *(frames[0][1].name, entry.key, entry.id, _body(_Signed(label, entry, frames))),
             " ".join(f"frames/{at}.txt" for at, _ in frames) if entry.index in exported else None,
         )
         for label, entry, frames in history
@@ -184,9 +210,9 @@ def _contents(
             verdict=f"{verdict(report)}: {summary(report)}",
             subject="every task" if task is None else f"the task {quoted(task, 200)} and its steps",
             signed="signed by the sender" if is_sound else "not signed: the history is in dispute",
-            exported="each entry" if len(exported) == len(history) else "each task with an error",
+            exported="each entry" if is_all else "each task with an error or a second run",
             findings="".join(_findings(report, history if task else None)),
-            commands="\n".join(_commands(report, list(exported.values()))),
+            commands="\n".join(_commands(at_fault, list(exported.values()))),
             privacy=_PRIVACY[is_opened] if report.access == "private" else "",
             namespace=_NAMESPACE,
         ),
@@ -194,21 +220,53 @@ def _contents(
 
 
 def _findings(report: Report, history: list[_Signed] | None) -> Iterator[str]:
-    labels = {each.task for each in history or ()}
+    """With a `history`, the findings about other tasks are only counted."""
     serious = [each for each in report.findings if each.severity != "note"]
-    for each in [each for each in serious if not labels or each.task in labels][:10]:
-        yield f"  {each.severity} {each.code}, line {each.line}: {one_line(each.message, 300)}\n"
+    serious.sort(key=lambda each: (each.severity != "error", _rank(each.code)))
+    labels = {None, *(each.task for each in history or ())}
+    listed = 0
+    rest: Counter[str] = Counter()
+    for each in serious:
+        if listed < _LISTED and (history is None or each.task in labels):
+            listed += 1
+            yield f"  {each.severity} {heading(each)}: {one_line(each.message, 300)}\n"
+        else:
+            rest[each.code] += each.count
+    if rest:
+        counts = ", ".join(f"{count:,} {code}" for code, count in rest.items())
+        yield f"  and {rest.total():,} more: {counts}\n"
 
 
-def _commands(report: Report, exported: list[_Signed]) -> Iterator[str]:
-    """For the receipts of a task at fault if there is one, since those are what is disputed."""
-    at_fault = {each.task for each in report.findings if each.code.endswith("-execution")}
-    receipts = [each for each in exported if each.entry.kind in ("done", "fail")]
-    chosen = [each for each in receipts if each.task in at_fault] or receipts or exported
-    for index, frame in [placed for each in chosen for placed in each.frames][:10]:
+def _disputed(at_fault: list[str], exported: list[_Signed]) -> list[_Signed]:
+    """The receipts of the worst tasks. No task's first run is there without its second."""
+    receipts: dict[str, list[_Signed]] = {}
+    for each in exported:
+        if each.entry.kind in ("done", "fail"):
+            receipts.setdefault(each.task, []).append(each)
+    chosen: list[_Signed] = []
+    for label in [each for each in at_fault if each in receipts] or receipts:
+        by_index = {each.entry.index: each for each in receipts[label]}
+        entries = [each.entry for each in by_index.values()]
+        runs = each_key_first([each for each in entries if each.kind == "done"])
+        runs += [each for each in entries if each.kind == "fail"]
+        chosen += [by_index[each.index] for each in runs[:_LISTED]]
+        if len(chosen) >= _LISTED:
+            break
+    return chosen or exported[:_LISTED]
+
+
+def _commands(at_fault: list[str], exported: list[_Signed]) -> Iterator[str]:
+    """They hold no board text, since somebody will paste them into a shell."""
+    chosen = [
+        placed for each in _disputed(at_fault, exported) for placed in each.frames[:_FRAMES_EACH]
+    ]
+    for index, frame in chosen:
         yield (
             f"    ssh-keygen -Y verify -f allowed_signers -n boardkit-v1 -I {frame.key}"
             f" -s frames/{index}.txt.sig < frames/{index}.txt"
         )
-    if not chosen:
+    total = sum(len(each.frames) for each in exported)
+    if not total:
         yield "    (This folder has no such frames.)"
+    elif len(chosen) < total:
+        yield f"\nThose are {len(chosen)} of the {total:,} frames. Check any other in the same way."
