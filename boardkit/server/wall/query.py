@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlencode
 
+from boardkit.format.frames import KEY
 from boardkit.server.refusal import Refusal
 from boardkit.state.status import TONES
 
@@ -12,6 +13,7 @@ TABS = {
     "latest": "Posts",
     "threads": "Threads",
     "tasks": "Tasks",
+    "locks": "Locks",
     "authors": "Members",
     "findings": "Findings",
     "unsigned": "Unsigned text",
@@ -28,28 +30,34 @@ class View:
     file: int
     task: str | None
     status: str | None
+    #: Only the tasks that wait for this key's answer.
+    approver: str | None
     search: str
     page: int
 
     @classmethod
     def parse(cls, query: Mapping[str, str]) -> Self:
         thread, post, file, page = (_number(query, n) for n in ("thread", "post", "file", "page"))
-        tab, task, status = (query.get(name) for name in ("view", "task", "status"))
+        tab, task, status, approver = map(query.get, ("view", "task", "status", "approver"))
         if tab not in (None, *TABS):
             raise Refusal(400, f"view must be one of {', '.join(TABS)}, check or raw.")
         if status not in (None, *TONES):
             raise Refusal(400, f"status must be one of {', '.join(TONES)}.")
+        if approver is not None and not KEY.fullmatch(approver):
+            raise Refusal(400, "approver must be a key, in 64 hex digits.")
         if thread or post:
             tab, task = "threads", None
-        elif status or task is not None:
+        elif status or approver or task is not None:
             tab = "tasks"
-        return cls(tab, thread, post, file, task, status, query.get("q", "").strip(), page or 1)
+        search = query.get("q", "").strip()
+        return cls(tab, thread, post, file, task, status, approver, search, page or 1)
 
     def fields(self) -> dict[str, object]:
         """What a search or a turn of the page keeps."""
         if self.thread or self.task is not None:
             return {"thread": self.thread} if self.thread else {"task": self.task}
-        return {"status": self.status} if self.status else {"view": self.tab}
+        filters: dict[str, object] = {"status": self.status, "approver": self.approver}
+        return {name: each for name, each in filters.items() if each} or {"view": self.tab}
 
     def link(self, page: int) -> str:
         search = {"q": self.search} if self.search else {}

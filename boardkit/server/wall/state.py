@@ -4,16 +4,19 @@ import time
 from dataclasses import dataclass, field, replace
 
 from boardkit.client.driver import Driver, SystemHost
-from boardkit.limits import SHOWN_POST_CHARS
+from boardkit.format.frames import Frame
+from boardkit.format.payloads import Sealed
+from boardkit.limits import HISTORY_MEMORY_BYTES, SHOWN_POST_CHARS
 from boardkit.server.model import Page as StoredPage
 from boardkit.server.offsets import START
 from boardkit.server.wall.posts import Posts
 from boardkit.server.wall.unsigned import UnsignedText
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
-from boardkit.storage.spool import SpooledStore
+from boardkit.storage.spool import Spool, SpooledStore
 from boardkit.sync.adapter import Page
 from boardkit.sync.read.replica import Replica
+from boardkit.views.signed import signed_body
 
 _FINDINGS_PER_CODE = 20
 # About a millisecond of parsing, which is the longest that the event loop then waits for the GIL.
@@ -41,12 +44,19 @@ class Wall(Replica):
     """It never leaves its place, whatever the board's text says. Its methods are for one thread."""
 
     def __init__(self) -> None:
-        super().__init__(None, SpooledStore(), on_finding=self._on_finding, on_entry=self._show)
+        super().__init__(
+            None,
+            SpooledStore(),
+            on_finding=self._on_finding,
+            on_entry=self._show,
+            on_frame=self._keep_piece,
+        )
         self.is_copy = False  # Anyone may paste a marker here.
         self.offset = START
         self.unsigned = UnsignedText()
         self.posts = Posts(self)
         self._groups: dict[str, Group] = {}
+        self._pieces = Spool(HISTORY_MEMORY_BYTES)
 
     def add(self, stored: StoredPage) -> None:
         # Two requests may have fetched the same page.
@@ -69,6 +79,23 @@ class Wall(Replica):
                 groups.setdefault(finding.code, Group()).add(finding)
         self.locate(each for group in groups.values() for each in group.first)
         return sorted(groups.values(), key=lambda each: _SEVERITIES.index(each.first[0].severity))
+
+    def as_signed(self, index: int) -> Entry:
+        """For showing: with its numbers as written, and a word for each value in its box."""
+        entry = self.named(self.history[index])
+        body = signed_body(self._pieces[at] for at in entry.part_indexes or [index])
+        if word := entry.stand_in:
+            del body["sealed"]
+            boxed = [n for n, value in entry.payload._asdict().items() if isinstance(value, Sealed)]
+            is_lost = entry.kind == "done" and "result_error" in body
+            body |= dict.fromkeys(["result_error"] if is_lost else boxed, word)
+        return replace(entry, body=body)
+
+    def lack_of_scope(self, key: str) -> str:
+        return "revoked" if key in self.members.grants else "no scope"
+
+    def _keep_piece(self, frame: Frame, _index: int) -> None:
+        self._pieces.append(frame.piece)
 
     def _on_finding(self, finding: Finding) -> None:
         self._groups.setdefault(finding.code, Group()).add(finding)

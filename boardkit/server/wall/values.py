@@ -1,28 +1,68 @@
-"""How the values in an entry's body are shown. checker/viewer/values.js does the same."""
+"""How the values in an entry's body are shown. No two values look the same."""
 
 import base64
-import json
 import re
 from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from boardkit.limits import SHOWN_POST_CHARS
+from boardkit.views.html.markup import paragraph
+from boardkit.views.signed import json_text
 
 # Indenting deep JSON can make it sixty times as long.
 _INDENTED_CHARS = 250_000
 _SHOWN_ARTIFACTS = 1_000
+_SHOWN_LINES = 20
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
+_OTHER_VALUES = ("true", "false", "null", "none", "nan", "infinity", "sealed", "erased")
+# In JSON that may be cut anywhere: what is before a string, the string, and what ends it.
+_STRING = re.compile(r'([^"]*+)(?:"((?:[^"\\]|\\.?)*+)(":|",?\n?)?)?')
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 
 
-def compact(value: object) -> str:
-    """A string as it is, and anything else as JSON."""
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+class Shown(NamedTuple):
+    html: Markup
+    is_cut: bool
 
 
-def indented(value: object) -> str:
-    text = compact(value)
-    if isinstance(value, str) or len(text) > _INDENTED_CHARS:
-        return text
-    return json.dumps(value, ensure_ascii=False, indent=2)
+def prose(text: str, is_whole: bool = True) -> Shown:
+    kept = text if is_whole else _start_of(text, "\n")
+    return Shown(paragraph(kept) + "…" * (kept != text), kept != text)
+
+
+def shown(value: object, is_whole: bool = True, indent: int | None = 2) -> Shown:
+    """As JSON, but a string of ordinary words needs no quotes."""
+    if isinstance(value, str) and _is_words(value):
+        return prose(value, is_whole)
+    text = json_text(value)
+    text = json_text(value, indent) if (fits := len(text) <= _INDENTED_CHARS) else text
+    kept = text if is_whole else _start_of(text, r"\n|\\n")
+    if is_whole and not fits:
+        return prose(text)
+    html = "".join(paragraph(before) + _string(*rest) for before, *rest in _STRING.findall(kept))
+    return Shown(Markup(html) + "…" * (kept != text), kept != text)
+
+
+def _is_words(text: str) -> bool:
+    has_clear_end = not text[-1:].isspace() or "\n" in text.rstrip()
+    return text[:1].isalpha() and has_clear_end and text.casefold() not in _OTHER_VALUES
+
+
+def _start_of(text: str, line_end: str) -> str:
+    text = text[:SHOWN_POST_CHARS]
+    ends = [each.start() for each in re.finditer(line_end, text.rstrip())]
+    return text[: ends[_SHOWN_LINES - 1]] if len(ends) >= _SHOWN_LINES else text
+
+
+def _string(text: str, end: str) -> Markup:
+    """Isolated, so that right-to-left text moves no punctuation. Lines are shown as lines."""
+    if not (text or end):
+        return Markup()
+    lines = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), text)
+    if "\n" in lines and end != '":':
+        return Markup(f'<span class="lines">"{paragraph(lines)}{end}</span>')
+    return Markup(f'"<bdi>{paragraph(text)}</bdi>{end}')
 
 
 def is_web_address(text: str) -> bool:
@@ -37,26 +77,19 @@ def file_bytes(file: dict[str, str]) -> bytes | None:
         return None
 
 
-class Result(NamedTuple):
-    """A result, with what `run` records in it set apart."""
-
-    rest: Any
-    artifacts: list[dict[str, Any]]
-    command_sha256: str | None
-    #: The fields that are text of several lines, such as a command's output.
-    texts: dict[str, str]
+def taken_apart(value: Any, names: tuple[str, ...]) -> tuple[Any, dict[str, Any]]:
+    """What is left of a value, and those of these fields of boardkit's own that it has."""
+    if not isinstance(value, dict):
+        return value, {}
+    own = {name: value[name] for name in names if _is_in_form(name, value.get(name))}
+    return {name: each for name, each in value.items() if name not in own}, own
 
 
-def taken_apart(result: Any) -> Result:
-    if not isinstance(result, dict) or not result:
-        return Result(result, [], None, {})
-    rest, listed = dict(result), result.get("artifacts")
-    fits = isinstance(listed, list) and 0 < len(listed) <= _SHOWN_ARTIFACTS
-    artifacts = rest.pop("artifacts") if fits and all(map(_is_artifact, listed or ())) else []
-    command = rest.pop("command_sha256") if isinstance(rest.get("command_sha256"), str) else None
-    texts = {name: text for name, text in rest.items() if isinstance(text, str) and "\n" in text}
-    rest = {name: value for name, value in rest.items() if name not in texts}
-    return Result(rest or None, artifacts, command, texts)
+def _is_in_form(name: str, value: object) -> bool:
+    if name == "artifacts":
+        items = value if isinstance(value, list) else []
+        return 0 < len(items) <= _SHOWN_ARTIFACTS and all(map(_is_artifact, items))
+    return isinstance(value, str if name == "command_sha256" else dict)
 
 
 def _is_artifact(item: object) -> bool:

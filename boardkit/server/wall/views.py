@@ -2,28 +2,48 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from boardkit.client.driver import SystemHost
-from boardkit.format.inert import one_line
+from boardkit.format.calls import DIGESTS
+from boardkit.format.inert import gist, one_line
 from boardkit.format.kinds import EVERYONE
+from boardkit.format.payloads import Sealed
 from boardkit.format.times import format_time
-from boardkit.limits import MIB, SHOWN_POST_CHARS, WALL_BYTES
+from boardkit.limits import MIB, WALL_BYTES
 from boardkit.server.refusal import Refusal
 from boardkit.server.wall import values
-from boardkit.server.wall.posts import Post
 from boardkit.server.wall.query import TABS, View
+from boardkit.server.wall.search import Search
 from boardkit.server.wall.state import Wall
 from boardkit.server.wall.tasks import Tasks
 from boardkit.state.members import in_order
 from boardkit.state.status import TONES
+from boardkit.state.terms import addressees
+from boardkit.state.why import closing_entry, need_in_words, next_try
 from boardkit.views.html import markup
+from boardkit.views.signed import json_text
 
 _STYLE = markup.style("page.css", "wall.css")
 POLICY = markup.security_policy(_STYLE, forms="'self'") + "; frame-ancestors 'none'"
 _PAGE_ROWS = 50
+_FOR_TEMPLATES = {
+    "addressees": addressees,
+    "closing_entry": closing_entry,
+    "digests": DIGESTS,
+    "format_time": format_time,
+    "gist": gist,
+    "in_order": in_order,
+    "is_sealed": lambda value: isinstance(value, Sealed),
+    "json_text": json_text,
+    "need_in_words": need_in_words,
+    "next_try": next_try,
+    "style": _STYLE,
+    "tones": TONES,
+    "values": values,
+}
 
 
 class Place(NamedTuple):
@@ -44,7 +64,11 @@ def render(wall: Wall, view: View, place: Place) -> str:
     counts: Counter[str] = Counter()
     for group in groups:
         counts[group.first[0].severity] += group.total
-    view = _with_tab(wall, tasks.statuses, view, whole)
+    if missing := _missing(wall, tasks, view):
+        if is_all:
+            raise Refusal(404, f"This board has no such {missing}.")
+        view = replace(view, thread=0, post=0, task=None)
+    view = _with_tab(wall, tasks, view)
     rows = _rows(wall, tasks, view)
     pages = max(1, -(-len(rows) // _PAGE_ROWS))
     post = wall.posts.by_index.get(view.post)
@@ -54,23 +78,19 @@ def render(wall: Wall, view: View, place: Place) -> str:
         "latest": len(wall.posts.by_index),
         "threads": len(wall.posts.by_thread),
         "tasks": len(tasks.statuses),
+        "locks": len(tasks.locks),
         "authors": len(_keys(wall)),
         "findings": counts.total(),
         "unsigned": len(wall.unsigned.passages()),
     }
     template = markup.templates("boardkit.server.wall").get_template("wall.html")
     return template.render(
-        style=_STYLE,
+        _FOR_TEMPLATES,
         name=place.name,
         command=f"boardkit verify '{place.url}{pin}'",
         url=place.url + pin,
         reader=wall,
-        entry_at=lambda index: wall.named(wall.history[index]),
-        format_time=format_time,
-        values=values,
-        scopes_of=lambda key: in_order(wall.members.scopes(key)),
-        tones=TONES,
-        shown_chars=SHOWN_POST_CHARS,
+        missing=missing,
         whole=whole,
         is_all=is_all,
         move=move,
@@ -83,7 +103,11 @@ def render(wall: Wall, view: View, place: Place) -> str:
         troubles=tasks.troubles if is_all else {},
         view=view,
         post=post,
-        tabs=[(tab, words, totals[tab]) for tab, words in TABS.items()],
+        tabs=[
+            (tab, words, totals[tab])
+            for tab, words in TABS.items()
+            if tab != "locks" or tasks.locks
+        ],
         total=len(rows),
         rows=rows[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS],
         page=page,
@@ -100,62 +124,54 @@ def attachment(wall: Wall, index: int) -> tuple[str, bytes]:
     return re.sub(r"[/\\]", "_", one_line(file["name"], 200)) or "file", content
 
 
-def _with_tab(wall: Wall, tasks: Mapping[str, str], view: View, whole: bool) -> View:
-    """The view with its tab chosen. What it names may be in text that is still to be read."""
-    posts = wall.posts
-    missing = {
-        "thread": view.thread > len(posts.by_thread),
-        "post": view.post and view.post not in posts.by_index,
+def _missing(wall: Wall, tasks: Tasks, view: View) -> str | None:
+    """What the view names may be in text that is still to be read, or in another place."""
+    lacks = {
+        "thread": view.thread > len(wall.posts.by_thread),
+        "post": view.post and view.post not in wall.posts.by_index,
         "task": view.task is not None and view.task not in tasks,
     }
-    for noun, is_missing in missing.items():
-        if is_missing and whole:
-            raise Refusal(404, f"This board has no such {noun}.")
-        if is_missing:
-            return replace(view, thread=0, post=0, task=None)
+    return next(filter(lacks.get, lacks), None)
+
+
+def _with_tab(wall: Wall, tasks: Tasks, view: View) -> View:
+    posts = wall.posts.by_index
     if view.post:
-        thread = wall.threads.by_label[posts.by_index[view.post].thread]
+        thread = wall.threads.by_label[posts[view.post].thread]
         return replace(view, thread=thread.number, search="")
-    return replace(view, tab=view.tab or ("tasks" if tasks and not posts.by_index else "latest"))
+    if view.task in tasks.locks:
+        return replace(view, tab="locks")
+    tab = "latest" if posts else "tasks" if tasks.statuses else "locks" if tasks.locks else "latest"
+    return replace(view, tab=view.tab or tab)
 
 
 def _rows(wall: Wall, tasks: Tasks, view: View) -> Sequence[Any]:
-    wanted = view.search.lower()
+    search = Search(wall, tasks, view.search)
+
+    def found(rows: Iterable[Any], texts_of: Callable[[Any], Iterable[str]]) -> list[Any]:
+        return [row for row in rows if not view.search or search.finds(texts_of(row))]
+
     if view.task is not None:
         return [each.index for each in wall.history.of_task(view.task)][::-1]
-    if view.tab == "tasks":
-        return tasks.listed(view.status, wanted)
-    if view.tab == "authors":
-        return _keys(wall)
-    if view.thread or view.tab == "latest":
-        posts = (
-            wall.posts.tree(list(wall.posts.by_thread)[view.thread - 1])
-            if view.thread
-            else reversed(wall.posts.by_index.values())
-        )
-        return [post for post in posts if not wanted or wanted in _search_text(wall, post)]
-    oldest_first: Mapping[str | None, Any] = {
-        "threads": wall.threads.by_label.values(),
-        "unsigned": wall.unsigned.passages(),
-    }
-    return list(reversed(oldest_first.get(view.tab, ())))
+    if view.thread:
+        return found(wall.posts.tree(list(wall.posts.by_thread)[view.thread - 1]), search.post)
+    match view.tab:
+        case "latest":
+            return found(reversed(wall.posts.by_index.values()), search.post)
+        case "threads":
+            return found(wall.threads.by_label.values(), lambda each: [each.label])[::-1]
+        case "tasks":
+            return found(tasks.listed(view.status, view.approver), search.task)
+        case "locks":
+            return found(tasks.locks, search.lock)
+        case "authors":
+            return found(_keys(wall), search.member)
+        case "unsigned":
+            return found(reversed(wall.unsigned.passages()), lambda each: [each.text])
+    return []
 
 
 def _keys(wall: Wall) -> list[str]:
     """Each key that has written, or that a grant names."""
     keys = dict.fromkeys([*wall.authors, *wall.members.grants])
     return [key for key in keys if key != EVERYONE]
-
-
-def _search_text(wall: Wall, post: Post) -> str:
-    entry = wall.named(wall.history[post.index])
-    said = entry.payload
-    parts = (
-        post.thread,
-        entry.name,
-        entry.key[:8],
-        said.text,
-        said.data,
-        said.file and said.file["name"],
-    )
-    return " ".join(values.compact(each) for each in parts if each is not None).lower()

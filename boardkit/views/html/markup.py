@@ -15,13 +15,12 @@ from boardkit.format import inert
 from boardkit.views.wording import counted
 
 _PACKAGE = "boardkit.views.html"
-# The flags of England, Scotland and Wales. Other runs of these tags can hide a whole sentence.
-_FLAGS = "|".join(
-    "\U0001f3f4" + "".join(chr(0xE0000 + ord(letter)) for letter in f"{code}\x7f")
-    for code in ("gbeng", "gbsct", "gbwls")
-)
 _ORDINARY = "\t\xad\u0600-\u070f\u0890-\u08e2\u180e\u200b-\u200f\u202a-\u202c\u2060"
 _ISOLATES = "\u2066-\u2069"
+_RIGHT_TO_LEFT = re.compile(
+    "[\u0590-\u08ff\u200f\u202b\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+)
+_QUOTE = re.compile(r"((?<!\w)'|'(?!\w))")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "([^"]+)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 
@@ -37,7 +36,7 @@ def as_written(line: str) -> str:
     steps = (-1 if each == "\u2069" else 1 for each in re.findall(f"[{_ISOLATES}]", line))
     depths = list(accumulate(steps, initial=0))
     kept = _ORDINARY + (_ISOLATES if min(depths) == depths[-1] == 0 else "")
-    pattern = f"({_FLAGS})|[^ -~{kept}]"
+    pattern = f"({inert.FLAGS})|[^ -~{kept}]"
     return re.sub(pattern, lambda found: found[1] or inert.one_line(found[0]), line)
 
 
@@ -51,13 +50,19 @@ def _escaped(text: str) -> Markup:
     return Markup(inert.without_commands(str(escape(text)), "&#35;"))
 
 
-def _paragraph(text: str) -> Markup:
+def paragraph(text: str) -> Markup:
     return _escaped("\n".join(map(as_written, re.split(r"\r?\n", text))))
+
+
+def _sentence(text: str) -> Markup:
+    """Our own words around quoted board text, which cannot reorder them."""
+    parts = (_escaped(as_written(each)) for each in _QUOTE.split(text))
+    return Markup("".join(f"<bdi>{p}</bdi>" if _RIGHT_TO_LEFT.search(p) else p for p in parts))
 
 
 def _with_code(sentence: str) -> Markup:
     """For our own sentences, which put a command between backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(_escaped(as_written(sentence)))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(_sentence(sentence))))
 
 
 @cache
@@ -75,7 +80,8 @@ def templates(*packages: str) -> Environment:
     environment.filters |= {
         "counted": counted,
         "number": "{:,}".format,
-        "paragraph": _paragraph,
+        "paragraph": paragraph,
+        "sentence": _sentence,
         "with_code": _with_code,
     }
     return environment
