@@ -121,6 +121,7 @@ def test_the_page_follows_the_board(board_url):
     ("query", "status"),
     [
         *((query, 400) for query in ("view=<b>", "page=0", "page=²", "status=<b>", "post=-7")),
+        pytest.param("approver=<b>", 400, marks=pytest.mark.slow),
         *((query, 404) for query in ("thread=9", "post=9", "file=9", "task=<b>")),
         *((query, 200) for query in ("page=99", "status=failed", "view=authors&page=2")),
     ],
