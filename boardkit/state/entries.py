@@ -64,6 +64,10 @@ class Entry:
         return self.body["task"] if is_about else None
 
     @property
+    def is_denial(self) -> bool:
+        return self.kind == "approval" and self.effective and not self.body["approved"]
+
+    @property
     def remark(self) -> str | None:
         """What a history says beside it. A receipt that changed no state still tells of a run."""
         if self.effective:

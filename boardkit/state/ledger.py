@@ -5,7 +5,7 @@ from sys import intern
 
 from boardkit.format.bodies import DIGEST_BYTES
 from boardkit.format.frames import Frame
-from boardkit.format.inert import quoted
+from boardkit.format.inert import gist, quoted
 from boardkit.format.kinds import ENDING_KINDS, RECEIPT_KINDS
 from boardkit.format.times import format_time
 from boardkit.state.entries import Entry, entry_tag
@@ -115,7 +115,7 @@ class Ledger:
     def _note_resolve(self, entry: Entry, frame: Frame, task: Task, scopes: Scopes) -> None:
         outcome, reason = entry.body["outcome"], entry.payload.reason
         deed = f"{who(entry.name, entry.key)} resolved {quoted(task.label)} as {outcome}"
-        said = f": {quoted(reason, 200)}" if reason and not entry.sealed else ""
+        said = f": '{gist(reason, 200)}'" if reason and not entry.sealed else ""
         self._report(finding("resolved", deed + said, cite(frame), task=task.label))
         if outcome == "done" and task.lacks_approval and "admin" not in scopes:
             message = f"{deed}, though it was not approved"

@@ -213,7 +213,7 @@ def denials_of(state: State) -> dict[str, list[Entry]]:
     """By label. A denial can fail a gate even if it came too late to stop its task."""
     denials: dict[str, list[Entry]] = {}
     for answer in state.history.of_kind("approval"):
-        if answer.effective and not answer.body["approved"]:
+        if answer.is_denial:
             denials.setdefault(answer.body["task"], []).append(answer)
     return denials
 

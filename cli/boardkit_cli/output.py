@@ -91,10 +91,12 @@ def author(entry: "Entry") -> str:
 
 
 def entry_line(entry: "Entry", width: int | None = 200) -> str:
-    void = styled(f" ({entry.remark})", "dim") if entry.remark else ""
-    return (
-        f"#{entry.index} {entry.at} {author(entry)} {entry.kind}{void} {brief(entry.body, width)}"
-    )
+    from boardkit.state.why import need_in_words
+
+    void, body = styled(f" ({entry.remark})", "dim") if entry.remark else "", entry.body
+    if entry.kind == "task" and body.get("needs"):
+        body = body | {"needs": [need_in_words(each).strip("'") for each in body["needs"]]}
+    return f"#{entry.index} {entry.at} {author(entry)} {entry.kind}{void} {brief(body, width)}"
 
 
 def entry_object(entry: "Entry") -> dict[str, Any]:

@@ -76,3 +76,20 @@ def test_a_follower_keeps_to_its_filter(board_file, team):
             assert ",bo," in reader.stdout.readline()
         finally:
             reader.terminate()
+
+
+@pytest.mark.slow
+def test_show_has_a_denial_beside_the_status_and_an_error_as_lines(board_file, connect):
+    ada, bo = connect(board_file, "ada"), connect(board_file, "bo")
+    ada.add_task("test")
+    ada.claim("test").fail("Traceback:\n  step one\nKeyError: 7")
+    assert "error:\n  Traceback:\n    step one\n  KeyError: 7\n" in show(board_file, "test")
+    ada.once("build", lambda: 1)
+    bo.deny("build")
+    shown = show(board_file, "build")
+    assert shown.splitlines()[1].startswith("denied by bo")
+    assert "boardkit-run" not in shown
+
+
+def show(board, task):
+    return boardkit("task", "show", board, task).stdout

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from boardkit.errors import InvalidInput
-from boardkit.format.inert import one_line, quoted
+from boardkit.format.inert import lines, one_line, quoted
 from boardkit.format.times import age
 from boardkit.state.tasks import TaskState
 from boardkit.views.tasks import remedy_lines, sentence, task_object
@@ -21,6 +21,7 @@ from boardkit_cli.listing import (
 )
 from boardkit_cli.options import Format, FormatOption, TaskArgument
 from boardkit_cli.output import (
+    author,
     brief,
     entry_line,
     entry_object,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from boardkit.state.why import Standing
 
 _ROWS_SHOWN = 100
+_LISTED_DENIALS = 10
 _VALUE_CHARS = 2000
 
 _Limit = Annotated[
@@ -137,6 +139,7 @@ def show(
 ) -> None:
     """Show one task: why it is as it is, its steps, and every entry about it."""
     found, timeline = board.standing(task), board.read(task=task)
+    denials = [each for each in timeline if each.is_denial and found.status != "denied"]
     steps, limit = list(found.steps), _limit(limit, output is Format.TEXT)
     for noun, items in (("steps", steps), ("entries", timeline)):
         if limit and len(items) > limit:
@@ -150,12 +153,16 @@ def show(
         say_json(task_object(found, board.url) | values)
         return
     say(sentence(found))
+    for each in denials[-_LISTED_DENIALS:]:
+        say(f"denied by {author(each)}, in entry #{each.index}")
     settings = f"attempt {found.task.attempt}, priority {found.task.priority}"
     step = f", a step of {quoted(found.step_of)}" if found.step_of else ""
     say(f"safety {found.task.safety}, {settings}, age {age(found.age_ms)}{step}")
     for name, value in values.items():
         if value is not None:
             say(f"{name}: {brief(value, _VALUE_CHARS)}")
+    if found.error and "\n" in found.error.strip():
+        say("\n  ".join(["error:", *lines(found.error.strip()[-_VALUE_CHARS:])]))
     for line in remedy_lines(found, board.url):
         say(line)
     if steps:
