@@ -163,13 +163,9 @@ def test_a_file_reads_the_same_however_it_was_saved(tab, check):
         assert text(tab, ".head") == f"3:{wall.root()}"
 
 
-def test_what_is_no_board_gets_a_plain_message_and_never_a_pass(tab, check, tmp_path):
+def test_what_cannot_be_judged_gets_a_plain_message_and_never_a_pass(tab, check, tmp_path):
     wall, (moved, marker) = Wall(), scenes.moved_wall("https://new.example/b/wall")
     for data, pin, expected in [
-        (b"", "", "This is not a board"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "", "This is not a board"),
-        (json.dumps([{"body": wall.text}]).encode(), "", "not HTML, JSON"),
-        (wall.data, "1" * 32, "not the board with the id"),
         (wall.data, "1234", "32 hex digits"),
         (moved.data, "", "moves to another place"),
         (marker.line.encode(), "", "began in another place"),

@@ -3,19 +3,28 @@
 import { NoVerdict } from "../reader/errors.js";
 import { requireWebCrypto } from "../reader/signature.js";
 import { verify } from "../reader/verify.js";
-import { erasuresIn, markBoxes } from "../viewer/boxes.js";
 import { byId, counted, element } from "../viewer/dom.js";
 import { showBoard } from "../viewer/viewer.js";
 import { differenceFrom, readCheckpoint } from "./checkpoint.js";
-import { download, refusal, SAVE_IT, textOf } from "./sources.js";
+import { viewedEntries } from "./entries.js";
+import {
+  boardAmong,
+  download,
+  droppedFiles,
+  refusal,
+  SAVE_IT,
+  textOf,
+  wrapperOf,
+} from "./sources.js";
 import { standingsOf } from "./standing.js";
 import { showNoVerdict, showVerdict } from "./verdict.js";
 
-/** @import { ViewedEntry } from "../viewer/board.js" */
+/** @import { ShownEntry } from "../reader/reader.js" */
+/** @import { Progress } from "../reader/verify.js" */
 /** @import { Settings, ShownFinding } from "./verdict.js" */
 
 /**
- * @typedef {{name: string, text: string, isWritable?: boolean}} Source
+ * @typedef {{name: string, text: string, isWritable?: boolean, pin?: string, checkpoint?: File}} Source
  * @typedef {(words: string, fraction?: number) => void} Tell Throws once a later check has begun.
  */
 
@@ -25,6 +34,8 @@ Object.assign(globalThis, { boardkit: Object.freeze({ verify }) });
 const settings = JSON.parse(byId("settings").textContent ?? "");
 /** @param {string} id */
 const field = (id) => /** @type {HTMLInputElement} */ (byId(id));
+
+const blankResult = byId("result").cloneNode(true);
 
 /** @type {Source | null} */
 let latest = null;
@@ -39,6 +50,16 @@ function seal() {
   document.head.append(Object.assign(element("meta", ""), policy));
 }
 
+/** Nothing that the page showed of one board is left for the next. */
+function clear() {
+  document.title = "boardkit checker";
+  byId("verdict").hidden = true;
+  byId("result").replaceWith(blankResult.cloneNode(true));
+  window.onclick = window.onhashchange = window.onresize = null;
+  if (latest) history.replaceState(null, "", location.href.split("#")[0]);
+  latest = null;
+}
+
 /** @param {(tell: Tell) => Promise<Source>} read */
 async function check(read) {
   const turn = ++checksBegun;
@@ -49,22 +70,22 @@ async function check(read) {
     if (fraction === undefined) byId("bar").removeAttribute("value");
     else byId("bar").setAttribute("value", String(fraction));
   };
-  document.title = "boardkit checker";
-  byId("verdict").hidden = byId("result").hidden = true;
+  clear();
   byId("progress").hidden = false;
-  latest = null;
   try {
     tell("Reading");
     await requireWebCrypto();
     const source = await read(tell);
     tell("Checking", 0);
     seal();
+    // A checkpoint that was chosen goes with this board alone.
+    source.checkpoint = field("checkpoint").files?.[0] ?? source.checkpoint;
+    field("checkpoint").value = "";
     latest = source;
     await judge(source, tell);
   } catch (error) {
     if (turn !== checksBegun) return;
     byId("result").hidden = true;
-    byId("chooser").toggleAttribute("open", true);
     showNoVerdict(error instanceof NoVerdict ? error.message : `The check broke off: ${error}`);
   }
   byId("progress").hidden = true;
@@ -75,38 +96,58 @@ async function check(read) {
  * @param {Tell} tell
  */
 async function judge(source, tell) {
-  const [kept] = field("checkpoint").files ?? [];
-  const held = kept ? await readCheckpoint(await textOf(kept, settings.limit)) : null;
-  const board = field("pin").value.trim() || null;
-  /** @type {ViewedEntry[]} */
-  const entries = [];
+  const wrapper = !source.isWritable && wrapperOf(source.text);
+  if (wrapper) {
+    const cause = `Nothing was verified: this is ${wrapper}, and the page reads only plain text.`;
+    return showNoVerdict(`${cause} ${SAVE_IT}`, "error");
+  }
+  const held =
+    source.checkpoint && (await readCheckpoint(await textOf(source.checkpoint, settings.limit)));
+  const typed = field("pin").value.trim().toLowerCase();
+  if (source.pin === "" || (source.pin && typed && typed !== source.pin)) {
+    throw refusal("The id in the address is empty, or is not the one that you pinned.");
+  }
+  /** @type {ShownEntry[]} */
+  const accepted = [];
+  /** @param {Progress} progress */
+  const onProgress = ({ frames, fraction }) =>
+    tell(`Checked ${counted(frames, "frame")}`, fraction);
   const verdict = await verify(source.text, {
-    board: board ?? held?.board,
-    onEntry: (entry) => entries.push(entry),
-    onProgress: ({ frames, fraction }) => tell(`Checked ${counted(frames, "frame")}`, fraction),
+    board: typed || source.pin,
+    onEntry: (entry) => accepted.push(entry),
+    onProgress,
   });
-  tell("Drawing", 1);
-  if (verdict.board === null) throw refusal(whyNoBoard(verdict.findings, verdict.pinned));
   if (verdict.moves.length && source.isWritable) {
     // Anyone could have pasted the marker, and what follows it, into the old place.
     throw refusal(`This board has moved to another place. ${SAVE_IT}`);
   }
   /** @type {ShownFinding[]} */
   const findings = [...verdict.findings];
-  const message = held && differenceFrom(held, verdict);
+  const message = held && (await differenceFrom(held, verdict, source.text, onProgress));
   const mismatch = { code: "checkpoint-mismatch", severity: "error", line: null, task: null };
   if (message) findings.unshift({ ...mismatch, message, count: 1 });
 
-  for (const entry of entries) entry.name = verdict.names[entry.key];
-  if (verdict.access === "private") markBoxes(entries, erasuresIn(entries));
-  const [members, names] = [verdict.members, new Map(Object.entries(verdict.names))];
-  const tasks = standingsOf(verdict, entries);
-  const [now, frames] = [Date.parse(verdict.now), verdict.head.size];
-  byId("chooser").removeAttribute("open");
+  const entries = await viewedEntries(accepted, source.text, verdict);
+  tell("Drawing", 1);
+  const [tasks, guarding] = [standingsOf(verdict, entries), guardsIn(entries[0]?.body ?? {})];
+  const matched = (!message && held) || null;
   byId("result").hidden = false;
-  showVerdict({ verdict, findings, tasks, matched: message ? null : held, source }, settings);
-  const places = { ...guardsIn(entries[0].body), moves: verdict.moves };
-  showBoard({ now, frames, entries, tasks, members, names, ...places, tones: settings.tones });
+  showVerdict({ verdict, findings, entries, tasks, matched, source, ...guarding }, settings);
+  if (verdict.board === null) return;
+  const { members, moves } = verdict;
+  const [now, frames] = [Date.parse(verdict.now), verdict.head.size];
+  const names = new Map(Object.entries(verdict.names));
+  showBoard({
+    now,
+    frames,
+    entries,
+    tasks,
+    members,
+    names,
+    ...guarding,
+    moves,
+    tones: settings.tones,
+  });
 }
 
 /**
@@ -119,28 +160,11 @@ function guardsIn({ guards, quorum }) {
   return { guards: guards.map((each) => (typeof each === "string" ? each : "?")), quorum };
 }
 
-/**
- * @param {ShownFinding[]} findings
- * @param {boolean} pinned
- */
-function whyNoBoard(findings, pinned) {
-  /** @param {string} wanted */
-  const has = (wanted) => findings.some(({ code }) => code === wanted);
-  if (pinned && has("extra-open")) {
-    return "This is not the board with the id that you gave, or that the checkpoint names.";
-  }
-  const why =
-    has("bad-signature") || has("damaged-frame") || has("foreign-frame")
-      ? "This text has frames, but the one that opens its board is changed or missing."
-      : "This is not a board: it holds no signed frame.";
-  return `${why} The page reads only plain text, not HTML, JSON or an archive. ${SAVE_IT}`;
-}
-
 /** @param {string} given */
 function checkUrl(given) {
   if (isSealed) {
     // Only a fresh page may make a request. No link can set a page's state.
-    history.replaceState({ url: given, pin: field("pin").value }, "");
+    history.replaceState({ url: given, pin: field("pin").value }, "", location.href.split("#")[0]);
     return location.reload();
   }
   return check(async (tell) => {
@@ -148,63 +172,55 @@ function checkUrl(given) {
     if (!url || !["http:", "https:"].includes(url.protocol) || url.username || url.password) {
       throw refusal("The address must begin with https:// or http://, and hold no password.");
     }
-    const pin = /#board=([^#]*)/.exec(url.hash)?.[1];
-    const typed = field("pin").value.trim().toLowerCase();
-    if (pin !== undefined && (!pin || (typed && typed !== pin.toLowerCase()))) {
-      throw refusal("The id in the address is empty, or is not the one that you pinned.");
-    }
-    if (pin) field("pin").value = pin;
+    const pin = /#board=([^#]*)/.exec(url.hash)?.[1].toLowerCase();
     const read = await download(url, settings.limit, (bytes) =>
       tell(`Read ${counted(bytes, "byte")}`),
     );
-    return { name: url.origin + url.pathname, ...read };
+    return { name: url.origin + url.pathname, pin, ...read };
   });
 }
 
 /** @param {File[]} files */
 function checkFiles(files) {
-  const kept = files.find(({ name }) => name.endsWith(".checkpoint"));
-  if (kept) {
+  if (files.length === 1 && files[0].name.endsWith(".checkpoint")) {
     const chosen = new DataTransfer();
-    chosen.items.add(kept);
+    chosen.items.add(files[0]);
     field("checkpoint").files = chosen.files;
+    return checkAgain();
   }
-  const [file, another] = files.filter((each) => each !== kept);
-  if (!file) return checkAgain();
   return check(async () => {
-    if (another) throw refusal("Give one board at a time, and perhaps its checkpoint.");
-    return { name: file.name, text: await textOf(file, settings.limit) };
+    const [file, checkpoint] = boardAmong(files);
+    if (checkpoint) field("checkpoint").value = "";
+    const name = file.webkitRelativePath || file.name;
+    return { name, text: await textOf(file, settings.limit), checkpoint };
   });
 }
 
 function checkAgain() {
   const source = latest;
+  // It is the same board, so its view stays.
+  latest = null;
   if (source) check(async () => source);
 }
 
-/**
- * @param {string} input
- * @param {() => unknown} act
- */
-function onConfirm(input, act) {
-  byId(`check-${input}`).onclick = act;
-  if (input === "url") field(input).onkeydown = ({ key }) => void (key === "Enter" && act());
-}
-
-onConfirm("url", () => checkUrl(field("url").value.trim()));
-onConfirm("text", () => check(async () => ({ name: "pasted text", text: field("text").value })));
+byId("check-url").onclick = () => checkUrl(field("url").value.trim());
+field("url").onkeydown = ({ key }) => void (key === "Enter" && byId("check-url").click());
+byId("check-text").onclick = () =>
+  check(async () => ({ name: "pasted text", text: field("text").value }));
 field("pin").onchange = field("checkpoint").onchange = checkAgain;
-field("file").onchange = () => {
-  const files = [...(field("file").files ?? [])];
-  // Or choosing the same file again, once it has changed, would do nothing.
-  field("file").value = "";
-  checkFiles(files);
-};
+for (const input of [field("file"), field("folder")]) {
+  input.onchange = () => {
+    const files = [...(input.files ?? [])];
+    // Or choosing the same file again, once it has changed, would do nothing.
+    input.value = "";
+    checkFiles(files);
+  };
+}
 window.ondragover = (event) => event.preventDefault();
 window.ondrop = (event) => {
   if (!event.dataTransfer?.files.length) return;
   event.preventDefault();
-  checkFiles([...event.dataTransfer.files]);
+  droppedFiles(event.dataTransfer).then(checkFiles);
 };
 
 const asked = history.state;

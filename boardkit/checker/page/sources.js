@@ -1,9 +1,17 @@
-// Getting a board's text, from a file or from a URL that the user gave.
+// Getting a board's text, from files, a folder or a URL that the user gave.
 
 import { NoVerdict } from "../reader/errors.js";
 import { number } from "../viewer/dom.js";
 
+// As boards/extract/documents.py tells what holds a board, by the text before its first frame.
+const SAMPLE_CHARS = 65_536;
+const WEB_PAGE =
+  /^[ \t]*<(?:!doctype html|html|head|body|meta|div|p|pre|table|ul|ol|li|h[1-6]|article|section|main)[\s>]|(?<![\s\S])\s*<[!?].*<html/im;
+const JSON_START = /^\s*(?:\{\s*"|\[\s*[{["])/;
+const ESCAPED_FRAME = /^\[bk1 \S+ \S+ \{\\(?:"|u0022)/;
+const APPENDED_FRAME = /^\[bk1 [^\n]*sig=[0-9a-f]{128}\]\r?\n/;
 const SILENCE_MILLISECONDS = 60_000;
+const EVIDENCE_FILES = ["board.txt", "board.checkpoint"];
 export const SAVE_IT =
   "Save it with `boardkit snapshot URL --output board.txt`, and choose that file.";
 
@@ -34,6 +42,62 @@ export function textOf(file, limit) {
     reader.onerror = () => reject(refusal("That cannot be read as a file. Choose it again."));
     reader.readAsText(file);
   });
+}
+
+/**
+ * What holds the board, unless the text is plain. `boardkit verify` would unwrap such a text, and
+ * could find frames in it that this page would not.
+ * @param {string} text
+ */
+export function wrapperOf(text) {
+  const [before, rest] = text.slice(0, SAMPLE_CHARS).split("[bk1", 2);
+  const first = `[bk1${rest ?? ""}`;
+  if (text.startsWith("\x1f\ufffd")) return "an archive";
+  if (text.slice(0, 2).includes("\0")) return "text in another encoding";
+  if (JSON_START.test(before) || ESCAPED_FRAME.test(first)) {
+    return APPENDED_FRAME.test(first) ? null : "JSON";
+  }
+  return WEB_PAGE.test(before) ? "a web page" : null;
+}
+
+/**
+ * What was dropped, with a folder's board and checkpoint in its place.
+ * @param {DataTransfer} dropped It can be read only until the event's handler returns.
+ * @returns {Promise<File[]>}
+ */
+export async function droppedFiles({ files, items }) {
+  /** @type {any} */
+  const [item] = items;
+  const entry = files.length === 1 && item.webkitGetAsEntry();
+  if (!entry?.isDirectory) return [...files];
+  // Chromium lets a saved page read a folder only by its handle, and other browsers have none.
+  const handle = await item.getAsFileSystemHandle?.();
+  /** @type {(name: string) => Promise<File>} */
+  const named = async (name) => {
+    if (handle) return (await handle.getFileHandle(name)).getFile();
+    const found = await new Promise((resolve, reject) => entry.getFile(name, {}, resolve, reject));
+    return new Promise((resolve, reject) => found.file(resolve, reject));
+  };
+  return (await Promise.all(EVIDENCE_FILES.map((name) => named(name).catch(() => [])))).flat();
+}
+
+/**
+ * Of many files, such as all those of an evidence folder, only the evidence's own two count.
+ * @param {File[]} files
+ */
+export function boardAmong(files) {
+  /** @param {File} file */
+  const isCheckpoint = ({ name }) => name.endsWith(".checkpoint");
+  const isMany = files.filter((file) => !isCheckpoint(file)).length > 1;
+  const meant = isMany ? files.filter(({ name }) => EVIDENCE_FILES.includes(name)) : files;
+  const [boards, checkpoints] = [
+    meant.filter((each) => !isCheckpoint(each)),
+    meant.filter(isCheckpoint),
+  ];
+  if (boards.length === 1 && checkpoints.length <= 1) return [boards[0], checkpoints[0]];
+  throw refusal(
+    "Give one board and perhaps its checkpoint, or one evidence folder with its `board.txt`.",
+  );
 }
 
 /**
@@ -90,5 +154,8 @@ export async function download(url, limit, onProgress) {
     clearTimeout(timer);
     stop.abort();
   }
-  return { text: await textOf(new Blob(pieces), limit), isWritable };
+  // A stream is UTF-8, whatever a stranger has put at its start.
+  const whole = new Blob(pieces);
+  if (isWritable) return { text: new TextDecoder().decode(await whole.arrayBuffer()), isWritable };
+  return { text: await textOf(whole, limit), isWritable };
 }

@@ -1,5 +1,7 @@
 // Puts each status that the reader gives into words.
 
+import { needInWords, TASK_KINDS } from "../viewer/board.js";
+
 /** @import { Reason } from "../reader/status.js" */
 /** @import { Verdict } from "../reader/verify.js" */
 /** @import { Standing, ViewedEntry } from "../viewer/board.js" */
@@ -8,23 +10,41 @@
  * @typedef {object} Phrases A status's grounds, each in words, and empty if it has none.
  * @property {string} by Who wrote its first entry.
  * @property {string} againBy Who wrote its second.
- * @property {Record<string, any>} body Of its first entry.
- * @property {(field: string) => string} says A private field of that entry, after a colon.
+ * @property {(field: string) => string} says A private field of its first entry, after a colon.
  * @property {string} tasks
  * @property {string} needs
  * @property {string} keys
  * @property {string} until
  * @property {string} state
+ * @property {string} parent The task of which it is a step.
+ * @property {boolean} isRetried Whether it is queued again after a `fail`.
  */
 
 const QUOTED_CHARS = 200;
 const NAMED_ITEMS = 5;
 
 /** @param {string} text */
-const quoted = (text) =>
-  `'${text.length > QUOTED_CHARS ? `${text.slice(0, QUOTED_CHARS).toWellFormed()}…` : text}'`;
-/** @param {unknown} text */
-const saying = (text) => (text && typeof text === "string" ? `: ${quoted(text)}` : "");
+const shortened = (text) =>
+  text.length > QUOTED_CHARS ? `${text.slice(0, QUOTED_CHARS).toWellFormed()}…` : text;
+
+/**
+ * Several lines as one: the first and the last. A Python traceback begins at its exception.
+ * @param {string} text
+ */
+function gist(text) {
+  const lines = text.trim().split("\n");
+  const lastFrame = lines.findLastIndex((line) => line.startsWith('  File "'));
+  const exception = lines.findIndex((line, at) => at > lastFrame && !line.startsWith(" "));
+  const [first, ...rest] = lines.slice(Math.max(0, exception));
+  return [first, ...rest.slice(-1)].map((line) => shortened(line.trim())).join(" … ");
+}
+
+/** @type {(entry: ViewedEntry | undefined, field: string) => string} */
+function saidIn(entry, field) {
+  if (entry?.box) return `: ${entry.box}`;
+  const text = entry?.body[field];
+  return text && typeof text === "string" ? `: '${gist(text)}'` : "";
+}
 
 /** @type {(items: string[], inWords: (item: string) => string, separator: string) => string} */
 function firstFew(items, inWords, separator) {
@@ -40,8 +60,7 @@ const SENTENCES = {
   repeated: ({ by, againBy }) => `done by ${by}, and again by ${againBy}`,
   resolved: ({ by, says }) => `resolved by hand as done, by ${by}${says("reason")}`,
   "maybe-twice": ({ by }) => `done by ${by}, but it was run again while in doubt`,
-  "result-lost": ({ by, body }) =>
-    `done by ${by}, but its result was lost${saying(body.result_error)}`,
+  "result-lost": ({ by, says }) => `done by ${by}, but its result was lost${says("result_error")}`,
   done: ({ by }) => `done by ${by}`,
   "done-late": ({ by, state }) => `${by} has done it, but ${state}`,
   cancelled: ({ by, says }) => `cancelled by ${by}${says("reason")}`,
@@ -54,7 +73,7 @@ const SENTENCES = {
       : `${by} could not tell whether it has run${says("error")}`,
   failed: ({ by, says }) => `failed under ${by}${says("error")}`,
   denied: ({ by, says }) => `denied by ${by}${says("reason")}`,
-  "not-needed": () => "the task that it is a step of no longer needs it",
+  "not-needed": ({ parent }) => `it is a step of ${parent}`,
   blocked: ({ tasks, keys }) =>
     tasks ? `after ${tasks}` : `queued for ${keys}, who may not work here`,
   approval: ({ by, keys }) => {
@@ -64,7 +83,10 @@ const SENTENCES = {
   },
   after: ({ tasks }) => `after ${tasks}`,
   "not-before": ({ until }) => `not before ${until}`,
-  parked: ({ tasks, until }) => `parked${tasks && ` on ${tasks}`}${until && ` until ${until}`}`,
+  parked: ({ tasks, until, isRetried }) =>
+    isRetried
+      ? `next try at ${until}`
+      : `parked${tasks && ` on ${tasks}`}${until && ` until ${until}`}`,
   "queued-for": ({ keys }) => `queued for ${keys}`,
   needs: ({ needs }) => `needs ${needs}`,
   ready: () => "ready",
@@ -79,28 +101,30 @@ export function standingsOf({ tasks, statuses, names }, entries) {
   const byIndex = new Map(entries.map((entry) => [entry.index, entry]));
   const byLabel = new Map(statuses.map(({ label, status }) => [label, status]));
   for (const { task, lock } of tasks) if (lock && !byLabel.has(task)) byLabel.set(task, "lock");
+  const changes = entries.filter(({ kind, effective }) => effective && TASK_KINDS.has(kind));
+  const lastChanges = new Map(changes.map((entry) => [entry.body.task, entry]));
   /** @param {string} key */
   const who = (key) => (names[key] ? `${names[key]} (${key.slice(0, 8)})` : key.slice(0, 8));
   /** @param {string} label */
-  const withStatus = (label) => `${quoted(label)} (${byLabel.get(label) ?? "missing"})`;
+  const withStatus = (label) => `'${label}' (${byLabel.get(label) ?? "missing"})`;
   return statuses.map(({ reason, grounds, ...standing }) => {
     const { entries: indexes = [], labels = [], keys = [], until = null } = grounds;
     const [first, second] = indexes.map((index) => byIndex.get(index));
+    const last = lastChanges.get(standing.label);
+    const isRetried = last?.kind === "fail" && ["waiting", "queued"].includes(standing.status);
     const why = SENTENCES[reason]({
       by: first ? who(first.key) : "",
       againBy: second ? who(second.key) : "",
-      body: first?.body ?? {},
-      says: (field) => (first?.box ? `: ${first.box}` : saying(first?.body[field])),
+      says: (field) => saidIn(first, field),
       tasks: firstFew(labels, withStatus, ", "),
-      needs: firstFew(
-        labels,
-        (need) => (need === "boardkit-run" ? "its own caller" : quoted(need)),
-        ", ",
-      ),
+      needs: firstFew(labels, needInWords, ", "),
       keys: firstFew(keys, who, " or "),
       until: until === null ? "" : new Date(until).toISOString(),
       state: standing.state === "missing" ? "nobody added it" : `it is ${standing.state}`,
+      parent: withStatus(standing.stepOf ?? ""),
+      isRetried,
     });
-    return { ...standing, why };
+    const failure = isRetried ? `; attempt ${standing.attempt} failed${saidIn(last, "error")}` : "";
+    return { ...standing, why: why + failure };
   });
 }

@@ -1,6 +1,7 @@
 // The verdict and the findings, laid out as templates/report.html lays out the report's.
 
 import {
+  asLines,
   badge,
   byId,
   counted,
@@ -11,27 +12,37 @@ import {
   joined,
   link,
   number,
-  paragraph,
+  sentence,
   taskLink,
 } from "../viewer/dom.js";
+import { fillSection } from "../viewer/viewer.js";
+import { caveatsOn } from "./caveats.js";
 
 /** @import { Verdict } from "../reader/verify.js" */
-/** @import { Standing } from "../viewer/board.js" */
+/** @import { Standing, ViewedEntry } from "../viewer/board.js" */
 /** @import { HeldHead } from "./checkpoint.js" */
 
 /**
  * @typedef {{code: string, severity: string, message: string, line: number | null,
  *   task: string | null, count: number}} ShownFinding
  * @typedef {{limit: number, tones: Record<string, string>, advice: Record<string, string>}} Settings
+ *
+ * @typedef {object} Checked
+ * @property {Verdict} verdict
+ * @property {ShownFinding[]} findings The verdict's, and any about the checkpoint.
+ * @property {ViewedEntry[]} entries
+ * @property {Standing[]} tasks
+ * @property {HeldHead | null} matched The checkpoint, if the board extends one.
+ * @property {number} quorum Of its guards.
+ * @property {{name: string, text: string}} source
  */
 
 const FIRST_FINDINGS = 3;
 const QUOTED_LINE_CHARS = 5000;
-const PRIVATE_NOTICE = "This board is private, and this page opens none of its sealed boxes.";
 
-/** @param {string} sentence Ours, with commands between backticks. */
-const withCode = (sentence) =>
-  sentence.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part));
+/** @param {string} words Ours, with commands between backticks. */
+const withCode = (words) =>
+  words.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part));
 
 /**
  * @param {string} tone
@@ -46,12 +57,14 @@ function showHeading(tone, heading, summary, ...details) {
   Object.assign(header, { className: `card verdict ${tone}`, hidden: false });
   document.title = `${heading} · boardkit checker`;
   title.focus({ preventScroll: true });
+  header.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {string} message */
-export function showNoVerdict(message) {
+export function showNoVerdict(message, tone = "warning") {
+  byId("chooser").toggleAttribute("open", true);
   const why = Object.assign(element("p", "", ...withCode(message)), { id: "message" });
-  showHeading("warning", "NO VERDICT", [why]);
+  showHeading(tone, "NO VERDICT", [why]);
 }
 
 /**
@@ -72,11 +85,11 @@ function lineOf(text, line) {
 function drawFinding({ line, message, task }, text) {
   const evidence = element("details", "evidence", element("summary", "", "Evidence"));
   evidence.ontoggle = () =>
-    fill(evidence, evidence.firstChild, paragraph("pre", lineOf(text, line ?? 1)));
+    fill(evidence, evidence.firstChild, element("pre", "", asLines(lineOf(text, line ?? 1))));
   const place = line !== null && element("span", "line", `line ${line}`);
   const about = task === null ? [] : [" · task ", taskLink(task)];
-  const sentence = element("p", "", place, " ", isolated(message), ...about);
-  return element("div", "finding", sentence, line !== null && evidence);
+  const said = element("p", "", place, " ", sentence(message), ...about);
+  return element("div", "finding", said, line !== null && evidence);
 }
 
 /**
@@ -111,7 +124,8 @@ const totalOf = (findings) => findings.reduce((total, { count }) => total + coun
 function tallyOf(findings) {
   const severities = ["error", "warning", "note"].map((severity) => {
     const total = totalOf(findings.filter((each) => each.severity === severity));
-    return total > 0 && badge(severity, counted(total, severity));
+    const made = element("a", `badge ${severity}`, counted(total, severity));
+    return total > 0 && Object.assign(made, { href: "#findings" });
   });
   const tally = findings.length ? severities : [badge("", "no findings")];
   return Object.assign(element("p", "", ...joined(tally, " ")), { id: "tally" });
@@ -136,45 +150,60 @@ function troublesOf(tasks, tones) {
 }
 
 /**
- * @param {object} checked
- * @param {Verdict} checked.verdict
- * @param {ShownFinding[]} checked.findings The verdict's, and any about the checkpoint.
- * @param {Standing[]} checked.tasks
- * @param {HeldHead | null} checked.matched The checkpoint, if the board matches one.
- * @param {{name: string, text: string}} checked.source
+ * @param {Verdict} verdict
+ * @param {HeldHead | null} matched
+ * @param {string} source
+ */
+function aboutOf({ title, board, access, pinned, head, now }, matched, source) {
+  const standing = board ? `${access}, ${pinned ? "pinned" : "not pinned"}` : "no board";
+  const covered =
+    matched && matched.size < head.size && ` its first ${counted(matched.size, "frame")}`;
+  const signers = matched?.keys.join(" and ");
+  const list = facts({
+    Title: title && isolated(title.slice(0, 200).toWellFormed()),
+    Source: isolated(source),
+    Board: board && [element("code", "", board), ` ${standing}`],
+    Head: board && element("code", "head", `${head.size}:${head.root}`),
+    Checkpoint: matched && [
+      "matches",
+      covered,
+      ...(signers ? ["; signed by ", element("code", "", signers)] : ["; not signed"]),
+    ],
+    "As of": now,
+  });
+  const about = element("details", "", element("summary", "", `Details: ${standing}`), list);
+  return Object.assign(about, { id: "about", open: true });
+}
+
+/**
+ * @param {Checked} checked
  * @param {Settings} settings
  */
-export function showVerdict({ verdict, findings, tasks, matched, source }, { tones, advice }) {
+export function showVerdict(checked, { tones, advice }) {
+  const { verdict, findings, tasks, matched, source } = checked;
   const ok = findings.every(({ severity }) => severity !== "error");
-  const { title, board, access, pinned, head } = verdict;
-  const signers = matched?.keys.join(" and ") || "nobody";
-  const about = facts({
-    Title: title && isolated(title.slice(0, 200).toWellFormed()),
-    Source: isolated(source.name),
-    Board: [element("code", "", board), ` ${access}, ${pinned ? "pinned" : "not pinned"}`],
-    Head: element("code", "head", `${head.size}:${head.root}`),
-    Checkpoint: matched && ["matches; signed by ", element("code", "", signers)],
-    "As of": verdict.now,
-  });
+  const caveats = Object.assign(element("div", "", ...caveatsOn(checked)), { id: "caveats" });
   const summary = [tallyOf(findings), troublesOf(tasks, tones)];
-  if (access === "private") summary.push(element("p", "quiet", PRIVATE_NOTICE));
+  const about = element("div", "", caveats, aboutOf(verdict, matched, source.name));
+  // With no board, the pin or the file may be what is wrong.
+  byId("chooser").toggleAttribute("open", verdict.board === null);
   showHeading(ok ? "ok" : "error", ok ? "OK" : "FAILED", summary, about);
 
   const groups = [...new Set(findings.map(({ code }) => code))].map((code) => {
     const same = findings.filter((each) => each.code === code);
     return drawGroup(same, advice[code] ?? "", source.text);
   });
-  const section = byId("findings");
-  fill(section, section.firstElementChild, ...groups).hidden = !groups.length;
+  fillSection("findings", ...groups);
 
   const doubts = verdict.unproven.map((doubt) =>
-    matched && doubt.includes("removed from the end")
+    matched?.size === verdict.head.size && doubt.includes("removed from the end")
       ? `${doubt} before the checkpoint was made`
       : doubt,
   );
-  if (access === "public") doubts.push("who the writers are, since any stranger may write here");
+  if (verdict.access === "public")
+    doubts.push("who the writers are, since any stranger may write here");
   const items = doubts.map((doubt) =>
     element("li", "", `${doubt[0].toUpperCase()}${doubt.slice(1)}.`),
   );
-  fill(byId("doubts"), ...items);
+  fillSection("unproven", verdict.board !== null && element("ul", "card", ...items));
 }

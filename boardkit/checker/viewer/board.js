@@ -14,7 +14,8 @@ import { element } from "./dom.js";
  * @property {string} at
  * @property {boolean} effective
  * @property {Record<string, any>} body
- * @property {"sealed" | "erased"} [box] On a private board, if its private fields cannot be shown.
+ * @property {string} json The text of its body, from which its values are shown.
+ * @property {"sealed" | "erased" | null} [box] On a private board, if its private fields cannot be shown.
  *
  * @typedef {object} Approval Entries are given by index.
  * @property {string[]} approvers The present ones. None if nobody can approve.
@@ -35,7 +36,7 @@ import { element } from "./dom.js";
  * @property {[when: string, command: string][]} [remedies]
  *
  * @typedef {Standing & {tone: string, rank: number, parent?: ViewedTask, steps: ViewedTask[],
- *   history: ViewedEntry[], made?: ViewedEntry}} ViewedTask
+ *   history: ViewedEntry[], made?: ViewedEntry, denials: ViewedEntry[]}} ViewedTask
  * @typedef {{entry: ViewedEntry, parent?: Post, depth: number, replies: Post[]}} Post
  * @typedef {{key: string, scopes: readonly string[], doubtFrom?: number | null}} ViewedMember
  *
@@ -53,6 +54,27 @@ import { element } from "./dom.js";
  */
 
 export const TASK_KINDS = new Set("task claim renew done fail release steal resolve".split(" "));
+
+/** What a box of each kind stands for. Only a member can tell which of these it really holds. */
+export const BOXED_BY_KIND = new Map([
+  ["post", "text"],
+  ["task", "input"],
+  ["renew", "checkpoint"],
+  ["release", "checkpoint"],
+  ["done", "result"],
+  ["fail", "error"],
+  ["resolve", "reason or result"],
+  ["approval", "reason"],
+]);
+
+const OWN_NEEDS = new Map([
+  ["boardkit-run", "the command or call that added it"],
+  ["boardkit-2", "a worker that knows timers and approvals"],
+  ["boardkit-lock", "no limit on its tries"],
+]);
+
+/** @param {string} need */
+export const needInWords = (need) => OWN_NEEDS.get(need) ?? `'${need}'`;
 
 /**
  * The entries that name each task.
@@ -76,6 +98,21 @@ function historiesOf(entries) {
  */
 export const ranAnyway = ({ kind, effective }) =>
   !effective && (kind === "done" || kind === "fail");
+
+/**
+ * The denials that its status does not tell of: any of a done task, and an approver's late one.
+ * @param {Standing} task
+ * @param {ViewedEntry[]} history
+ */
+const denialsOf = ({ status, state, approval }, history) =>
+  history.filter(
+    ({ kind, effective, key, body }) =>
+      kind === "approval" &&
+      effective &&
+      !body.approved &&
+      !["denied", "cancelled"].includes(status) &&
+      (state === "done" || approval?.approvers.includes(key)),
+  );
 
 /**
  * @param {string | null | undefined} name
@@ -136,8 +173,11 @@ export class Board {
     for (const standing of tasks) {
       const history = this.histories.get(standing.label) ?? [];
       const made = history.find(({ kind }) => kind === "task");
-      const [tone, rank] = [tones[standing.status], statuses.indexOf(standing.status)];
-      this.tasks.set(standing.label, { ...standing, tone, rank, history, made, steps: [] });
+      const denials = denialsOf(standing, history);
+      const urgent = [standing.status, denials.length > 0 && "denied"];
+      const rank = statuses.findIndex((status) => urgent.includes(status));
+      const more = { tone: tones[standing.status], rank, history, made, denials, steps: [] };
+      this.tasks.set(standing.label, { ...standing, ...more });
     }
     for (const task of this.tasks.values()) {
       task.parent = this.tasks.get(task.stepOf ?? "");

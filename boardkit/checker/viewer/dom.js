@@ -48,6 +48,9 @@ export const number = (value) => value.toLocaleString("en");
  */
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** @param {string} base64 */
+export const bytesOf = (base64) => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
+
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
@@ -76,12 +79,17 @@ export function element(tag, className, ...children) {
 /** @param {string} text */
 export const isolated = (text) => element("bdi", "", asWritten(text));
 
+/** @param {string} text */
+export const asLines = (text) => text.split(/\r?\n/).map(asWritten).join("\n");
+
 /**
- * @param {"p" | "pre"} tag
+ * Our words, with board text between quotes. That text never turns the sentence round.
  * @param {string} text
  */
-export const paragraph = (tag, text) =>
-  element(tag, "text", text.split(/\r?\n/).map(asWritten).join("\n"));
+export function sentence(text) {
+  const parts = text.split(/(')/).map((part) => (/[^ -~]/.test(part) ? isolated(part) : part));
+  return element("span", "sentence", ...parts);
+}
 
 /**
  * @param {string} tone

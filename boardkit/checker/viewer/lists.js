@@ -23,10 +23,15 @@ export function pagedList({ name, rows, pageRows, searchText, draw, startAt = 0 
   const search = element("input", "");
   Object.assign(search, { type: "search", placeholder: "Search", ariaLabel: `Search the ${name}` });
   const range = Object.assign(element("span", "quiet range"), { role: "status" });
-  const buttons = ["First", "Previous", "Next", "Last"].map((words) =>
-    element("button", words.toLowerCase(), words),
+  const [above, below] = [0, 1].map(() =>
+    ["First", "Previous", "Next", "Last"].map((words) =>
+      element("button", words.toLowerCase(), words),
+    ),
   );
-  const [pager, body] = [element("span", "turns", ...buttons), element("div", "rows")];
+  const pagers = [element("span", "turns", ...above), element("div", "turns foot", ...below)];
+  const body = element("div", "rows");
+  const controls = rows.length > 5 && element("div", "controls", search, range, pagers[0]);
+  const card = element("div", "card", controls, body, pagers[1]);
   let matches = rows;
 
   /** @param {number} start */
@@ -37,12 +42,18 @@ export function pagedList({ name, rows, pageRows, searchText, draw, startAt = 0 
     range.textContent = end
       ? `${number(start + 1)}–${number(end)} of ${number(matches.length)}`
       : "Nothing matches";
-    pager.hidden = lastStart === 0;
+    for (const pager of pagers) pager.hidden = lastStart === 0;
     [0, start - pageRows, end, lastStart].forEach((target, at) => {
       const leadsOn = target !== start && target >= 0 && target < matches.length;
       // A button that is really disabled would lose the focus.
-      buttons[at].ariaDisabled = String(!leadsOn);
-      buttons[at].onclick = leadsOn ? () => show(target) : null;
+      above[at].ariaDisabled = below[at].ariaDisabled = String(!leadsOn);
+      above[at].onclick = () => leadsOn && show(target);
+      below[at].onclick = () => {
+        if (!leadsOn) return;
+        show(target);
+        above[at].focus();
+        card.scrollIntoView();
+      };
     });
   }
 
@@ -52,8 +63,7 @@ export function pagedList({ name, rows, pageRows, searchText, draw, startAt = 0 
     show(0);
   };
   show(startAt - (startAt % pageRows));
-  const controls = rows.length > 5 && element("div", "controls", search, range, pager);
-  return element("div", "card", controls, body);
+  return card;
 }
 
 /**

@@ -1,16 +1,18 @@
 // Threads, and the view of one post.
 
-import { jsonText } from "../reader/json.js";
+import { isHex64, itemsIn } from "../reader/bodies.js";
 import { author, inReadingOrder } from "./board.js";
-import { badge, element, isolated, joined, link, number, paragraph } from "./dom.js";
+import { badge, element, isolated, joined, link, number } from "./dom.js";
 import { pagedList } from "./lists.js";
-import { attachment, indented } from "./values.js";
+import { fieldsOf, inOneLine, piecesOf } from "./signed.js";
+import { attachment, excerpt, WHOLE } from "./values.js";
 
 /** @import { Board, Post } from "./board.js" */
 
 const DEEPEST_INDENT = 8;
 const PAGE_POSTS = 50;
-const LISTED_POST_CHARS = 2000;
+const NAMED_ADDRESSEES = 100;
+const IN_A_LIST = { chars: 2000, lines: 20 };
 
 /**
  * @param {Post} post
@@ -18,18 +20,29 @@ const LISTED_POST_CHARS = 2000;
  */
 const postLink = ({ entry }, words) => link({ post: String(entry.index) }, words);
 
+/** @param {Post} post */
+const addresseesOf = ({ entry }) => [...new Set(itemsIn(entry.body.to, isHex64))];
+
+/** @param {Post} post */
+const dataOf = ({ entry }) => ("data" in entry.body ? fieldsOf(entry).get("data") : undefined);
+
 /**
+ * @param {Board} board
  * @param {Post} post
  * @param {number} depth How far it is indented.
  */
-function drawPost(post, depth, limit = LISTED_POST_CHARS) {
+function drawPost(board, post, depth, room = IN_A_LIST) {
   const { index, name, key, at, body, box } = post.entry;
-  const [text, data] = [body.text ?? "", body.data == null ? "" : indented(body.data)];
-  /** @param {string} whole */
-  const cut = (whole) =>
-    whole.length > limit ? `${whole.slice(0, limit).toWellFormed()}…` : whole;
+  const [data, keys] = [dataOf(post), addresseesOf(post)];
+  const parts = [
+    body.text && excerpt("p", [[body.text, "string"]], room),
+    data !== undefined && excerpt("pre", piecesOf(data, true), room),
+  ].filter(Boolean);
+  const to = keys.slice(0, NAMED_ADDRESSEES).map((each) => board.who(each));
+  const more = keys.length > to.length && `${number(keys.length - to.length)} more`;
   const meta = [
     author(name, key),
+    to.length > 0 && element("span", "to", "to ", ...joined([...to, more], ", ")),
     postLink(post, `#${index}`),
     element("time", "", at),
     post.parent && postLink(post.parent, `reply to #${post.parent.entry.index}`),
@@ -39,20 +52,22 @@ function drawPost(post, depth, limit = LISTED_POST_CHARS) {
     "article",
     `post d${Math.min(depth, DEEPEST_INDENT)}`,
     element("p", "meta", ...joined(meta, " · ")),
-    text && paragraph("p", cut(text)),
-    data && paragraph("pre", cut(data)),
-    Math.max(text.length, data.length) > limit &&
-      element("p", "more", postLink(post, "Read the whole post")),
+    ...parts.map(({ node }) => node),
+    parts.some(({ isCut }) => isCut) && element("p", "more", postLink(post, "Read the whole post")),
     body.file && attachment(body.file),
     box && element("p", "", badge("box", box)),
   );
 }
 
-/** @param {Post} post */
-function searchText({ entry: { index, name, key, body, box } }) {
-  const data = body.data == null ? "" : jsonText(body.data);
-  const content = [body.text, body.file?.name, data, box];
-  return [body.thread, `#${index}`, name, key.slice(0, 8), ...content].join(" ");
+/**
+ * @param {Board} board
+ * @param {Post} post
+ */
+function postText({ names }, post) {
+  const [{ index, name, key, body, box }, data] = [post.entry, dataOf(post)];
+  const to = addresseesOf(post).map((each) => `to ${names.get(each) ?? ""} ${each.slice(0, 8)}`);
+  const content = [body.text, body.file?.name, data && inOneLine(data), box];
+  return [body.thread, `#${index}`, name, key.slice(0, 8), ...to, ...content].join(" ");
 }
 
 /** @param {Board} board */
@@ -61,12 +76,13 @@ export function threadList(board) {
     name: "posts",
     rows: [...board.threads.values()].flatMap(inReadingOrder),
     pageRows: PAGE_POSTS / 2,
-    searchText,
+    searchText: (post) => postText(board, post),
     draw: (posts) =>
       posts.flatMap((post, at) => {
         const { thread } = post.entry.body;
         const isNew = thread !== posts[at - 1]?.entry.body.thread;
-        return [isNew && element("h3", "thread", isolated(thread)), drawPost(post, post.depth)];
+        const heading = isNew && element("h3", "thread", isolated(thread));
+        return [heading, drawPost(board, post, post.depth)];
       }),
   });
 }
@@ -84,17 +100,17 @@ export function postView(board, post) {
     rows,
     pageRows: PAGE_POSTS,
     startAt: rows.indexOf(post),
-    searchText,
+    searchText: (each) => postText(board, each),
     draw: (posts) =>
       posts.map((each) => {
-        const drawn = drawPost(each, each.depth);
+        const drawn = drawPost(board, each, each.depth);
         if (each === post) drawn.ariaCurrent = "true";
         return drawn;
       }),
   });
   return [
     element("h2", "", `Post #${index} in `, isolated(body.thread)),
-    element("div", "card whole", drawPost(post, 0, Infinity)),
+    element("div", "card whole", drawPost(board, post, 0, WHOLE)),
     ...(rows.length > 1 ? [element("h3", "", "In its thread"), thread] : []),
   ];
 }

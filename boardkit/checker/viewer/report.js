@@ -1,31 +1,16 @@
 // The HTML report's script: it gives the viewer what views/html/report.py wrote in the page.
 
-import { parseJson, plainJson } from "../reader/json.js";
-import { markBoxes } from "./boxes.js";
 import { byId } from "./dom.js";
 import { showBoard } from "./viewer.js";
 
-/**
- * `JSON.parse` is quicker, but would round a long integer.
- * @param {string} text
- */
-const bodyOf = (text) => (/\d{16}/.test(text) ? plainJson(parseJson(text)) : JSON.parse(text));
-
 const written = JSON.parse(byId("data").textContent ?? "");
+/** @type {[key: string, name: string][]} */
+const names = written.names;
 
 /** @param {any[]} row */
-function entryOf([index, line, kind, id, writer, at, effective, body]) {
-  const [name, key] = written.writers[writer];
-  return { index, line, kind, id, key, name, at, effective, body: bodyOf(body) };
+function entryOf([index, line, kind, id, writer, at, effective, json, box]) {
+  const [key, name] = names[writer];
+  return { index, line, kind, id, key, name, at, effective, json, box, body: JSON.parse(json) };
 }
 
-// A member that has written nothing may still have been granted a name.
-const names = new Map();
-for (const { key, name } of written.members) if (name) names.set(key, name);
-for (const [name, key] of written.writers) names.set(key, name);
-
-const entries = written.entries.map(entryOf);
-// An entry that the report's maker could open has its private fields, and no `sealed`.
-if (written.private) markBoxes(entries, (sealed) => sealed === "erased");
-
-showBoard({ ...written, names, entries });
+showBoard({ ...written, names: new Map(names), entries: written.entries.map(entryOf) });

@@ -1,26 +1,36 @@
 // The list of tasks, and the view of one.
 
-import { isHex64 } from "../reader/bodies.js";
-import { jsonText } from "../reader/json.js";
-import { author, ranAnyway } from "./board.js";
-import { BOXED_BY_KIND } from "./boxes.js";
-import { badge, element, facts, fill, isolated, joined, link, number, taskLink } from "./dom.js";
+import { author, needInWords } from "./board.js";
+import {
+  badge,
+  element,
+  facts,
+  fill,
+  isolated,
+  joined,
+  link,
+  number,
+  sentence,
+  taskLink,
+} from "./dom.js";
+import { drawEntry, historyOf, PAGE_ENTRIES } from "./history.js";
 import { pagedList, table } from "./lists.js";
-import { resultBlocks, valueBlock } from "./values.js";
+import { lockRow } from "./locks.js";
+import { fieldsOf } from "./signed.js";
+import { inputBlocks, resultBlocks, valueBlock } from "./values.js";
 
 /** @import { Board, ViewedEntry, ViewedTask } from "./board.js" */
 /** @import { Child } from "./dom.js" */
+/** @import { Signed } from "./signed.js" */
 
 const PAGE_TASKS = 20;
-const PAGE_ENTRIES = 50;
 const LISTED_LABELS = 1000;
-const KEY_FIELDS = ["for", "from", "to"];
 
 /**
  * How many tasks have each status, the most urgent first.
  * @param {Board} board
  */
-export function statusCounts(board) {
+function statusCounts(board) {
   const counts = new Map(Object.keys(board.given.tones).map((status) => [status, 0]));
   for (const { status } of board.tasks.values()) counts.set(status, (counts.get(status) ?? 0) + 1);
   return [...counts].filter(([, count]) => count);
@@ -40,6 +50,31 @@ function troubleFirst(tasks) {
   return families.sort((a, b) => a.rank - b.rank).flatMap(({ family }) => family);
 }
 
+/** @param {ViewedTask} task */
+function statusBadges({ status, tone, denials }) {
+  const [denier, ...others] = new Map(denials.map((entry) => [entry.key, entry])).values();
+  const more = others.length ? ` and ${number(others.length)} more` : "";
+  const denial = denier && `denied by ${denier.name} (${denier.key.slice(0, 8)})${more}`;
+  return element(
+    "span",
+    "",
+    badge(tone, status),
+    denial && " ",
+    denial && badge("denial error", denial),
+  );
+}
+
+/**
+ * A task that was only parked has had several attempts too, but was never tried again.
+ * @param {ViewedTask} task
+ */
+function wasTriedAgain({ history }) {
+  const [claims, releases] = ["claim", "release"].map(
+    (wanted) => history.filter(({ kind, effective }) => effective && kind === wanted).length,
+  );
+  return claims - releases > 1;
+}
+
 /**
  * @param {string} name
  * @param {ViewedTask[]} rows
@@ -47,21 +82,23 @@ function troubleFirst(tasks) {
 function taskTable(name, rows) {
   /** @param {ViewedTask[]} tasks */
   const draw = (tasks) => {
-    const cells = tasks.map(({ label, status, tone, why, parent }) => [
-      badge(tone, status),
-      parent && tasks.includes(parent)
-        ? element(
-            "span",
-            "step",
-            link({ task: label }, isolated(label.slice(parent.label.length + 1))),
-          )
-        : taskLink(label),
-      isolated(why),
-    ]);
+    const cells = tasks.map((task) => {
+      const { label, parent } = task;
+      const step = parent && tasks.includes(parent) && label.slice(parent.label.length + 1);
+      const named = element(
+        "span",
+        step ? "step" : "",
+        link({ task: label }, isolated(step || label)),
+      );
+      const attempt = wasTriedAgain(task) && badge("", `attempt ${task.attempt}`);
+      const detail = element("span", "", ...joined([attempt, sentence(task.why)], " "));
+      return [statusBadges(task), named, detail];
+    });
     return [table("tasks", ["Status", "Task", "Detail"], cells)];
   };
   /** @param {ViewedTask} task */
-  const searchText = ({ label, status, why }) => `${label} ${status} ${why}`;
+  const searchText = ({ label, status, why, denials }) =>
+    [label, status, ...denials.map(({ name }) => `denied by ${name}`), why].join(" ");
   return pagedList({ name, rows, pageRows: PAGE_TASKS, searchText, draw });
 }
 
@@ -100,7 +137,7 @@ function otherTasks(board, labels) {
       return element("p", "", taskLink(label), " ", badge("", "lock"));
     const task = board.tasks.get(label);
     if (!task) return element("p", "", isolated(String(label)), " ", badge("error", "missing"));
-    return element("p", "", taskLink(label), " ", badge(task.tone, task.status));
+    return element("p", "", taskLink(label), " ", statusBadges(task));
   });
   return [
     ...lines,
@@ -136,38 +173,6 @@ function approvalFacts(board, task) {
 }
 
 /**
- * @param {Board} board
- * @param {ViewedEntry} entry
- */
-function drawEntry(board, entry) {
-  const { index, line, kind, id, name, key, at, effective, body, box } = entry;
-  const remark = !effective && badge("", ranAnyway(entry) ? "ran anyway" : "no effect");
-  const rows = Object.entries(body).flatMap(([field, value]) => {
-    if (field === "task" || value === null) return [];
-    const text = typeof value === "string" ? value : jsonText(value);
-    const isShort = text.length <= 80 && !text.includes("\n");
-    const shown = isShort ? element("code", "", isolated(text)) : valueBlock(value);
-    const who = KEY_FIELDS.includes(field) && isHex64(value) && board.who(value);
-    return [element("div", isShort ? "" : "wide", isolated(field), " ", who || shown)];
-  });
-  if (box) rows.push(element("div", "", BOXED_BY_KIND[kind], " ", badge("box", box)));
-  const meta = [
-    author(name, key),
-    `#${index}`,
-    `line ${line}`,
-    element("time", "", at),
-    element("code", "", id),
-  ];
-  return element(
-    "article",
-    "entry",
-    element("p", "kind", element("b", "", kind), " ", remark),
-    element("p", "meta", ...joined(meta, " · ")),
-    element("div", "fields", ...rows),
-  );
-}
-
-/**
  * @param {string} heading
  * @param {Child[]} blocks
  */
@@ -181,28 +186,13 @@ const block = (heading, ...blocks) => [
  * @param {string} heading
  * @param {ViewedEntry | undefined} entry
  * @param {string} field
- * @param {(value: unknown) => Child | Child[]} draw
+ * @param {(value: Signed) => Child | Child[]} draw
  */
 function fieldBlock(heading, entry, field, draw = valueBlock) {
-  const [value, box] = [entry?.body[field], entry?.box];
-  if (value == null && !box) return [];
-  return block(heading, ...[value != null && draw(value), box && badge("box", box)].flat());
+  const [value, box] = [entry && fieldsOf(entry).get(field), entry?.box];
+  if (value === undefined && !box) return [];
+  return block(heading, ...[value !== undefined && draw(value), box && badge("box", box)].flat());
 }
-
-/**
- * @param {Board} board
- * @param {ViewedEntry[]} history
- */
-const historyOf = (board, history) => [
-  element("h3", "", "History"),
-  pagedList({
-    name: "history",
-    rows: history,
-    pageRows: PAGE_ENTRIES,
-    searchText: (entry) => `${entry.kind} ${entry.name} ${jsonText(entry.body)} ${entry.box ?? ""}`,
-    draw: (rows) => rows.map((entry) => drawEntry(board, entry)),
-  }),
-];
 
 /**
  * A label that entries name, but that has no status: a lock, or one with no task and no receipt.
@@ -212,11 +202,11 @@ const historyOf = (board, history) => [
  */
 export function labelView(board, label, history) {
   const [mark, why] = board.isUnlistedLock(label)
-    ? [badge("", "lock"), "it is a lock, and does not count as work"]
-    : [badge("error", "missing"), "nobody added it"];
+    ? [badge("", "lock"), lockRow(board, label)]
+    : [badge("error", "missing"), element("p", "why padded", "nobody added it")];
   return [
     element("h2", "", isolated(label), " ", mark),
-    element("div", "card padded", element("p", "why", why)),
+    element("div", "card", why),
     ...historyOf(board, history),
   ];
 }
@@ -238,7 +228,9 @@ export function taskView(board, task) {
   );
   const runs = history.filter(({ kind }) => kind === "done");
   const released = last?.kind === "release";
-  const parking = released || (last?.kind === "fail" && state === "queued") ? last.body : {};
+  const isRetried = last?.kind === "fail" && ["waiting", "queued"].includes(task.status);
+  const parking = task.status === "waiting" && (released || isRetried) ? last.body : {};
+  const until = typeof parking.not_before === "string" && isolated(parking.not_before);
   const about = facts({
     State: `${state}, attempt ${task.attempt}`,
     "Step of": stepOf && taskLink(stepOf),
@@ -247,10 +239,11 @@ export function taskView(board, task) {
     Priority: body.priority ? String(body.priority) : null,
     "Added by": made && [author(made.name, made.key), ` at ${made.at}`],
     After: otherTasks(board, body.after),
-    Needs: body.needs?.length && isolated(body.needs.join(", ")),
+    Needs: joined((body.needs ?? []).slice(0, LISTED_LABELS).map(needInWords).map(isolated), ", "),
     "Not before": typeof body.not_before === "string" && isolated(body.not_before),
     ...approvalFacts(board, task),
-    "Parked until": typeof parking.not_before === "string" && isolated(parking.not_before),
+    "Next try": isRetried && [`attempt ${task.attempt + 1}`, until && ", not before ", until],
+    "Parked until": released && until,
     "Wakes on": released && otherTasks(board, parking.wakes_on),
   });
   const remedies = (task.remedies ?? []).flatMap(([when, command]) => [
@@ -263,16 +256,20 @@ export function taskView(board, task) {
     drawn.append(signer);
     return drawn;
   });
+  const drawnDenials = task.denials.slice(0, PAGE_ENTRIES).map((entry) => drawEntry(board, entry));
   return [
-    element("h2", "", isolated(task.label), " ", badge(task.tone, task.status)),
-    element("div", "card padded", task.why && element("p", "why", isolated(task.why)), about),
+    element("h2", "", isolated(task.label), " ", statusBadges(task)),
+    element("div", "card padded", task.why && element("p", "why", sentence(task.why)), about),
+    ...(task.denials.length
+      ? [element("h3", "", "Denials"), element("div", "card", ...drawnDenials)]
+      : []),
     ...(runs.length > 1
       ? [element("h3", "", "Runs"), element("div", "card runs", ...drawnRuns)]
       : []),
     ...(hasError ? fieldBlock(`Error of attempt ${task.attempt}`, last, "error") : []),
     ...fieldBlock("Result", ending, "result", resultBlocks),
     ...(remedies.length ? block("To move it on", ...remedies) : []),
-    ...fieldBlock("Input", made, "input"),
+    ...fieldBlock("Input", made, "input", inputBlocks),
     ...fieldBlock("Saved progress", saved, "checkpoint"),
     ...(task.steps.length
       ? [element("h3", "", "Steps"), taskTable("steps", task.steps.flatMap(withSteps))]

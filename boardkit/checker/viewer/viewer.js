@@ -3,6 +3,7 @@
 
 import { Board } from "./board.js";
 import { byId, element, fill, link, number } from "./dom.js";
+import { lockList } from "./locks.js";
 import { memberList, placeList } from "./members.js";
 import { postView, threadList } from "./posts.js";
 import { labelView, taskList, taskView } from "./tasks.js";
@@ -11,11 +12,14 @@ import { Timeline } from "./timeline.js";
 /** @import { Given } from "./board.js" */
 /** @import { Child } from "./dom.js" */
 
+// As in the style.
+const PHONE = "(max-width: 40rem)";
+
 /**
  * @param {string} id
  * @param {Child[]} parts
  */
-function fillSection(id, ...parts) {
+export function fillSection(id, ...parts) {
   const section = byId(id);
   fill(section, section.firstElementChild, ...parts).hidden = !parts.some(Boolean);
 }
@@ -57,19 +61,28 @@ function detailOf(board, wanted) {
 export function showBoard(given) {
   const board = new Board(given);
   const [overview, detail] = [byId("overview"), byId("detail")];
-  overview.hidden = byId("timeline").hidden = false;
+  byId("timeline").hidden = false;
+  byId("about").toggleAttribute("open", !matchMedia(PHONE).matches);
   const [tasks, timeline] = [taskList(board), new Timeline(board)];
   fillTiles(board);
   fillSection("tasks", ...(board.tasks.size ? tasks.parts : []));
+  fillSection("locks", lockList(board));
   fillSection("threads", board.posts.size > 0 && threadList(board));
   fillSection("members", memberList(board));
   fillSection("places", placeList(board));
 
-  /** Where the reader was before a task or a post was opened. */
-  let left = { top: 0, focus: /** @type {HTMLElement | null} */ (null) };
+  /**
+   * Where the reader was before a task or a post was opened.
+   * @type {{top: number, focus: HTMLElement} | null}
+   */
+  let left = null;
   window.onclick = ({ target }) => {
     const followed = target instanceof Element && target.closest("a");
-    if (followed && !overview.hidden) left = { top: scrollY, focus: followed };
+    if (!followed) return;
+    if (followed.closest("header")) left = null;
+    else if (!overview.hidden) left = { top: scrollY, focus: followed };
+    // A link to the view that is showing changes no address, but must still lead there.
+    if (followed.href === location.href) route();
   };
 
   function route() {
@@ -84,12 +97,12 @@ export function showBoard(given) {
       return scrollTo(0, 0);
     }
     if (status) tasks.filter(status);
-    if (returning) {
-      timeline.draw();
-      left.focus?.focus({ preventScroll: true });
-      scrollTo(0, left.top);
+    if (returning) timeline.draw();
+    if (returning && left) {
+      left.focus.focus({ preventScroll: true });
+      return scrollTo(0, left.top);
     }
-    if (status && !(returning && left.focus)) byId("tasks").scrollIntoView({ block: "nearest" });
+    document.getElementById(status ? "tasks" : location.hash.slice(1))?.scrollIntoView();
   }
   window.onhashchange = route;
   window.onresize = () => timeline.draw();

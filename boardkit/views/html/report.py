@@ -1,9 +1,7 @@
 """The report as one self-contained web page."""
 
 import json
-from collections import defaultdict
 from dataclasses import asdict
-from itertools import count
 
 from boardkit.format.times import parse_time
 from boardkit.state.entries import Entry
@@ -34,6 +32,8 @@ def render(report: Report) -> str:
         troubles=troubles_of(state, reasons_of(state, now_ms)),
         tones=TONES,
         has_entries=state.tree.size > 0,
+        is_end_unproven=any("removed from the end" in each for each in report.unproven),
+        is_opened=state.keyring.opener() is not None,
         version=__version__,
         style=style,
         script=script,
@@ -44,24 +44,24 @@ def render(report: Report) -> str:
 
 def _given(report: Report, state: State, now_ms: int) -> dict[str, object]:
     """What checker/viewer/report.js reads. Entries are lists, to be small."""
-    writers: defaultdict[tuple[str, str], int] = defaultdict(count().__next__)
     opened = state.keyring.open_all(list(state.history.after()))
+    names = {each.key: state.name(each.key) for each in report.members}
+    names |= {each.key: state.name(each.key) or each.name for each in opened}
+    numbers = {key: number for number, key in enumerate(names)}
     entries = [
         [
-            *(each.index, each.line, each.kind, each.id, writers[each.name, each.key]),
-            *(each.at, each.effective, _shown_body(each)),
+            *(each.index, each.line, each.kind, each.id, numbers[each.key]),
+            *(each.at, each.effective, _shown_body(each), each.stand_in),
         ]
-        for each in map(state.named, opened)
+        for each in opened
     ]
     return {
         "now": now_ms,
-        **({"private": True} if state.opening.is_private else {}),
         "frames": report.head.size,
         "entries": entries,
-        "writers": list(writers),
+        "names": list(names.items()),
         "members": [
-            asdict(each)
-            | {"name": state.name(each.key), "doubtFrom": state.members.doubts.get(each.key)}
+            asdict(each) | {"doubtFrom": state.members.doubts.get(each.key)}
             for each in report.members
         ],
         "guards": report.guards,
