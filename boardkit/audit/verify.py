@@ -28,9 +28,11 @@ from boardkit.format.frames import Frame
 from boardkit.format.inert import one_line
 from boardkit.format.payloads import SEALED
 from boardkit.format.times import parse_time
+from boardkit.limits import HISTORY_MEMORY_BYTES
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding, ignore
 from boardkit.state.keyring import NotFetched
+from boardkit.storage.spool import Spool
 from boardkit.sync.adapter import Board
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.blobs import OpenStore, fetch
@@ -226,7 +228,8 @@ class Auditor:
         excused = {each.finding.message for each in report.waived}
         report.checks = [c for c in dict.fromkeys(outcomes.checks) if c.message not in excused]
         report.gated = policy.has_gates
-        report.state = reader if self.keeps_history else None
+        if self.keeps_history:
+            report.state, report.pieces = reader, reader.pieces
         if report.board and not report.gated:
             unread = "" if policy.file else ", and no boardkit.toml was read"
             report.unproven.insert(0, f"That any work was done: no gate was asked for{unread}.")
@@ -332,6 +335,7 @@ class _Pass(Scan):
         self.collector = Collector(policy, auditor.clock())
         #: By task, each `repeated-execution` that is not waived. The collector may drop some.
         self.repeats: dict[str | None, list[Finding]] = {}
+        self.pieces = Spool(HISTORY_MEMORY_BYTES)
         self.gates = None
         if policy.has_gates or policy.signers:
             from boardkit.audit.checks.gates import Gates
@@ -349,6 +353,8 @@ class _Pass(Scan):
             is_opened = self._auditor.key and self.opening.is_private
             is_asked = self._auditor.keeps_history or self.gates or is_opened
             self.keeps_history = bool(is_asked or self.opening.quorum)
+        if self._auditor.keeps_history:
+            self.pieces.append(frame.piece)
         if self._auditor.on_frame:
             self._auditor.on_frame(frame, index)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from boardkit.format.merkle import Head
+from boardkit.format.series import Series
 from boardkit.state.findings import Finding
 from boardkit.state.log import Author
 from boardkit.state.members import Member
@@ -107,6 +108,8 @@ class Report:
     statuses: dict[str, str] = field(default_factory=dict)
     #: What was read, if its entries were kept for a page to show.
     state: State | None = field(default=None, repr=False, compare=False)
+    #: With it, the piece of each frame, by its index.
+    pieces: Series[str] | None = field(default=None, repr=False, compare=False)
 
     def fails_on(self, finding: Finding) -> bool:
         return finding.severity == "error" or (self.strict and finding.severity == "warning")

@@ -18,11 +18,15 @@ class _Number:
     written: str
 
 
-def signed_body(pieces: Iterable[str]) -> Body:
-    """From the pieces of an accepted entry, in part order. Only `json_text` can print it."""
+def signed_json(pieces: Iterable[str]) -> str:
+    """From the pieces of an accepted entry, in part order."""
     text = "".join(pieces)
-    text = text if text.startswith("{") else base64.b64decode(text).decode()
-    body: Body = json.loads(text, parse_float=_Number, parse_int=_Number)
+    return text if text.startswith("{") else base64.b64decode(text).decode()
+
+
+def signed_body(pieces: Iterable[str]) -> Body:
+    """Only `json_text` can print it."""
+    body: Body = json.loads(signed_json(pieces), parse_float=_Number, parse_int=_Number)
     return body
 
 

@@ -1,6 +1,7 @@
 """The HTML report, in Chromium."""
 
 import io
+import json
 import re
 from dataclasses import replace
 
@@ -169,6 +170,7 @@ def crowd(kinds_and_bodies):
         at, ids = "2026-06-01T09:00:00.000Z", reference(agent, index)
         entry = Entry(index, kind, ids["id"], ids["key"], "a", at, body, index, 0, True, index, 1)
         report.state.history.add(entry, None)
+        report.pieces.append(json.dumps(body))
     return report
 
 

@@ -136,7 +136,7 @@ def test_the_checker_keeps_a_numbers_spelling_however_it_was_sent(both_pages):
     wall.add("ada", "post", '{"thread":"t","data":7}', id=refused.id)
     report, checker = both_pages(wall)
     assert words(checker.locator(".post pre")) == ["[ 1e3, 1.50, -0 ]"] * 3 + ["7"]
-    assert words(report.locator(".post pre"))[0].startswith(("[ 1e3,", "[ 1000.0,"))
+    assert words(report.locator(".post pre")) == words(checker.locator(".post pre"))
 
 
 @both

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 
+from boardkit.format.series import Series
 from boardkit.format.times import parse_time
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Finding
@@ -12,6 +13,7 @@ from boardkit.state.why import closing_entry, why_of
 from boardkit.version import __version__
 from boardkit.views.html import markup
 from boardkit.views.report import Report
+from boardkit.views.signed import signed_json
 from boardkit.views.wording import settings_of
 
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -51,7 +53,7 @@ def _given(report: Report, state: State, now_ms: int) -> dict[str, object]:
     entries = [
         [
             *(each.index, each.line, each.kind, each.id, numbers[each.key]),
-            *(each.at, each.effective, _shown_body(each), each.stand_in),
+            *(each.at, each.effective, _shown_body(each, report.pieces), each.stand_in),
         ]
         for each in opened
     ]
@@ -98,6 +100,9 @@ def _task(state: State, label: str, now_ms: int) -> dict[str, object]:
     return row
 
 
-def _shown_body(entry: Entry) -> str:
+def _shown_body(entry: Entry, pieces: Series[str] | None) -> str:
     """No other body is in the page: the address of a guard or a new place may be a secret."""
-    return _compact(entry.body) if entry.kind == "post" or entry.task is not None else "{}"
+    if entry.kind != "post" and entry.task is None:
+        return "{}"
+    signed = pieces and signed_json(pieces[at] for at in entry.part_indexes or [entry.index])
+    return signed if signed and "sealed" not in json.loads(signed) else _compact(entry.body)
