@@ -46,8 +46,12 @@ inputs:
     default: "(none)"
   artifacts-from:
     description: The folder in which to look for artifacts, if not that of the settings file.
+    default: "(none)"
   witnessed-on:
     description: Other boards that hold checkpoints of this one. One address on each line.
+    default: "(none)"
+  checkpoint:
+    description: Checkpoints that must exist, and that the board must extend. One on each line.
     default: "(none)"
   update-checkpoint:
     description: A checkpoint to check and then move forward. Keep it between runs.
@@ -93,6 +97,7 @@ runs:
         CONFIG: ${{ inputs.config }}
         ARTIFACTS_FROM: ${{ inputs.artifacts-from }}
         WITNESSED_ON: ${{ inputs.witnessed-on }}
+        CHECKPOINT: ${{ inputs.checkpoint }}
         UPDATE_CHECKPOINT: ${{ inputs.update-checkpoint }}
         OUTPUT: ${{ inputs.output }}
         TOKEN: ${{ inputs.token }}
@@ -128,8 +133,9 @@ runs:
         values wait "$WAIT"
         switch strict "$STRICT"
         check config "$CONFIG"
-        values artifacts-from "$ARTIFACTS_FROM"
+        check artifacts-from "$ARTIFACTS_FROM"
         check witnessed-on "$WITNESSED_ON"
+        check checkpoint "$CHECKPOINT"
         check update-checkpoint "$UPDATE_CHECKPOINT"
         values output "$OUTPUT"
         if [ -n "$TOKEN" ]; then

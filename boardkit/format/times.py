@@ -34,10 +34,10 @@ def parse_time(given: datetime | str) -> int:
     try:
         moment = given if isinstance(given, datetime) else datetime.fromisoformat(_as_iso(given))
     except (ValueError, AttributeError):
-        why = ": its day and month could be in either order" * bool(_YEAR_LAST.match(str(given)))
+        why = ": its year must come first" * bool(_YEAR_LAST.match(str(given)))
         raise InvalidInput(
             f"{quoted(str(given))} is not a time{why}",
-            "Write it as 2026-12-25, or 2026-12-25T07:45:12Z.",
+            "Write it as 2026-12-25, or with hours up to 23, as 2026-12-25T07:45:12Z.",
         ) from None
     return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 

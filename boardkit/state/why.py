@@ -1,6 +1,6 @@
 """A task's status in words, with all that a view shows beside it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass
 
@@ -216,6 +216,12 @@ def denials_of(state: State) -> dict[str, list[Entry]]:
         if answer.is_denial:
             denials.setdefault(answer.body["task"], []).append(answer)
     return denials
+
+
+def untold_denials(task: Task, status: str, entries: Iterable[Entry]) -> list[Entry]:
+    """Those that its status leaves out: any of a done task, and an approver's late one."""
+    denials = () if status in ("denied", "cancelled") else (e for e in entries if e.is_denial)
+    return [each for each in denials if task.state == "done" or each.key in task.approvers]
 
 
 def denial_in_words(state: State, denial: Entry) -> str:

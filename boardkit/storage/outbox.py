@@ -101,7 +101,8 @@ class DiskOutbox(Outbox):
         for other in map(DiskOutbox, set(own.parents[2].glob(f"*/outbox/{own.name}")) - {own}):
             # Trouble there must not stop the writes here, and its entries stay where they are.
             with suppress(BoardkitError, OSError):
-                for batch in other.adopt():
+                is_ours = any(each.board == board for each in other.contents())
+                for batch in other.adopt() if is_ours else ():
                     if batch.board == board:
                         make_private_folder(own)
                         write_whole(own / other._files[batch][0].name, _encode(batch))

@@ -24,7 +24,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: pip install ./tools/boardkit
       # A cancel signals only the step's own process, so `exec` lets boardkit hear of it.
-      - run: exec boardkit run "$BOARD_URL" "test/$GITHUB_SHA/$LEG" --rerun --wait 120 -- make test
+      - run: exec boardkit run "$BOARD_URL" "test/$GITHUB_SHA/$LEG" --rerun --wait 600 -- make test
         env:
           BOARD_URL: ${{ secrets.BOARD_URL }}
           BOARDKIT_KEY: ${{ secrets.CI_KEY }}
@@ -43,7 +43,7 @@ jobs:
           python-version: "3.12"
       - run: pip install ./tools/boardkit
       - run: >-
-          exec boardkit run "$BOARD_URL" "build/$GITHUB_SHA" --rerun --wait 120
+          exec boardkit run "$BOARD_URL" "build/$GITHUB_SHA" --rerun --wait 600
           --artifact 'dist/*' -- make dist
         env:
           BOARD_URL: ${{ secrets.BOARD_URL }}

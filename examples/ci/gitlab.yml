@@ -23,7 +23,7 @@ test:
   script:
     - >-
       boardkit run "$BOARD_URL" "test/$CI_COMMIT_SHA/$LEG" --key "$CI_KEY"
-      --rerun --wait 120 -- make test
+      --rerun --wait 600 -- make test
 
 build:
   stage: build
@@ -31,7 +31,7 @@ build:
   script:
     - >-
       boardkit run "$BOARD_URL" "build/$CI_COMMIT_SHA" --key "$BUILDER_KEY"
-      --rerun --wait 120 --artifact 'dist/*' -- make dist
+      --rerun --wait 600 --artifact 'dist/*' -- make dist
   artifacts:
     paths: [dist]
 

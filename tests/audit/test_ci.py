@@ -97,7 +97,8 @@ def test_the_action_refuses_a_check_that_was_dropped_and_warns_if_there_is_none(
     url = pinned(team_wall())
     assert "::warning title=boardkit no gate::" in run_action(url=url).stdout
     assert run_action(url=url, require_gate="true").returncode == 2
-    for name in ("require_done", "max_age", "min_witnesses", "fail_on", "signers", "config"):
+    checks = "require_done max_age min_witnesses fail_on signers config artifacts_from witnessed_on"
+    for name in (*checks.split(), "checkpoint", "update_checkpoint"):
         dropped = run_action(**{"url": url, "require_done": "build", name: ""})
         assert (dropped.returncode, "is empty" in dropped.stdout) == (2, True)
     assert "::warning" not in run_action(url=url, require_done="build").stdout

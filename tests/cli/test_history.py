@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from boardkit import NotPermitted
 from support.cli import boardkit, start_boardkit
 
 
@@ -83,7 +84,11 @@ def test_show_has_a_denial_beside_the_status_and_an_error_as_lines(board_file, c
     ada, bo = connect(board_file, "ada"), connect(board_file, "bo")
     ada.add_task("test")
     ada.claim("test").fail("Traceback:\n  step one\nKeyError: 7")
-    assert "error:\n  Traceback:\n    step one\n  KeyError: 7\n" in show(board_file, "test")
+    assert "error:\n│ Traceback:\n│   step one\n│ KeyError: 7\n" in show(board_file, "test")
+    ada.add_task("pay", approvers=[ada.identity])
+    with pytest.raises(NotPermitted):
+        bo.deny("pay")
+    assert "denied by" not in show(board_file, "pay")
     ada.once("build", lambda: 1)
     bo.deny("build")
     shown = show(board_file, "build")

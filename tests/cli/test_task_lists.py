@@ -42,8 +42,12 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, data):
         (b'{"task": "a"}\nb', "line 2 is not valid JSON"),
         (b'{"task": "a", "approvers": "bo"}', "line 1 needs `approvers`"),
         (b'{"task": "a", "delay": true}', "line 1: 'True' is not a length of time"),
-        (b"task,not before\na,1/2/26", "line 2: '1/2/26' is not a time: .* either order"),
+        (b"task,not before\na,1/2/26", "line 2: '1/2/26' is not a time: its year must come first"),
         (b'a\n"b', "line 2 has quotes"),
+        (b'"task"\n"a, b"\nc', "line 1 may be a label"),
+        (b"[\n a\n b", "is not valid JSON"),
+        (b'"a"\n["b"]', "neither"),
+        (b'# Today\n"caf\\u00e9"', "line 2 has a backslash"),
         (b"task,afer\na,b", "unknown column 'afer'"),
         (b"task,input,input\na,1,2", "a second column 'input'"),
         (b"task,input\na,1,000", "line 2 has '000' under no heading"),
@@ -116,7 +120,9 @@ def test_bulk_add_filters_release_and_reassign(board_file):
     [
         ('Paint\n"Buy nails, screws"\n', ["Paint", "Buy nails, screws"]),
         ('"Fix ""C:\\new"", then go",,\nPaint,,\n', ['Fix "C:\\new", then go', "Paint"]),
-        ('"C:\\new"\n', ["C:\\new"]),
+        ('task\n"C:\\new"\n', ["C:\\new"]),
+        ('" a "\n"b, c"\n', [" a ", "b, c"]),
+        ("[docs] Fix\nBump [skip ci]\n", ["[docs] Fix", "Bump [skip ci]"]),
         ("[docs] Fix links\n[ci] Pin Node\n", ["[docs] Fix links", "[ci] Pin Node"]),
         ('task,Remarks,notes\na,"ask Bo, today",{later\n', ["a"]),
     ],
@@ -132,3 +138,11 @@ def test_a_date_with_its_year_first_is_read(board_file):
     boardkit("task", "add", board_file, "-", input=rows)
     listed = boardkit_json("task", "list", board_file)
     assert [each["not_before"] for each in listed] == ["2999-03-04T00:00:00.000Z"] * 4
+
+
+def test_an_escape_is_read_as_json_unless_the_file_is_called_csv(tmp_path):
+    for name in ("tasks.txt", "tasks.csv"):
+        (tmp_path / name).write_text('"caf\\u00e9"\n')
+    assert read_task_list(str(tmp_path / "tasks.txt"), NewTask("")) == [NewTask("café")]
+    with pytest.raises(InvalidInput, match="line 1 has a backslash"):
+        read_task_list(str(tmp_path / "tasks.csv"), NewTask(""))

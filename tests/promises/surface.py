@@ -33,8 +33,8 @@ from boardkit_cli.main import build_app
 from promises.shown import Manual, words
 from support.server import Server
 
-#: The one fact that asks something of the caller. It may be dropped, and never added.
 _JSON_TYPES = ("object", "array", "string", "boolean", "number", "null")
+#: The one fact that asks something of the caller. It may be dropped, and never added.
 REQUIRED = "required"
 MODULES = ("boardkit", "boardkit.adapter", "boardkit.testing")
 #: As in `Client.status().stuck[0].why.remedies[0].when`.

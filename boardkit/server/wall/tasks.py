@@ -4,6 +4,7 @@ from collections import Counter
 from functools import cached_property
 
 from boardkit.state import why
+from boardkit.state.entries import Entry
 from boardkit.state.locks import name_of
 from boardkit.state.remedies import able_approvers
 from boardkit.state.state import State
@@ -45,13 +46,15 @@ class Tasks:
         return f", {words}" if slot == "1" else f" (slot {slot}), {words}"
 
     def deniers(self, label: str) -> list[str]:
-        """Those whose denial the status does not tell of."""
-        denials = [] if self.statuses.get(label) == "denied" else self._denials.get(label, [])
-        return list(dict.fromkeys(each.key for each in denials))
+        return list(dict.fromkeys(each.key for each in self._untold(label)))
 
     def denials(self, label: str) -> list[str]:
-        denials = self._denials[label] if self.deniers(label) else []
-        return [why.denial_in_words(self._state, each) for each in denials]
+        return [why.denial_in_words(self._state, each) for each in self._untold(label)]
+
+    def _untold(self, label: str) -> list[Entry]:
+        task = self._state.tasks.get(label) if label in self._denials else None
+        status = self.statuses.get(label, "")
+        return why.untold_denials(task, status, self._denials[label]) if task else []
 
     @cached_property
     def awaiting(self) -> dict[str, set[str]]:

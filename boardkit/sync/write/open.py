@@ -16,7 +16,7 @@ from boardkit.sync.read.catch_up import catch_up, no_board, ready_to_read
 from boardkit.sync.read.losses import forget
 from boardkit.sync.retries import Deadline, persistently
 from boardkit.sync.write.commit import commit
-from boardkit.sync.write.outbox import flush_first
+from boardkit.sync.write.outbox import flush_first, gather
 from boardkit.sync.write.secrets import can_open, hand_out
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import sign
@@ -54,6 +54,7 @@ def resume(session: Session) -> Flow[None]:
     if session.notes.board is None:
         return
     try:
+        yield from gather(session)
         if (yield from call(session.outbox().has_orphans)):
             yield from ready_to_write(session, session.deadline())
     except BoardkitError as trouble:

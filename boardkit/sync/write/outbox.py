@@ -35,10 +35,15 @@ class Flushed:
     set_aside: list[str] = field(default_factory=list)
 
 
+def gather(session: Session) -> Flow[None]:
+    """Once a board has moved, this key may have left entries under another of its addresses."""
+    if session.replica.route.moves:
+        yield from call(partial(session.outbox().gather, str(session.replica.board)), shielded=True)
+
+
 def flush(session: Session, deadline: Deadline) -> Flow[Flushed]:
     outbox, flushed = session.outbox(), Flushed()
-    if session.replica.route.moves:  # This key may have used another of the board's addresses.
-        yield from call(partial(outbox.gather, str(session.replica.board)), shielded=True)
+    yield from gather(session)
     batches = yield from call(outbox.adopt, shielded=True)
     try:
         if batches:
@@ -71,13 +76,14 @@ def flush_first(session: Session, deadline: Deadline) -> Flow[None]:
 
 def empty_outbox(session: Session, discard: bool) -> Flow[Flushed]:
     outbox, deadline = session.outbox(), session.deadline()
-    if discard:
-        batches = yield from call(outbox.adopt, shielded=True)
-        places = yield from call(lambda: list(map(outbox.set_aside, batches)), shielded=True)
-        return Flushed(set_aside=places)
     if session.notes.board is None:
         with suppress(BoardMissing):
             yield from catch_up(session, deadline)  # It may be a new address of a board that moved.
+    if discard:
+        yield from gather(session)
+        batches = yield from call(outbox.adopt, shielded=True)
+        places = yield from call(lambda: list(map(outbox.set_aside, batches)), shielded=True)
+        return Flushed(set_aside=places)
     return (yield from flush(session, deadline))
 
 

@@ -21,8 +21,9 @@ from boardkit_cli.options import strict_json
 # Around a list that was copied from a page or a chat.
 _FENCE = re.compile(r"\A\s*```\w*|(?<=\n)```\s*\Z")
 # A label may begin with a bracket too, as `[docs] Fix the links` does.
-_ARRAY = re.compile(r'\s*\[(?:\s*["{\u201c]|.*\]\s*\Z)', re.DOTALL)
-_QUOTES = ('"', "\u201c")
+_ARRAY = re.compile(r'\s*\[(?:\s*["{\u201c]|[ \t]*\n|.*\]\s*\Z)')
+_JSON_LINE = re.compile(r'[{\u201c]|\[\s*["{]')
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\["\\/bfnrtu])*"')
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -51,10 +52,9 @@ def _items(source: str, text: str) -> Iterator[Item]:
         return rows
     stripped = (line.strip().strip("\ufeff") for line in text.split("\n"))
     lines = [(f"{source}, line {at}", line) for at, line in enumerate(stripped, 1) if line]
-    # A spreadsheet quotes only the cells that need it, and by the rules of CSV.
-    is_quoted = all(line.startswith(_QUOTES) for _, line in lines)
-    is_csv = source.lower().endswith(".csv")
-    if (is_quoted and not is_csv) or any(line.startswith("{") for _, line in lines):
+    may_be_csv = source.lower().endswith(".csv") and "\\" in text
+    are_strings = not may_be_csv and all(_JSON_STRING.fullmatch(line) for _, line in lines)
+    if are_strings or any(_JSON_LINE.match(line) for _, line in lines):
         return ((place, _parse(place, line)) for place, line in lines)
     return _labels(lines)
 
@@ -63,13 +63,20 @@ def _labels(lines: list[tuple[str, str]]) -> Iterator[Item]:
     for place, line in lines:
         # A spreadsheet pads each row to the width of the widest that was ever used.
         label = line.strip(SEPARATORS + " ")
-        if cell := _QUOTED_CELL.fullmatch(label):
-            label = cell[1].replace('""', '"').strip()
-        elif label.startswith("# "):
+        if label.startswith("# "):
             continue
-        elif label.startswith(_QUOTES) and not any(mark in label for mark in SEPARATORS):
-            raise InvalidInput(f"{place} has quotes that are curled, or that end too soon or never")
-        elif label.lower() == "task" or any(mark in label for mark in SEPARATORS):
+        if "\\" in label and _JSON_STRING.fullmatch(label):
+            raise InvalidInput(
+                f"{place} has a backslash, which JSON and CSV would read differently",
+                "For CSV, add the heading `task`. For JSON, use a .jsonl file with only strings.",
+            )
+        # A spreadsheet quotes only the cells that need it.
+        cell = _QUOTED_CELL.fullmatch(label)
+        is_parted = not cell and any(mark in label for mark in SEPARATORS)
+        if label.startswith('"') and not (cell or is_parted):
+            raise InvalidInput(f"{place} has quotes that end too soon, or never")
+        label = cell[1].replace('""', '"').strip() if cell else label
+        if label.lower() == "task" or is_parted:
             raise InvalidInput(
                 f"{place} may be a label or part of a table: {quoted(line)}",
                 "A table starts with a row of headings, and one of them is `task`."

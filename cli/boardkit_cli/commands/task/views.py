@@ -138,8 +138,10 @@ def show(
     board: "Client", task: TaskArgument, limit: _Limit = None, output: FormatOption = Format.TEXT
 ) -> None:
     """Show one task: why it is as it is, its steps, and every entry about it."""
+    from boardkit.state.why import untold_denials
+
     found, timeline = board.standing(task), board.read(task=task)
-    denials = [each for each in timeline if each.is_denial and found.status != "denied"]
+    denials = untold_denials(found.task, found.status, timeline)
     steps, limit = list(found.steps), _limit(limit, output is Format.TEXT)
     for noun, items in (("steps", steps), ("entries", timeline)):
         if limit and len(items) > limit:
@@ -162,7 +164,9 @@ def show(
         if value is not None:
             say(f"{name}: {brief(value, _VALUE_CHARS)}")
     if found.error and "\n" in found.error.strip():
-        say("\n  ".join(["error:", *lines(found.error.strip()[-_VALUE_CHARS:])]))
+        error = found.error.strip()
+        end = "…" * (len(error) > _VALUE_CHARS) + error[-_VALUE_CHARS:]
+        say("\n│ ".join(["error:", *lines(end)]))  # A CI runner would obey a line that began `::`.
     for line in remedy_lines(found, board.url):
         say(line)
     if steps:
