@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { viewedEntries } from "../../boardkit/checker/page/entries.js";
 import { standingsOf } from "../../boardkit/checker/page/standing.js";
-import { erasuresIn, markBoxes } from "../../boardkit/checker/viewer/boxes.js";
 import { ada, Board, bo, olga } from "./support.js";
 
 const [secret, blob, falseRoot] = ["5", "b", "0"].map((digit) => digit.repeat(64));
@@ -146,8 +146,7 @@ test("a box is erased only by an admin's well-formed entry", async () => {
     board.add(by, "erase", body);
     const entries = [];
     const verdict = await board.verdict({ onEntry: (entry) => entries.push(entry) });
-    markBoxes(entries, erasuresIn(entries));
-    const [{ why }] = standingsOf(verdict, entries);
+    const [{ why }] = standingsOf(verdict, viewedEntries(entries, verdict));
     assert.equal(why, `cancelled by ada (${ada.key.slice(0, 8)}): ${word}`);
   }
 });

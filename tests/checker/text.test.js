@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { jsonText } from "../../boardkit/checker/reader/json.js";
 import { verify } from "../../boardkit/checker/reader/verify.js";
+import { jsonText } from "./stringify.js";
 import { ada, Board, bo, countsOf, START } from "./support.js";
 
 const MALFORMED = { "malformed-entry": 1 };

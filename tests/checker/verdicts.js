@@ -2,8 +2,8 @@
 // verdict, or {error, reason} if it has none. Give `base64` in place of `text` for any bytes.
 
 import { NoVerdict } from "../../boardkit/checker/reader/errors.js";
-import { jsonText } from "../../boardkit/checker/reader/json.js";
 import { verify } from "../../boardkit/checker/reader/verify.js";
+import { jsonText } from "./stringify.js";
 
 async function answer(line) {
   const { text, base64, board, now } = JSON.parse(line);

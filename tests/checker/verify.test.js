@@ -78,11 +78,61 @@ test("onEntry gets the accepted entries in order, each where its last part is", 
   await board.verdict({ onEntry: (entry) => entries.push(entry) });
   const at = "2026-06-01T09:00:00.000Z";
   const lost = { index: 5, kind: "claim", id, key: bo.key, name: "bo", at, line: 6, body };
-  assert.deepEqual(entries.pop(), { ...lost, effective: false });
+  assert.deepEqual(entries.pop(), { ...lost, json: JSON.stringify(body), effective: false });
   assert.deepEqual(
     entries.map(({ kind, index, effective }) => `${index} ${kind} ${effective}`),
     ["0 open true", "2 task true", "3 claim true"],
   );
+});
+
+const SIGNED_JSON = '{"thread":"t", "data":{"b":1.0,"2":"\\u00e9é"}}';
+
+async function postedJson(board) {
+  const posted = [];
+  await board.verdict({ onEntry: ({ kind, json }) => kind === "post" && posted.push(json) });
+  return posted;
+}
+
+test("onEntry gives the JSON as it was signed, joined and decoded", async () => {
+  const board = new Board();
+  const spaced = `\n ${SIGNED_JSON}\t`;
+  board.add(ada, "post", SIGNED_JSON);
+  board.addInParts(ada, "post", SIGNED_JSON, 20);
+  board.addInParts(ada, "post", Buffer.from(spaced).toString("base64"), 7);
+  assert.deepEqual(await postedJson(board), [SIGNED_JSON, SIGNED_JSON, spaced]);
+});
+
+test("no JSON comes from a forged or refused frame with the entry's key, id and time", async () => {
+  for (const other of [JSON.stringify(JSON.parse(SIGNED_JSON)), '{"thread":"other"}']) {
+    const board = new Board();
+    const { id } = board.paste(ada, "post", other, { board: "f".repeat(32) });
+    board.text += board.frame(ada, "post", SIGNED_JSON, { id }).text.replace("1.0", "1");
+    board.add(ada, "post", SIGNED_JSON, { id });
+    assert.deepEqual(await board.counts(), { "foreign-frame": 1, "bad-signature": 1 });
+    assert.deepEqual(await postedJson(board), [SIGNED_JSON]);
+  }
+});
+
+test("a lone surrogate in place of a signed U+FFFD does not reach the JSON", async () => {
+  const board = new Board();
+  board.add(ada, "post", { thread: "\ufffd" });
+  board.text = board.text.replace("\ufffd", "\ud800");
+  assert.deepEqual(await postedJson(board), ['{"thread":"\ufffd"}']);
+});
+
+test("the root is given at any size that the log has had, and only when asked for", async () => {
+  const board = new Board();
+  board.paste(ada, "witness", {}, { board: "f".repeat(32) });
+  board.addInParts(ada, "task", '{"task":"t"}', 2);
+  const unasked = await board.verdict();
+  assert.equal("rootAtSize" in unasked, false);
+  for (const rootSize of [...Array(board.size + 2).keys(), 1e18]) {
+    const rootAtSize = rootSize <= board.size ? board.root(rootSize) : null;
+    assert.deepEqual(await board.verdict({ rootSize }), { ...unasked, rootAtSize });
+  }
+  for (const rootSize of [-1, 1.5, "1", Number.NaN]) {
+    await assert.rejects(board.verdict({ rootSize }), { reason: "bad-input" });
+  }
 });
 
 test("members have the scopes that count, and each key has one name", async () => {

@@ -20,7 +20,6 @@ import { standingsOf } from "./standing.js";
 import { showNoVerdict, showVerdict } from "./verdict.js";
 
 /** @import { ShownEntry } from "../reader/reader.js" */
-/** @import { Progress } from "../reader/verify.js" */
 /** @import { Settings, ShownFinding } from "./verdict.js" */
 
 /**
@@ -109,13 +108,11 @@ async function judge(source, tell) {
   }
   /** @type {ShownEntry[]} */
   const accepted = [];
-  /** @param {Progress} progress */
-  const onProgress = ({ frames, fraction }) =>
-    tell(`Checked ${counted(frames, "frame")}`, fraction);
   const verdict = await verify(source.text, {
     board: typed || source.pin,
+    rootSize: held?.size,
     onEntry: (entry) => accepted.push(entry),
-    onProgress,
+    onProgress: ({ frames, fraction }) => tell(`Checked ${counted(frames, "frame")}`, fraction),
   });
   if (verdict.moves.length && source.isWritable) {
     // Anyone could have pasted the marker, and what follows it, into the old place.
@@ -123,11 +120,11 @@ async function judge(source, tell) {
   }
   /** @type {ShownFinding[]} */
   const findings = [...verdict.findings];
-  const message = held && (await differenceFrom(held, verdict, source.text, onProgress));
+  const message = held && differenceFrom(held, verdict);
   const mismatch = { code: "checkpoint-mismatch", severity: "error", line: null, task: null };
   if (message) findings.unshift({ ...mismatch, message, count: 1 });
 
-  const entries = await viewedEntries(accepted, source.text, verdict);
+  const entries = viewedEntries(accepted, verdict);
   tell("Drawing", 1);
   const [tasks, guarding] = [standingsOf(verdict, entries), guardsIn(entries[0]?.body ?? {})];
   const matched = (!message && held) || null;

@@ -101,10 +101,10 @@ const FIELDS_BY_KIND = {
 };
 
 /**
- * The body, or why it is malformed.
+ * The body with its JSON text, or why it is malformed.
  * @param {string} kind
  * @param {string} joined
- * @returns {JsonObject | Malformed}
+ * @returns {{body: JsonObject, json: string} | Malformed}
  */
 export function readBody(kind, joined) {
   try {
@@ -112,10 +112,11 @@ export function readBody(kind, joined) {
     if (joined.length * 3 > BODY_BYTES && toUtf8(joined).length > BODY_BYTES) {
       return new Malformed("is over 16 MiB");
     }
-    const body = parseJson(joined.startsWith("{") ? joined : fromBase64Text(joined));
+    const json = joined.startsWith("{") ? joined : fromBase64Text(joined);
+    const body = parseJson(json);
     if (!isJsonObject(body)) return new Malformed("is not a JSON object");
     const misfit = Object.hasOwn(FIELDS_BY_KIND, kind) && firstMisfit(body, FIELDS_BY_KIND[kind]);
-    return misfit ? new Malformed(`has a missing or wrong "${misfit}"`) : body;
+    return misfit ? new Malformed(`has a missing or wrong "${misfit}"`) : { body, json };
   } catch (error) {
     if (error instanceof Malformed) return error;
     throw error;

@@ -16,6 +16,7 @@ import { canonicalJson, Malformed } from "./json.js";
  * @property {number} index
  * @property {string[]} scopes
  * @property {Body} body
+ * @property {string} json The body's text, as it was signed.
  * @property {string} canonical The same for equal bodies.
  */
 
@@ -67,14 +68,15 @@ export class Entries {
   take(frame, index, scopes) {
     const joined = frame.parts === 1 ? frame.piece : this.#join(frame);
     if (joined === null) return null;
-    const body = readBody(frame.kind, joined);
-    if (body instanceof Malformed) {
-      this.#findings.blame("malformed-entry", frame, `has a body that ${body.message}`);
+    const read = readBody(frame.kind, joined);
+    if (read instanceof Malformed) {
+      this.#findings.blame("malformed-entry", frame, `has a body that ${read.message}`);
       return null;
     }
+    const { body, json } = read;
     // On a private board `sealed` differs with each sealing, so it is not compared.
     const compared = this.#members.isPrivate ? { ...body, sealed: null } : body;
-    const entry = { frame, index, scopes, body, canonical: canonicalJson(compared) };
+    const entry = { frame, index, scopes, body, json, canonical: canonicalJson(compared) };
     if (!this.#isNew(entry) || !this.#isInScope(entry)) return null;
     this.#accepted.set(frame.key + frame.id, { kind: frame.kind, canonical: entry.canonical });
     if (frame.kind === "task" && !this.#makers.has(body.task)) {

@@ -103,8 +103,9 @@ export class Log {
    */
   #open(frame, id) {
     if (this.board || frame.board !== NO_BOARD_YET || frame.parts !== 1) return false;
-    const body = readBody("open", frame.piece);
-    if (body instanceof Malformed || (this.#pinned !== null && this.#pinned !== id)) return false;
+    const read = readBody("open", frame.piece);
+    if (read instanceof Malformed || (this.#pinned !== null && this.#pinned !== id)) return false;
+    const { body } = read;
     const title = typeof body.title === "string" ? body.title : null;
     this.board = { id, access: String(body.access), title };
     this.#members.open(frame, this.board.access);

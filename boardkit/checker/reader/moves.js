@@ -65,8 +65,8 @@ export class Moves {
 /** @param {CheckedFrame} checked */
 function refuseMarkerAtStart({ frame }) {
   if (frame.kind !== "arrive" || frame.parts !== 1) return;
-  const body = readBody(frame.kind, frame.piece);
-  if (body instanceof Malformed || typeof body.from !== "string") return;
+  const read = readBody(frame.kind, frame.piece);
+  if (read instanceof Malformed || typeof read.body.from !== "string") return;
   throw new NoVerdict(
     "starts-at-marker",
     "This text continues a board that began in another place, so it cannot be checked alone. " +

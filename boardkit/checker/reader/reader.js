@@ -33,6 +33,7 @@ import { Witnesses } from "./witnesses.js";
  * @property {string} at
  * @property {number} line
  * @property {JsonObject} body An integer that a number would round is a bigint.
+ * @property {string} json The body's text as it was signed, in which 1.0 has not become 1.
  * @property {boolean} effective False for a task's entry, a `move` or a private board's `erase`
  *   that took no effect, and for an `approval` that is no answer.
  */
@@ -109,6 +110,14 @@ export class Reader {
     };
   }
 
+  /**
+   * The root of the log's first frames, or null if it has fewer.
+   * @param {number} size
+   */
+  async root(size) {
+    return size <= this.#log.size ? this.#witnesses.tree.root(size) : null;
+  }
+
   /** @param {CheckedFrame} checked */
   #admit(checked) {
     const place = this.#log.admit(checked);
@@ -133,7 +142,7 @@ export class Reader {
       if (!this.#onEntry) continue;
       const { kind, id, key, name, at, line } = frame;
       const body = /** @type {JsonObject} */ (plainJson(entry.body));
-      this.#onEntry({ index, kind, id, key, name, at, line, body, effective });
+      this.#onEntry({ index, kind, id, key, name, at, line, body, json: entry.json, effective });
     }
   }
 

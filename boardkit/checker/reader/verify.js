@@ -24,6 +24,8 @@ import { requireWebCrypto, Signatures } from "./signature.js";
  * @typedef {object} VerifyOptions An error that a callback throws ends the check.
  * @property {string | null} [board] The id to pin.
  * @property {string | number | Date | null} [now] The time by which leases and clocks are judged.
+ * @property {number | null} [rootSize] Adds `rootAtSize` to the verdict: the log's root at this
+ *   size, or null if the log is shorter.
  * @property {(progress: Progress) => void} [onProgress]
  * @property {(entry: ShownEntry) => void} [onEntry] Gets each accepted entry, in the log's order.
  *
@@ -41,9 +43,12 @@ const ZONED_TIME = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\
  * @param {string | ArrayBuffer | ArrayBufferView} text
  * @param {VerifyOptions} options
  */
-export async function verify(text, { board, now, onProgress, onEntry } = {}) {
+export async function verify(text, { board, now, rootSize, onProgress, onEntry } = {}) {
   const pinned = pinnedId(board ?? null);
   const time = readerTime(now ?? Date.now());
+  if (rootSize != null && !(Number.isInteger(rootSize) && rootSize >= 0)) {
+    throw new NoVerdict("bad-input", "The root's size must be an integer, 0 or more.");
+  }
   const decoded = decodedText(text);
   await requireWebCrypto();
   const reader = new Reader(pinned, onEntry);
@@ -57,7 +62,13 @@ export async function verify(text, { board, now, onProgress, onEntry } = {}) {
   }
   const verdict = await reader.finish(time);
   const unproven = whatIsUnproven(pinned !== null, verdict.moves);
-  return { ...verdict, pinned: pinned !== null, now: new Date(time).toISOString(), unproven };
+  return {
+    ...verdict,
+    ...(rootSize != null && { rootAtSize: await reader.root(rootSize) }),
+    pinned: pinned !== null,
+    now: new Date(time).toISOString(),
+    unproven,
+  };
 }
 
 /** @param {unknown} board */

@@ -9,8 +9,13 @@ import { pagedList } from "./lists.js";
 
 /**
  * @typedef {{claim: ViewedEntry, until: number}} LockLease
- * @typedef {{name: string, label: string, leases: LockLease[], hasEnded?: boolean}} NamedLock
- *   All the slots of one name, with the label of the first.
+ *
+ * @typedef {object} NamedLock All the slots of one name.
+ * @property {string} name
+ * @property {string} label Of the first slot.
+ * @property {Set<string>} liveSlots The labels of those that are not done, failed or cancelled.
+ * @property {Map<string, LockLease & {holds: boolean}>} running By label.
+ * @property {LockLease[]} leases Those that hold the lock.
  */
 
 /** @param {string} label */
@@ -19,41 +24,79 @@ const lockName = (label) => label.replace(/^lock:\d+:/, "");
 const isFolderOf = (outer, name) => outer !== name && outer.endsWith("/") && name.startsWith(outer);
 /** @type {(name: string, other: string) => boolean} */
 const overlap = (name, other) => isFolderOf(name, other) || isFolderOf(other, name);
+/** @param {string} name */
+const foldersOf = (name) =>
+  Array.from(name.slice(0, -1).matchAll(/\//g), ({ index }) => name.slice(0, index + 1));
 
 /**
  * The held ones come first.
- * @param {Board} board
+ * @param {ViewedEntry[]} entries
  */
-function locksOf({ given }) {
+export function locksOf(entries) {
   /** @type {Map<string, NamedLock>} */
   const byName = new Map();
-  /** @type {Map<string, NamedLock | undefined>} */
+  /** @type {Map<string, NamedLock>} */
   const byLabel = new Map();
-  /** @type {Map<string, LockLease & {lock: NamedLock, holds: boolean}>} */
-  const running = new Map();
-  for (const entry of given.entries) {
+  /**
+   * Counted by folder, so that a claim need not look at every running lock.
+   * @type {Map<string, number>}
+   */
+  const runningInside = new Map();
+  for (const entry of entries) {
     const { kind, effective, body, at } = entry;
-    if (kind === "task" && effective && describesLock(body)) {
-      const name = lockName(body.task);
-      if (!byName.has(name)) byName.set(name, { name, label: body.task, leases: [] });
-      byLabel.set(body.task, byName.get(name));
+    if (!effective) continue;
+    const label = body.task;
+    if (kind === "task" && describesLock(body)) {
+      const name = lockName(label);
+      const named = byName.get(name) ?? {
+        name,
+        label,
+        liveSlots: new Set(),
+        running: new Map(),
+        leases: [],
+      };
+      named.liveSlots.add(label);
+      byName.set(name, named);
+      byLabel.set(label, named);
     }
-    const [lock, lease] = [byLabel.get(body.task), running.get(body.task)];
-    if (!lock || !effective) continue;
+    const lock = byLabel.get(label);
+    if (!lock) continue;
+    const { name, liveSlots, running } = lock;
+    const [folders, lease, runningBefore] = [foldersOf(name), running.get(label), running.size];
     if (kind === "claim") {
-      const holds = ![...running.values()].some((other) => overlap(lock.name, other.lock.name));
+      const isOverlapped =
+        runningInside.get(name) || folders.some((folder) => byName.get(folder)?.running.size);
       const until = Date.parse(at) + body.lease * 1000;
-      running.set(body.task, { lock, claim: entry, until, holds });
+      running.set(label, { claim: entry, until, holds: !isOverlapped });
     } else if (kind === "renew" && lease) {
       lease.until = Math.max(lease.until, Date.parse(at) + lease.claim.body.lease * 1000);
     } else if (["release", "done", "fail", "resolve"].includes(kind)) {
-      running.delete(body.task);
+      running.delete(label);
       const isResolved = kind === "resolve" && body.outcome !== "requeue";
-      lock.hasEnded = isResolved || kind === "done" || (kind === "fail" && body.final);
+      if (isResolved || kind === "done" || (kind === "fail" && body.final)) liveSlots.delete(label);
+      else liveSlots.add(label);
+    }
+    for (const folder of folders) {
+      runningInside.set(folder, (runningInside.get(folder) ?? 0) + running.size - runningBefore);
     }
   }
-  for (const lease of running.values()) if (lease.holds) lease.lock.leases.push(lease);
-  return [...byName.values()].sort((a, b) => +!a.leases.length - +!b.leases.length);
+  const locks = [...byName.values()];
+  for (const lock of locks) lock.leases = [...lock.running.values()].filter(({ holds }) => holds);
+  return locks.sort((a, b) => +!a.leases.length - +!b.leases.length);
+}
+
+/**
+ * The state of a lock that nobody holds, in words around the name of any lock that is in its way.
+ * @param {NamedLock[]} locks With the held ones first.
+ * @param {NamedLock} lock
+ */
+export function unheldInWords(locks, { name, liveSlots, running }) {
+  if (!liveSlots.size) return ["ended, so nobody can take it"];
+  // A claim that won but holds nothing is in the way too, until it is released.
+  const other = locks.find((each) => each.running.size && overlap(name, each.name));
+  const state = other?.leases.length ? "held" : "claimed but not held";
+  if (other) return ["free, but it overlaps ", other.name, `, which is ${state}`];
+  return [running.size < liveSlots.size ? "free" : "claimed but not held"];
 }
 
 /**
@@ -61,7 +104,8 @@ function locksOf({ given }) {
  * @param {NamedLock[]} locks
  * @param {NamedLock} lock
  */
-function drawLock(board, locks, { name, label, leases, hasEnded }) {
+function drawLock(board, locks, lock) {
+  const { name, label, leases } = lock;
   /** @type {(...words: Child[]) => HTMLElement} */
   const row = (...words) =>
     element("p", "lock", link({ task: label }, isolated(name)), ", ", ...words);
@@ -71,16 +115,13 @@ function drawLock(board, locks, { name, label, leases, hasEnded }) {
     return element("span", "", "held by ", board.who(claim.key), " until ", time, lapse);
   });
   if (holders.length) return row(...joined(holders, ", and "));
-  if (hasEnded) return row("ended, so nobody can take it");
-  const other = locks.find((each) => each.leases.length && overlap(name, each.name));
-  return other
-    ? row("free, but it overlaps ", isolated(other.name), ", which is held")
-    : row("free");
+  const [before, other, after] = unheldInWords(locks, lock);
+  return row(before, other && isolated(other), after);
 }
 
 /** @param {Board} board */
 export function lockList(board) {
-  const rows = locksOf(board);
+  const rows = locksOf(board.given.entries);
   if (!rows.length) return null;
   return pagedList({
     name: "locks",
@@ -97,7 +138,7 @@ export function lockList(board) {
  * @param {string} label Of any of its slots.
  */
 export function lockRow(board, label) {
-  const locks = locksOf(board);
+  const locks = locksOf(board.given.entries);
   const lock = locks.find(({ name }) => name === lockName(label));
   return lock && drawLock(board, locks, lock);
 }
