@@ -25,6 +25,7 @@ from boardkit.sync.read.replica import Replica
 from boardkit.sync.read.surroundings import surroundings
 from boardkit.sync.retries import persistently
 from boardkit.sync.write.appends import append_key
+from boardkit.sync.write.outbox import gather
 from boardkit.sync.write.session import Session
 from boardkit.sync.write.signing import missing_scope, sign
 
@@ -99,9 +100,8 @@ def examine(session: Session, write: bool) -> Flow[tuple[Diagnosis, Probes | Non
 
 
 def _diagnose(session: Session) -> Flow[Diagnosis]:
-    board, batches = session.board, (yield from call(session.outbox().contents))
-    waiting = Counter(outgoing.draft.kind for batch in batches for outgoing in batch.entries)
-    found = Diagnosis(board.shown, board.kind, session.key, dict(waiting))
+    board = session.board
+    found = Diagnosis(board.shown, board.kind, session.key, {})
     if session.halted:
         found.problems.append(str(session.halted))
     try:
@@ -127,6 +127,9 @@ def _diagnose(session: Session) -> Flow[Diagnosis]:
         found.problems += around.problems
         if session.replica.opening.store is not None:
             yield from _look_at_the_store(session, found)
+        yield from gather(session)
+    batches = yield from call(session.outbox().contents)
+    found.outbox = dict(Counter(each.draft.kind for batch in batches for each in batch.entries))
     return found
 
 

@@ -11,7 +11,7 @@ import pytest
 from boardkit import Client, Identity, NotPermitted, PossiblyCommitted, StorageError
 from boardkit.storage.outbox import DiskOutbox
 from boardkit.testing.proxy import FaultProxy
-from support.cli import boardkit, start_boardkit
+from support.cli import boardkit, boardkit_json, start_boardkit
 from support.verdicts import entries, findings, texts
 
 
@@ -191,3 +191,13 @@ def test_the_outbox_follows_a_board_to_its_new_address(stranded, quirky, connect
     act(connect(board_url, stranded))
     assert texts(board_url) == ["stranded"]
     assert waiting(Path(os.environ["BOARDKIT_HOME"])) == []
+
+
+@pytest.mark.slow
+def test_doctor_and_discard_see_the_outbox_of_an_old_address(
+    stranded, quirky, connect, board_url, home
+):
+    connect(quirky.url, stranded, home=home.with_name("other")).move(board_url)
+    stranded.save(key := home.with_name("ada.key"))
+    assert boardkit_json("doctor", board_url, "--key", key)["outbox"] == {"post": 1}
+    assert len(connect(board_url, stranded).flush(discard=True).set_aside) == 1

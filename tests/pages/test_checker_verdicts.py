@@ -164,3 +164,14 @@ def test_an_evidence_folder_is_read(visit, checker_file, tmp_path, way):
         page.set_input_files("#file", [each for each in folder.iterdir() if each.is_file()])
     assert page.inner_text("#verdict h1") == "OK"
     assert "matches; signed by" in page.inner_text("#verdict")
+
+
+def test_the_readers_own_checkpoint_goes_before_the_senders(tab, give, tmp_path):
+    wall = paid_wall()
+    sent = {"board.txt": wall.data, "board.checkpoint": checkpoint_of(wall), "README.txt": b""}
+    wall.done("eve", "pay")
+    (tmp_path / "mine.checkpoint").write_bytes(mine := checkpoint_of(wall))
+    tab.choose("#checkpoint", tmp_path / "mine.checkpoint")
+    assert give(sent) == "FAILED"
+    assert give(sent | {"mine.checkpoint": mine}) == "FAILED"
+    assert give(sent) == "OK"

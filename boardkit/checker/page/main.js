@@ -187,7 +187,6 @@ function checkFiles(files) {
   }
   return check(async () => {
     const [file, checkpoint] = boardAmong(files);
-    if (checkpoint) field("checkpoint").value = "";
     const name = file.webkitRelativePath || file.name;
     return { name, text: await textOf(file, settings.limit), checkpoint };
   });

@@ -82,18 +82,17 @@ export async function droppedFiles({ files, items }) {
 }
 
 /**
- * Of many files, such as all those of an evidence folder, only the evidence's own two count.
+ * Of many files, such as all those of an evidence folder, only the evidence's board counts. The
+ * reader's own checkpoint goes before the sender's, who could have cut the board to fit that.
  * @param {File[]} files
  */
 export function boardAmong(files) {
   /** @param {File} file */
   const isCheckpoint = ({ name }) => name.endsWith(".checkpoint");
-  const isMany = files.filter((file) => !isCheckpoint(file)).length > 1;
-  const meant = isMany ? files.filter(({ name }) => EVIDENCE_FILES.includes(name)) : files;
-  const [boards, checkpoints] = [
-    meant.filter((each) => !isCheckpoint(each)),
-    meant.filter(isCheckpoint),
-  ];
+  const texts = files.filter((file) => !isCheckpoint(file));
+  const boards = texts.filter(({ name }) => texts.length === 1 || name === EVIDENCE_FILES[0]);
+  const own = files.filter((file) => isCheckpoint(file) && file.name !== EVIDENCE_FILES[1]);
+  const checkpoints = own.length ? own : files.filter(isCheckpoint);
   if (boards.length === 1 && checkpoints.length <= 1) return [boards[0], checkpoints[0]];
   throw refusal(
     "Give one board and perhaps its checkpoint, or one evidence folder with its `board.txt`.",
