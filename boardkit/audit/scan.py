@@ -13,6 +13,7 @@ from boardkit.client.driver import Driver, SystemHost
 from boardkit.client.parallel import ParallelChecker
 from boardkit.errors import BoardBehind, BoardkitError, BoardUnreachable, HistoryRewritten
 from boardkit.format.frames import Frame
+from boardkit.format.inert import listed, quoted
 from boardkit.format.kinds import EVERYONE
 from boardkit.format.times import format_time
 from boardkit.state.compressed import Compressed, row_if_done
@@ -34,6 +35,9 @@ from boardkit.views.report import Moved, Report
 T = TypeVar("T")
 S = TypeVar("S", bound="Scan")
 Progress = Callable[[int, int], object]
+_NO_BLAME = (
+    "Check what these runs changed, but blame no worker yet: the history-mismatch can cause this."
+)
 
 
 class _ScanStore(SpooledStore):
@@ -108,6 +112,12 @@ def report_on(
     """`held` is the size of the largest head from elsewhere that the board extends."""
     opened = bool(scan.opening.board or scan.other_board)
     scan.cite(findings)
+    if any(each.code == "history-mismatch" for each in findings):
+        # One changed frame can void a grant or an approval, on which honest work then rested.
+        findings = [
+            replace(each, advice=_NO_BLAME) if each.code.endswith("-execution") else each
+            for each in findings
+        ]
     statuses = reasons_of(scan, now_ms)
     statuses.update((label, REASONS[code].status) for label, code in statuses.items())
     return Report(
@@ -151,6 +161,13 @@ def _unproven(scan: Scan, held: int) -> Iterator[str]:
         yield f"That this is the board you mean: no id was pinned. Add #board={board} to pin it."
     if any(grant.scopes for grant in scan.members.grants[EVERYONE]):
         yield "Who the writers are: the board is or was public, so any stranger may have written."
+    for key, index in scan.members.doubts.items():
+        tasks = (each for each in scan.tasks.values() if each.holder == key and not each.is_lock)
+        ran = listed([quoted(each.label) for each in tasks if each.changed_index >= index])
+        yield (
+            f"That {scan.who(key)} wrote its entries from #{index:,} on: an admin says that this"
+            f" key was stolen. No gate counts them{ran and ', and they include runs of '}{ran}."
+        )
     for move in scan.route.moves:
         if move.on_the_copys_word:
             yield (

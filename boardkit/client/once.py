@@ -198,7 +198,10 @@ def _telling(text: str) -> Flow[str]:
 def _for_a_model(session: Agent, label: str, called: Flow[Any]) -> Flow[Any]:
     """Frameworks hide an exception's text from the model, or end the run on it."""
     try:
-        return (yield from called)
+        value = yield from called
+        if value is not None or session.replica.tasks[label].changed_kind != "resolve":
+            return value
+        news = "Done, but a person settled it by hand, and gave no result."
     except HandlerRaised as raised:
         if not isinstance(raised.error, Exception):
             raise

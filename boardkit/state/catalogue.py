@@ -92,7 +92,7 @@ RULES: dict[str, Rule] = {
         "warning",
         "A task was done again under a claim of its own, which a takeover, retry or requeue"
         " allowed.",
-        "Make sure that the task is safe to repeat, or give it a longer lease.",
+        "Check its outside effects for doubles. If a lease ran out, use a longer one.",
     ),
     "late-receipt": Rule(
         "warning",

@@ -25,8 +25,8 @@ AUDIT_RULES: dict[str, Rule] = {
         "error",
         "A required task was finished or resolved by a key that does not count, or that `by` does"
         " not name. Or it rests on an entry by a key that may have been stolen.",
-        "If you trust that key, have the signers allow it; otherwise do the work under a new"
-        " label.",
+        "Do the work under a new label. Or if the key is only missing from the signers, and you"
+        " trust it, add it there.",
     ),
     "out-of-order": Rule(
         "error",
@@ -75,7 +75,7 @@ AUDIT_RULES: dict[str, Rule] = {
         "error",
         "The board does not extend a head that you hold: it was cut short, rolled back or forked.",
         "Keep the checkpoint and a `boardkit snapshot`. If the board is a replica that lags, try"
-        " again; to accept it as it is, remove the checkpoint.",
+        " again. Otherwise do not rely on it until you know what was lost.",
     ),
     "witness-mismatch": Rule(
         "error",

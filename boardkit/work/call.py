@@ -51,7 +51,7 @@ def add(agent: Agent, call: TaskCall, marks: Body | None = None) -> Flow[None]:
     """On a board that has been read."""
     if call.label not in agent.replica.tasks:
         if call.classes:
-            marks = {"classes": sorted({each.__name__ for each in call.classes})}
+            marks = (marks or {}) | {"classes": sorted({each.__name__ for each in call.classes})}
         yield from commit(agent, [draft_task(agent, call.wanted, marks)], durable=True)
 
 
@@ -67,8 +67,11 @@ def compare(agent: Agent, call: TaskCall, task: Task) -> None:
     if not is_same or (call.classes and _are_other_classes(call.classes, made.body.get("classes"))):
         advice = _SAME_INPUT if call.work.parent else "Use a new label only for different work."
         raise _conflict(task, "another input", f"`boardkit task show` prints that. {advice}")
-    if call.work.parent and RUN_ONLY not in task.needs:
-        raise _conflict(task, "another purpose", "Give the step another name.")
+    # After a restore, a person puts a step back by adding its task and resolving it.
+    was_put_back = (task.state, task.changed_kind) == ("done", "resolve")
+    if call.work.parent and RUN_ONLY not in task.needs and not was_put_back:
+        advice = "If that is other work, give the step another name, under which it will run."
+        raise _conflict(task, "another purpose", advice)
     if not has_outcome(agent.replica, task):
         _compare_terms(agent, call, task)
     if holder := agent.claims.won.get(task.step_of or ""):

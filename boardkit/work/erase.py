@@ -133,7 +133,8 @@ def _labels(state: State, patterns: Sequence[str]) -> dict[str, None]:
     every = dict.fromkeys([*state.tasks, *state.incidents])
     labels: dict[str, None] = {}
     for pattern in patterns:
-        if not (found := [label for label in every if matches(pattern, label)]):
+        candidates = every if "*" in pattern else every.keys() & {pattern}
+        if not (found := [label for label in candidates if matches(pattern, label)]):
             raise NoSuchTask(f"no task matches {quoted(pattern)}, so nothing was erased")
         for label in found:
             steps = state.family(state.tasks[label]) if label in state.tasks else ()

@@ -17,6 +17,7 @@ from boardkit.sync.read.catch_up import catch_up, mending, was_read_within
 from boardkit.sync.write.open import ready_to_write
 from boardkit.work.call import TaskCall, add, claim_and_start, compare
 from boardkit.work.claim import keep_withdrawing
+from boardkit.work.clearance import lost_starts
 from boardkit.work.failures import is_cancellation, log_failure
 from boardkit.work.finish import OUTAGE, give_back, in_background, see_through
 from boardkit.work.handler import Perform, execute
@@ -147,6 +148,10 @@ class _Step:
         """Under its own name or an old one. One that has started goes before any that has not."""
         ask, call, parent = self._ask, self._call, self._parent
         found = [step for label in self._labels if (step := self._agent.replica.tasks.get(label))]
+        if not found and (renamed := self._run.earlier.renamed(self._labels, self._run.names)):
+            self._labels.append(renamed.label)
+            self._run.names.add(renamed.label)
+            found = [renamed]
         task = max(found, key=lambda each: (each.has_started, -each.index), default=None)
         ask.label = task.label if task else self._labels[0]
         ask.is_once = (task or call.wanted).safety == "once"
@@ -178,11 +183,17 @@ class _Step:
         # A step often comes right after a write of its task's, which has read the board.
         is_fresh = was_read_within(agent, agent.writing.round_trip_seconds)
         is_fresh, self._has_tried_to_add = is_fresh and not self._has_tried_to_add, True
-        is_own = self._ask.label.startswith(f"{self._parent.task.label}/")
-        marks = earlier.marks(by_handler=self._ask.is_main) if is_own else {}
         if not is_fresh:
             yield from ready_to_write(agent, agent.deadline())
             check(agent, self._parent)
+        for old in self._labels[1:] if self._ask.is_once else ():
+            # A restore has lost its start. Only under that name will it be held in doubt.
+            if (yield from lost_starts(agent, old)):
+                self._labels.insert(0, self._labels.pop(self._labels.index(old)))
+                self._find()
+                break
+        is_own = self._ask.label.startswith(f"{self._parent.task.label}/")
+        marks = earlier.marks(self._ask.is_main, self._labels[1:]) if is_own else {}
         yield from add(agent, self._call, marks)
         earlier.added(marks)
 

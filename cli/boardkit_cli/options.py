@@ -83,7 +83,7 @@ ReverseOption = Annotated[bool, typer.Option("--reverse", help="The page lists t
 
 
 def json_option(name: str, meaning: str) -> Any:
-    return typer.Option(name, metavar="JSON", help=meaning)
+    return typer.Option(name, metavar="JSON|@FILE", help=meaning)
 
 
 def strict_json(text: str) -> Any:
@@ -95,7 +95,11 @@ def strict_json(text: str) -> Any:
 
 
 def parse_json(text: str | None, what: str) -> Any:
-    """The value of an option that takes JSON."""
+    """The value of an option that takes JSON, or `@PATH`, since an argument must be short."""
+    if text and text.startswith("@"):
+        from boardkit.storage.textfiles import read_text
+
+        text = read_text(text[1:], f"the file of {what},")
     try:
         return None if text is None else strict_json(text)
     except MalformedBody as fault:

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from boardkit import NotPermitted
-from support.cli import boardkit, start_boardkit
+from support.cli import boardkit, boardkit_json, start_boardkit
 
 
 def table(*words):
@@ -98,3 +98,14 @@ def test_show_has_a_denial_beside_the_status_and_an_error_as_lines(board_file, c
 
 def show(board, task):
     return boardkit("task", "show", board, task).stdout
+
+
+@pytest.mark.slow
+def test_large_values_get_in_from_a_file_and_do_not_stop_a_command(board_file, tmp_path):
+    (tmp_path / "big.json").write_text(json.dumps(big := "é" * 200_000))
+    boardkit("task", "add", board_file, "long", "--safety", "checkpointed")
+    boardkit("task", "claim", board_file, "long")
+    boardkit("task", "release", board_file, "long", "--checkpoint", f"@{tmp_path}/big.json")
+    script = 'echo "$BOARDKIT_CHECKPOINT"'
+    assert "task show" in boardkit("run", board_file, "long", "--", "sh", "-c", script).stdout
+    assert boardkit_json("task", "show", board_file, "long")["checkpoint"] == big

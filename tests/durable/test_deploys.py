@@ -511,3 +511,12 @@ def test_a_stopped_handlers_finally_block_cannot_fail_its_task(shop, memory):
 
     worker = None
     assert asyncio.run(main()) == {"release": 1}
+
+
+@pytest.mark.parametrize("safety", ["once", "idempotent"])
+def test_old_code_finds_the_step_that_new_code_renamed(shop, safety):
+    effects = []
+    run(shop, order_of(effects, ("pay", {"was": "card", "safety": safety})))
+    shop.once("settled", lambda: None)
+    run(shop, order_of(effects, ("card", {"safety": safety})))
+    assert (effects, shop.task("order").state) == (["pay"], "done")

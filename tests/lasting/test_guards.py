@@ -426,3 +426,29 @@ def test_a_restore_in_the_middle_of_verify_gives_no_verdict(quirky, board_url, c
     quirky.shown = lambda: next(newer, backup)
     with pytest.raises(BoardUnreachable, match="during the read"):
         verify(board.url, timeout=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_put_back", [False, True])
+def test_a_renamed_step_is_not_paid_again_after_a_restore(
+    ada, board_file, fresh_machine, is_put_back
+):
+    def work(name, **options):
+        def handler(lease):
+            return lease.step(name, lambda: paid.append(name), **options)
+
+        Worker(fresh_machine("bo"), {"order": handler}).run(until_idle=True)
+
+    paid = []
+    ada.add_task("order", safety="idempotent")
+    backup = Path(board_file).read_bytes()
+    work("charge")
+    Path(board_file).write_bytes(backup)
+    if is_put_back:
+        ada.add_task("order/charge")
+    else:
+        work("pay", was="charge")
+        assert ada.standing("order/charge").status == "in doubt"
+    ada.resolve("order/charge", "done", result="ch_1")
+    work("pay", was="charge")
+    assert (paid, ada.result("order", 0)) == (["charge"], "ch_1")

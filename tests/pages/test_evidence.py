@@ -93,7 +93,9 @@ def test_the_browser_confirms_the_double_run_and_notices_a_cut_end(make, tab):
         return verdict(tab), tab.run("() => document.querySelector('#findings').textContent")
 
     assert "checkpoint-mismatch" not in look(wall.data)[1]
-    assert f"matches; signed by {make.said.stdout.split()[-1][:-1]}" in text(tab, "#verdict")
+    assert f"matches; signed by {re.findall('[0-9a-f]{64}', make.said.stdout)[-1]}" in text(
+        tab, "#verdict"
+    )
     assert re.findall("Signed by the key (\\w+)", text(tab, ".runs")) == [
         key_of("ada"),
         key_of("eve"),
@@ -217,3 +219,34 @@ def test_the_history_has_numbers_as_they_were_signed(make):
     wall = Wall()
     wall.append(*wall.sign_parts("ada", "task", '{"task":"t","input":[1e3,1.10,-0]}', 2)[::-1])
     assert history(make(wall))[0]["body"] == '{"task": "t", "input": [1e3, 1.10, -0]}'
+
+
+@pytest.mark.slow
+def test_the_note_goes_by_a_fingerprint_that_a_relabelled_key_cannot_have(make, tmp_path):
+    folder = make(double_run())
+    [sent] = re.findall(r"SHA256:[\w+/]+", make.said.stdout)
+    assert sent in (folder / "README.txt").read_text()
+    assert run_the_note(folder)[0].split()[-1] == sent
+
+
+@pytest.mark.slow
+def test_a_theft_is_told_of_with_no_gate(tmp_path, connect):
+    lead, ci = (connect(tmp_path / "team.txt", name) for name in ("lead", "ci"))
+    lead.init(members=True)
+    lead.grant(ci.identity, ["task", "work"], name="ci")
+    ci.once("honest", lambda: 1)
+    theft = lead.post("All is well").index
+    ci.once("stolen", lambda: 1)
+    lead.revoke(ci.identity, compromised_since=theft)
+    [told] = [each for each in verify(lead.url).unproven if "was stolen" in each]
+    assert told.endswith("include runs of 'stolen'.")
+    boardkit("evidence", lead.url, "--output", tmp_path / "evidence")
+    assert told in (tmp_path / "evidence" / "README.txt").read_text()
+
+
+@pytest.mark.slow
+def test_no_worker_is_blamed_where_the_text_was_changed(make, tmp_path):
+    wall = double_run()
+    (tmp_path / "cut.txt").write_text("\n".join(wall.lines[:3] + wall.lines[4:]))
+    findings = {each.code: each.advice for each in verify(tmp_path / "cut.txt").findings}
+    assert "blame no worker" in findings["unclaimed-execution"]

@@ -55,7 +55,7 @@ class Gates:
         if self._doubts != (doubts := dict(self._state.members.doubts)):
             self._timeline, self._doubts = self._new_timeline(), doubts
         authority = Authority(self._state, self._timeline, self._policy.trust_anyone)
-        case = Case(self._state, authority, now_ms, repeats, {}, {}, outcomes.unproven)
+        case = Case(self._state, authority, now_ms, repeats, {}, {}, outcomes.unproven, {})
         judge = Judge(case, outcomes)
         if self._gates and self._state.opening.board:
             if why := authority.why_open(needs_names=bool(self._names)):

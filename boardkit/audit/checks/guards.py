@@ -11,7 +11,7 @@ from boardkit.audit.source import open_source
 from boardkit.boards.address import parse_address
 from boardkit.boards.registry import BoardOptions, options_for
 from boardkit.errors import BoardkitError, BoardUnreachable
-from boardkit.format.inert import quoted
+from boardkit.format.inert import listed, quoted
 from boardkit.state.entries import Entry
 from boardkit.state.findings import Evidence, Finding, finding, who
 from boardkit.state.state import State
@@ -69,7 +69,13 @@ class GuardCheck:
             )
 
     def judge(self, outcomes: Outcomes) -> None:
-        opening = self._watch.replica.opening
+        board, opening = self._watch.replica, self._watch.replica.opening
+        resolves = board.history.of_kind("resolve")
+        if lost := [quoted(str(e.task)) for e in resolves if claims_in(e.body, "despite")]:
+            outcomes.unproven.append(
+                f"What became of {listed(list(dict.fromkeys(lost)))}: the board had lost a start of"
+                " each, as after a restore, and somebody resolved that by hand."
+            )
         if opening.quorum and not opening.guards:
             outcomes.unproven.append("That the guards agree: the board names them in a wrong form.")
         elif self._troubles is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from boardkit.audit.authority import Authority
 from boardkit.audit.findings import audit_finding
@@ -31,6 +31,8 @@ class Case(NamedTuple):
     passed_over: dict[str, Task]
     unknown_makers: dict[str, None]
     unproven: list[str]
+    #: What a check has worked out for all the tasks of one verdict.
+    memo: dict[object, Any]
 
 
 class Ruling(NamedTuple):

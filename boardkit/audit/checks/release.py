@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from boardkit.audit.artifacts import recorded_in, unless_written
 from boardkit.audit.checks.artifacts import Artifacts
@@ -29,9 +29,36 @@ from boardkit.state.why import said
 _ABSENT = object()
 
 
+class _Earlier(NamedTuple):
+    """The tasks that a pattern of `after` matches."""
+
+    tasks: list[Task]
+    #: The index of their last receipt, if nothing is wrong with any of them.
+    last_receipt: int | None
+    names: str
+
+    @classmethod
+    def of(cls, tasks: list[Task], case: Case) -> "_Earlier":
+        receipts = [receipt_of(case, each) for each in tasks]
+        is_sound = all(
+            each.kind == "done" and not case.authority.objection(each) for each in receipts
+        )
+        is_sound &= not any([*ran_once(case, e), *is_beyond_doubt(case, e)] for e in tasks)
+        last = max((each.index for each in receipts), default=None) if is_sound else None
+        return cls(tasks, last, listed([quoted(each.label, 200) for each in tasks]))
+
+
 def began_after(patterns: Sequence[Pattern], case: Case, task: Task) -> Results:
+    claim = case.state.history[task.won_index]
     for pattern in patterns:
-        others = [each for each in matching(pattern, case) if each is not task]
+        if (key := (_Earlier, id(pattern))) not in case.memo:
+            case.memo[key] = _Earlier.of(matching(pattern, case), case)
+        earlier: _Earlier = case.memo[key]
+        # No claim has seen its own receipt, so a task that matches the pattern goes the long way.
+        if earlier.last_receipt is not None and claim.agrees and claim.seen > earlier.last_receipt:
+            yield f"it began after {earlier.names}"
+            continue
+        others = [each for each in earlier.tasks if each.label != task.label]
         must = f"must come after {quoted(pattern.text, 200)}"
         if not others:
             yield about(task, f"{must}, which no other task matches", "out-of-order")

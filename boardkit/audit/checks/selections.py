@@ -60,6 +60,8 @@ def matching_glob(glob: str, case: Case) -> list[Task]:
     named = case.state.tasks.get(glob)
     # A `*` stays special, or a task named "test-*" would stand in for all the tests.
     is_label = named and case.authority.knows_maker(named)
+    if not re.search(r"[*]" if is_label else r"[*?[]", glob):
+        return [named] if named and not named.is_lock else []
     fits = Pattern(glob.split("*")).fits if is_label else re.compile(translate(glob)).match
     return [
         task

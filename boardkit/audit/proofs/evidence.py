@@ -15,7 +15,7 @@ from boardkit.audit.findings import UNSOUND
 from boardkit.audit.policy import Policy
 from boardkit.audit.proofs.receipt_files import EntryFinder
 from boardkit.audit.proofs.snapshot import save_text
-from boardkit.audit.proofs.sshsig import sign_file, signature_file, signers_line
+from boardkit.audit.proofs.sshsig import sign_file, signature_file, signers_line, ssh_fingerprint
 from boardkit.audit.source import open_source
 from boardkit.audit.verify import Auditor, clock_at
 from boardkit.boards.blobs import open_store
@@ -206,6 +206,8 @@ def _contents(
             board=report.board,
             head=report.head,
             key=identity.key,
+            fingerprint=ssh_fingerprint(identity.key),
+            unproven="".join(f"- {one_line(each)}\n" for each in _of_the_board(report)),
             now=report.now,
             verdict=f"{verdict(report)}: {summary(report)}",
             subject="every task" if task is None else f"the task {quoted(task, 200)} and its steps",
@@ -217,6 +219,15 @@ def _contents(
             namespace=_NAMESPACE,
         ),
     )
+
+
+def _of_the_board(report: Report) -> Iterator[str]:
+    """What the report leaves open, apart from what the note says in its own words."""
+    if report.quorum:
+        yield "That the board has lost no start: it has guards, and they were not read."
+    if any(each.code in UNSOUND for each in report.findings):
+        yield "That any worker is at fault: a changed history can cause the other findings."
+    yield from (each for each in report.unproven if "was stolen" in each or "a restore" in each)
 
 
 def _findings(report: Report, history: list[_Signed] | None) -> Iterator[str]:
@@ -234,7 +245,8 @@ def _findings(report: Report, history: list[_Signed] | None) -> Iterator[str]:
             rest[each.code] += each.count
     if rest:
         counts = ", ".join(f"{count:,} {code}" for code, count in rest.items())
-        yield f"  and {rest.total():,} more: {counts}\n"
+        lead = f"and {rest.total():,} more" if listed else "about other tasks"
+        yield f"  {lead}: {counts}\n"
 
 
 def _disputed(at_fault: list[str], exported: list[_Signed]) -> list[_Signed]:

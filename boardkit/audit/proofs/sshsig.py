@@ -1,6 +1,7 @@
 """Signatures and keys in the forms that `ssh-keygen -Y verify` reads."""
 
 import textwrap
+from hashlib import sha256
 
 from boardkit.format.notes import to_base64
 from boardkit.format.signatures import NAMESPACE, ssh_key_blob, ssh_string
@@ -10,6 +11,11 @@ from boardkit.format.writer import Signer
 def signers_line(principals: str, key: str) -> str:
     name = f'"{principals}"' if len(principals.split()) > 1 else principals
     return f"{name} ssh-ed25519 {to_base64(ssh_key_blob(key))}\n"
+
+
+def ssh_fingerprint(key: str) -> str:
+    """As ssh-keygen prints it. Unlike a principal, that comes from the key that really signed."""
+    return "SHA256:" + to_base64(sha256(ssh_key_blob(key)).digest()).rstrip("=")
 
 
 def signature_file(key: str, signature: bytes, namespace: str = NAMESPACE) -> str:

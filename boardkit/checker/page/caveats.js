@@ -21,6 +21,7 @@ export function caveatsOn(checked) {
   const stray = strayText(source.text, entries[entries.length - 1].line);
   const notes = [
     end,
+    !verdict.pinned && "No id was pinned, so this may be another board than you mean.",
     quorum > 0 && "Its guards were not checked.",
     verdict.access === "private" &&
       "This board is private, and this page opens none of its sealed values.",

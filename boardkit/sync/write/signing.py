@@ -149,10 +149,12 @@ def missing_scope(session: Session, draft: Draft, since: int | None = None) -> N
     if reader.permits(scopes, session.key, draft.kind, draft.body):
         return None
     scope = scope_needed(draft.kind) or "post"
+    is_revoked = session.key in reader.members.grants and not reader.members.scopes(session.key)
+    note = "This key was revoked, so check that it has not been replaced. " * is_revoked
     return NotPermitted(
         f"key {session.key[:8]} {'lacks' if since is None else 'has lost'} the scope `{scope}`"
         f" on this board, so its {draft.kind} cannot count",
-        f"An admin can run `boardkit grant URL {session.key} --scope {scope}`.",
+        f"{note}An admin can run `boardkit grant URL {session.key} --scope {scope}`.",
     )
 
 

@@ -53,7 +53,7 @@ def snapshot(
     timeout: TimeoutOption = 60,
     kind: KindOption = None,
 ) -> None:
-    """Save a board's text, which then verifies offline to the same verdict."""
+    """Save a board's text, which then verifies offline. Its guards are not saved."""
     from boardkit.audit.proofs.snapshot import save_text
     from boardkit.audit.source import open_source
     from boardkit.boards.registry import BoardOptions

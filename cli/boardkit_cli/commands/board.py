@@ -38,6 +38,8 @@ _Grantee = Annotated[
     ),
 ]
 
+_LISTED_ENTRIES = 50
+
 
 @writes
 def init(
@@ -193,8 +195,10 @@ def revoke(
         say_receipt(receipt, output, "revoked")
         if since is not None:
             say(f"its entries from #{since} on, which no gate counts any more: {len(doubted):,}")
-            for each in doubted:
+            for each in doubted[:_LISTED_ENTRIES]:
                 say(entry_line(each))
+            if doubted[_LISTED_ENTRIES:]:
+                hint(f"These are the first {_LISTED_ENTRIES}; --format json gives them all.")
     for member in board.members() if since is not None else ():
         if member.in_doubt and member.scopes:
             hint(f"boardkit: a thief may have let in {member.key}, which can still write")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from boardkit.errors import InvalidInput
-from boardkit.format.inert import quoted
+from boardkit.format.inert import listed, quoted
 from boardkit_cli.connecting import writes
 from boardkit_cli.exits import Exit
 from boardkit_cli.options import Format, FormatOption
@@ -37,11 +37,10 @@ def erase(
 
     via, posts = connection_of(board), entry or []
     erasure = via.run_mending(lambda: plan(via.session, patterns or [], posts, reason))
-    for line in (
-        *(f"task {quoted(each, 200)}" for each in erasure.tasks),
-        *(f"entry #{each}" for each in posts),
-    ):
-        hint(line)
+    lines = [f"task {quoted(each, 200)}" for each in erasure.tasks]
+    lines += (f"entry #{each}" for each in posts)
+    # Whoever is about to be asked must see it all.
+    hint(listed(lines, "\n", 50 if yes else len(lines)))
     if not (yes or sys.stdin.isatty()):
         raise InvalidInput("nothing was erased, as there is no terminal to ask on", "Give --yes.")
     if not (yes or typer.confirm("Erase their values for good?", err=True)):

@@ -52,6 +52,7 @@ def evidence(
 ) -> None:
     """Write a folder that a third party can check with only a browser and ssh-keygen."""
     from boardkit.audit.proofs.evidence import write_evidence
+    from boardkit.audit.proofs.sshsig import ssh_fingerprint
     from boardkit.boards.registry import BoardOptions
     from boardkit.views.wording import summary, verdict
 
@@ -69,8 +70,8 @@ def evidence(
     )
     say(f"Wrote {one_line(output)}. Its README.txt says how to check it.")
     if key is not None and report.access == "private":
-        say(
-            "It holds private text, in history.csv. To keep that out, give the key in BOARDKIT_KEY."
-        )
-    say(f"The board is {verdict(report)}: {summary(report)}.")
-    say(f"Send these by another way: board {report.board}, and your key {identity.key}.")
+        say("history.csv may hold private text. To keep that out, give the key in BOARDKIT_KEY.")
+    unread = " Its guards were not read: `verify` does that." if report.quorum else ""
+    say(f"The board's text is {verdict(report)}: {summary(report)}.{unread}")
+    key = f"{identity.key}, whose fingerprint is {ssh_fingerprint(identity.key)}"
+    say(f"Send these by another way: board {report.board}, and your key {key}.")

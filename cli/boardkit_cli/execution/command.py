@@ -22,6 +22,7 @@ from boardkit.client.command_run import (
 )
 from boardkit.client.signals import named
 from boardkit.format.inert import quoted
+from boardkit.limits import ENVIRONMENT_VALUE_CHARS
 from boardkit.work.failures import describe_error
 from boardkit.work.finish import EndedOtherwise
 from boardkit.work.lease import check_lease
@@ -34,7 +35,6 @@ from boardkit_cli.execution.terminal import Job, our_job, suspending_commands_to
 _CHECK_SECONDS = 0.05
 # A signal to the whole group may end the command before we have heard of it.
 _SIGNAL_LAG_SECONDS = 0.25
-_ENVIRONMENT_VALUE_CHARS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +124,11 @@ class Execution:
     def _variables(self) -> dict[str, str]:
         lease = self._lease
         checkpoint = json.dumps(lease.last_checkpoint)
-        if "\0" in lease.task or len(checkpoint) > _ENVIRONMENT_VALUE_CHARS:
-            raise FinalFailure("its label or checkpoint does not fit an environment variable")
+        if len(checkpoint) > ENVIRONMENT_VALUE_CHARS:
+            # It is no JSON, so that no command takes it for a fresh start.
+            checkpoint = "too long: get it with `boardkit task show --format json`"
+        if "\0" in lease.task:
+            raise FinalFailure("its label does not fit an environment variable")
         return self._of_board | {
             "BOARDKIT_TASK": lease.task,
             "BOARDKIT_ATTEMPT": str(lease.attempt),

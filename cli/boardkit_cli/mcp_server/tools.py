@@ -47,6 +47,8 @@ class Tools:
     def __init__(self, board: AsyncClient, leases: Leases, audit: Audit) -> None:
         self._board, self._leases, self._audit = board, leases, audit
         self._key = board.identity.key
+        #: The last audit, from which its later pages come.
+        self._report: Report | None = None
         #: The claim of all the model's reservations, since another server may have our key.
         self._reserved = None if board.identity.is_one_agents else str(uuid4())
 
@@ -155,7 +157,7 @@ class Tools:
 
     async def add_task(
         self,
-        task: Annotated[str, Field(description="A label that is unique on the board.")],
+        task: Annotated[str, Field(description="A unique label. Even a private board shows it.")],
         input: Annotated[Json, Field(description="Any value, for whoever does it.")] = None,
         safety: Annotated[
             Safety,
@@ -293,7 +295,9 @@ class Tools:
             rewritten = True
         except WrongBoard:
             pass
-        report = await asyncio.to_thread(self._audit, self._board.url)
+        if not (skip and self._report is not None):
+            self._report = await asyncio.to_thread(self._audit, self._board.url)
+        report = self._report
         findings = report.findings[skip:]
         shown = fitting(map(answers.shown_finding, findings[:_LISTED]))
         return {
