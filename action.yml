@@ -58,6 +58,8 @@ inputs:
     default: "(none)"
   output:
     description: Reports to write. One file, or FORMAT=FILE, on each line.
+  key:
+    description: The text of a member's private key, to check results and files on a private board.
   token:
     description: The board's bearer token, if it needs one. It wins over GH_TOKEN and the like.
 
@@ -100,6 +102,7 @@ runs:
         CHECKPOINT: ${{ inputs.checkpoint }}
         UPDATE_CHECKPOINT: ${{ inputs.update-checkpoint }}
         OUTPUT: ${{ inputs.output }}
+        KEY: ${{ inputs.key }}
         TOKEN: ${{ inputs.token }}
       run: |
         options=(--format=github)
@@ -138,6 +141,12 @@ runs:
         check checkpoint "$CHECKPOINT"
         check update-checkpoint "$UPDATE_CHECKPOINT"
         values output "$OUTPUT"
+        if [ -n "$KEY" ]; then
+          key="$(mktemp "$RUNNER_TEMP/key.XXXXXX")"
+          trap 'rm -f "$key"' EXIT
+          printf '%s\n' "$KEY" >"$key"
+          options+=("--key=$key")
+        fi
         if [ -n "$TOKEN" ]; then
           export BOARDKIT_TOKEN="$TOKEN"
           options+=(--token-from=BOARDKIT_TOKEN)

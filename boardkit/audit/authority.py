@@ -103,7 +103,11 @@ class Authority:
     def may_deny(self, entry: Entry, wanted: Sequence[Pattern]) -> bool:
         """By a name that its key had then or got later, even if either is in doubt."""
         if self._signers:
-            names = list(self._signers.principals(entry.key, math.inf, entry.at_ms))
+            # After a rotation, the file may not list the new key yet.
+            keys = self._state.members.with_forerunners([entry.key])
+            names = [
+                n for key in keys for n in self._signers.principals(key, math.inf, entry.at_ms)
+            ]
         else:
             held = (*self._tenures.get(entry.key, ()), *self._every_tenure.get(entry.key, ()))
             names = [name for name, span in held if entry.index < span.stop]

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from boardkit.errors import InvalidInput
+from boardkit.format.inert import quoted
 from boardkit.storage.files import replacing
 from boardkit.storage.textfiles import read_text
 
@@ -28,16 +30,17 @@ def as_from_the_top(path: str) -> str:
     return f"{name}/" if os.path.isdir(path) and not os.path.islink(path) else name
 
 
-def misplaced(name: str) -> str | None:
-    """If the name is a path in the repository, but not from its top: how it is written so."""
+def refuse_misplaced(name: str) -> None:
+    """Locks overlap by their text, so a path in the repository must have one spelling."""
     top, right = top_folder(), as_from_the_top(name)
     is_inside = (top / ".git").exists() and not right.startswith(("../", "./"))
     is_elsewhere = os.path.lexists(name) and not os.path.lexists(top / name)
-    return (
-        right
-        if is_inside and (os.path.isabs(name) or is_elsewhere or name.startswith("../"))
-        else None
-    )
+    is_roundabout = re.search(r"[^:./]//|[^./]/\.\.?(/|$)", name)
+    if is_inside and (os.path.isabs(name) or is_elsewhere or is_roundabout or name[:3] == "../"):
+        raise InvalidInput(
+            f"others would not know {quoted(name)} by that name",
+            f"Write it from the top of the repository, as {quoted(right)}.",
+        )
 
 
 def nearest_settings() -> Path | None:

@@ -180,6 +180,11 @@ def is_private(lease: Lease) -> bool:
     return lease._session.replica.opening.is_private
 
 
+def follows_an_interrupted_run(lease: Lease) -> bool:
+    incidents = lease._session.replica.incidents.get(lease.task)
+    return bool(incidents and incidents.is_doubted)
+
+
 def terms_of(lease: Lease) -> Task:
     return lease._held.task
 

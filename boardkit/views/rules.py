@@ -53,8 +53,8 @@ AUDIT_RULES: dict[str, Rule] = {
     "not-approved": Rule(
         "error",
         "A required task was denied, or has no approval from a key that `approved-by` names.",
-        "A denial is final, so do the work under a new label. Otherwise, have somebody who did not"
-        " do the task run `boardkit approve`.",
+        "Have an approver who did not do the task run `boardkit approve`. But if one has denied"
+        " it, do the work under a new label.",
     ),
     "failed-task": Rule(
         "error",
@@ -103,7 +103,7 @@ AUDIT_RULES: dict[str, Rule] = {
     "bad-receipt": Rule(
         "error",
         "A receipt file fails one of its checks, so it proves nothing.",
-        "Ask for a new one, made with `boardkit prove`.",
+        "If only its signers are unknown, check your list of them. Otherwise ask for a new one.",
     ),
 }
 RULES = catalogue.RULES | AUDIT_RULES

@@ -135,6 +135,8 @@ def confirm(agent: Agent, held: LeaseState) -> Flow[None]:
     """As `check`, on a fresh read of the board."""
     yield from catch_up(agent, agent.deadline())
     check(agent, held)
+    if "work" not in agent.replica.members.scopes(agent.key):
+        raise LeaseLost("this key has lost the scope `work`, so it could write no receipt")
 
 
 def save_checkpoint(agent: Agent, held: LeaseState, state: Any) -> Flow[None]:

@@ -29,6 +29,7 @@ from boardkit.errors import (
 from boardkit.format.inert import quoted
 from boardkit.state.entries import Entry
 from boardkit.state.outcomes import Setback, setback_of
+from boardkit.state.status import reason_of
 from boardkit.state.tasks import Task
 from boardkit.state.why import closing_entry
 from boardkit.sync.effects import Await, Flow, Signal, Sleep, Spawn
@@ -111,6 +112,7 @@ class Scheduler:
         #: None while the handler may be on the move.
         self._is_idle: bool | None = None
         self._stirs = 0
+        self._told_of: set[str] = set()
         #: Each decision goes by one look at the clock.
         self._now_ms = 0
         self._reaching: Deadline | None = None
@@ -420,6 +422,10 @@ class Scheduler:
         if may_park and self._is_idle and not (self._reaching or any(map(self._is_near, steps))):
             others = [each.label for each in waiting if each.kind == "wait"]
             return park(agent, self.held, self._now_ms, own, others + [e.label for e in locks])
+        for label in set(own) - self._told_of if self.held.locks else ():
+            if label in tasks and reason_of(agent.replica, label, self._now_ms) == "in-doubt":
+                self._told_of.add(label)
+                logger.warning("%s is in doubt, and its task waits with its lock", quoted(label))
         is_watched = self._reaching or (may_park and not self._is_idle)
         return self._wait(min(seconds, _IDLE_CHECK_SECONDS if is_watched else math.inf))
 

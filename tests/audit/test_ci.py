@@ -12,6 +12,7 @@ import yaml
 from junitparser import JUnitXml
 
 from audit.scenes import finish, identity, key_file, pinned, serving, signers_file, team_wall
+from boardkit import Client, Identity
 from support.cli import boardkit
 from support.git import bare, clone
 from support.manual import sample
@@ -61,6 +62,18 @@ def test_the_action_gives_the_verdict_and_takes_its_inputs_as_data():
 
 def test_the_action_installs_what_an_s3_address_needs():
     assert '"${GITHUB_ACTION_PATH}[s3]"' in ACTION["runs"]["steps"][1]["run"]
+
+
+@pytest.mark.slow
+def test_the_action_opens_a_private_board_with_a_key():
+    Identity.generate().save("lead.key")
+    with Client("private.txt", Identity.load("lead.key")) as board:
+        url = board.init(private=True)
+        board.once("test", lambda: {"failed": 0})
+    Path("boardkit.toml").write_text('[[require]]\ntask = "test"\nresult = { failed = 0 }\n')
+    assert run_action(url=url).returncode == 2
+    assert run_action(url=url, key=Path("lead.key").read_text()).returncode == 0
+    assert list(Path().glob("key.*")) == []
 
 
 def test_every_input_is_used_and_none_is_pasted_into_a_script():

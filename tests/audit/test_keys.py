@@ -1,6 +1,7 @@
 """Keys that are rotated, lost or stolen, and approvers who leave."""
 
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -349,3 +350,15 @@ def test_a_denial_that_an_admin_overtakes_is_not_taken_for_one(lead, monkeypatch
     monkeypatch.setattr(commit.Commit, "run", overtaken)
     with pytest.raises(Refused, match="asked again"):
         answer(ADA, "pay", "deny")
+
+
+def test_an_approvers_new_key_can_deny_before_the_signers_list_it(lead):
+    with Client("team.txt", OLD) as ci:
+        ci.once("build", lambda: 1)
+    answer(ADA, "build")
+    Path("signers").write_text(f"ci {OLD.ssh_public_key}\nada {ADA.ssh_public_key}\n")
+    policy = Policy(require=[Requirement("build", approved_by=["ada"])], signers="signers")
+    lead.grant(NEW, replaces=ADA)
+    assert verify(lead.url, policy=policy).ok
+    answer(NEW, "build", "deny")
+    assert not verify(lead.url, policy=policy).ok

@@ -97,3 +97,15 @@ def test_rerun_never_brings_back_a_task_that_is_cancelled_while_it_looks(board, 
     with Client(board.url, board.identity, home="elsewhere") as again:
         outcome = CommandRun(again, print, lease=60, wait=0, rerun=True).run(NewTask("t"))
     assert (outcome.started, outcome.standing.task.state) == (False, "cancelled")
+
+
+def test_a_file_that_an_interrupted_run_left_is_not_vouched_for(board, start):
+    process = start("run", board.url, "t", "--", "sh", "-c", TIDY)
+    eventually(Path("started").exists)
+    process.terminate()
+    process.wait(30)
+    again = ("run", board.url, "t", "--rerun", "--artifact", "started", "--")
+    for _ in range(2):
+        assert "half made" in boardkit(*again, "true", exits=1).stderr
+    Path("started").unlink()
+    boardkit(*again, "touch", "started")

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from boardkit import InvalidInput, Worker, verify
+from boardkit import InDoubt, InvalidInput, Worker, verify
 from support.cli import eventually
 from support.workers import got, work_async
 
@@ -205,3 +205,22 @@ def test_a_step_that_is_running_keeps_the_lock_and_no_later_one_starts(board):
 
     assert work_async(board, handler)["done"] == 1
     assert (len(held_at_its_end), later, board.locks()) == (1, [], [])
+
+
+@pytest.mark.slow
+def test_a_worker_says_when_a_step_in_doubt_holds_it_inside_a_lock(board, caplog):
+    def pay():
+        raise InDoubt("the bank did not answer")
+
+    def handler(lease):
+        with lease.lock("customer/7"):
+            return lease.step("pay", pay)
+
+    add(board, "order")
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(Worker(board, handler).run, until_idle=True)
+        try:
+            eventually(lambda: "waits with its lock" in caplog.text)
+        finally:
+            board.resolve("order/pay", "done", result=1)
+    assert working.result()["done"] == 1

@@ -1,3 +1,5 @@
+import pytest
+
 from boardkit import Identity
 from support.models import asynchronous, in_process, trusted
 
@@ -36,3 +38,20 @@ async def test_a_model_has_an_inbox_and_names_no_file(board_file, tmp_path, monk
         claims = [await each("claim_task", pattern="docs/*") for each in (one, two, two)]
         labels = [each["task"]["untrusted"]["task"] for each in claims[:2]]
         assert (labels, claims[2]["claimed"]) == (["docs/low", "docs/high"], False)
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_a_model_locks_one_spelling_and_stops_once_it_is_revoked(board_file, connect):
+    lead, key = connect(board_file), Identity.generate("bot")
+    lead.init(members=True)
+    lead.grant(key, ["task", "work"])
+    lead.add_task("pay")
+    async with in_process(board_file, identity=key) as model:
+        for name in ("/repo/src/a", "src//a", "src/web/../a", "src/*"):
+            await model("lock", names=[name], fails="InvalidInput")
+        assert (await model("lock", names="src/a"))["locked"]
+        claim = (await model("claim_task", task="pay"))["claim"]
+        assert (await model("progress", claim=claim))["still_yours"]
+        lead.revoke(key)
+        await model("progress", claim=claim, fails="LeaseLost")

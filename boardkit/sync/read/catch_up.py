@@ -37,6 +37,10 @@ _MOST_READS = 3
 # A stranger can sign a false `seen`, so rereading is held to a small share of the time.
 _REREAD_GAP_SECONDS = 10.0
 _REREAD_GAP_FACTOR = 10
+_LOST_MOVE_ADVICE = (
+    "It has lost its move, and other agents may still work at the new place. Stop them all, and put"
+    " its lost text back. Do not `forget` it while they run."
+)
 FORGET_ADVICE = (
     "Stop the workers, and settle what it has lost before any task runs again. `boardkit forget`"
     " accepts the board as it is now, and keeps a list of that."
@@ -375,11 +379,13 @@ def _losses(follower: Follower, shown: Replica) -> Flow[str]:
 def _rewritten(follower: Follower, fresh: Replica) -> Flow[HistoryRewritten]:
     other = fresh.other_board if fresh.board is None else None
     now = f"board {other}" if other else f"head {fresh.tree.head()}"
+    lost_a_move = len(fresh.route.moves) < len(follower.replica.route.moves)
+    place = follower.place_of(fresh) if lost_a_move else follower.board
     return HistoryRewritten(
-        f"{follower.board.shown} was rewritten: it had board {follower.notes.board} at head"
+        f"{place.shown} was rewritten: it had board {follower.notes.board} at head"
         f" {follower.notes.head}, and now shows {now}, which does not extend that"
         + (yield from _losses(follower, fresh)),
-        FORGET_ADVICE,
+        _LOST_MOVE_ADVICE if lost_a_move else FORGET_ADVICE,
     )
 
 

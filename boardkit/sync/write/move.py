@@ -74,8 +74,9 @@ def move(session: Session, address: str, home_address: str) -> Flow[Receipt]:
         session.places.check_named(route_back, new)
     except InvalidInput:
         logger.warning(
-            "no reader is led back to such a place, so the new address does not open this board"
-            " by itself. Go on using the old one, or publish `boardkit snapshot --archive`"
+            "the new address does not open this board by itself, as readers may not follow it back"
+            " to the old one. Go on using the old address, or publish"
+            " `boardkit snapshot --archive`"
         )
     return last_move(session)
 

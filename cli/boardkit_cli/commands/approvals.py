@@ -83,3 +83,5 @@ def _answer(
         say_json(asdict(receipt) | {"task": task, "approved": approved} | signed)
     else:
         say_receipt(receipt, output, f"{'approved' if approved else 'denied'} {quoted(task)}")
+        if ending and not approved:
+            hint("It has run already, so this stops only a gate whose `approved-by` names you.")

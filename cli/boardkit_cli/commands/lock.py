@@ -68,14 +68,10 @@ def take(
 
 
 def _check_paths(names: list[str]) -> None:
-    from boardkit.boards.project import misplaced
+    from boardkit.boards.project import refuse_misplaced
 
     for name in names:
-        if right := misplaced(name):
-            raise InvalidInput(
-                f"others would not know {quoted(name)} by that name",
-                f"Write it from the top of the repository, as {quoted(right)}.",
-            )
+        refuse_misplaced(name)
         if "*" in name or (os.path.isdir(name) and not name.endswith("/")):
             hint(f"boardkit: {quoted(name)} covers no other name. For a folder, end it in /")
 

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from boardkit import BoardkitError, Client, FinalFailure, InvalidInput, Lease, LeaseLost
+from boardkit.audit.artifacts import recorded_in
 from boardkit.audit.provenance import Versions, describe_artifacts, versions_of
 from boardkit.client.command_run import (
     Stopped,
+    follows_an_interrupted_run,
     hand_back,
     lock_token,
     report_stop,
@@ -195,6 +197,12 @@ class Execution:
         try:
             if patterns := self._command.recording.artifacts:
                 self.result["artifacts"] = describe_artifacts(patterns, before)
+                is_old = all(each.is_leftover for each in recorded_in(self.result))
+                if is_old and follows_an_interrupted_run(self._lease):
+                    self.error = (
+                        "it wrote none of its artifacts, which the run that was interrupted may"
+                        " have left half made. Remove them, and run it again"
+                    )
         except InvalidInput as fault:
             self.error = fault.message
         except OSError as fault:

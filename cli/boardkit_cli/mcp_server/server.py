@@ -107,7 +107,10 @@ class _StrictServer(MCPServer):
         known = schemas[name]["properties"]
         for unknown in (each for each in given if each not in known):
             return self._refusal(f"{name} has no argument {_named(unknown)}", known)
-        given |= {each: [given[each]] for each in JSON_ARGUMENTS if each in given}
+        for each, value in given.items():
+            is_one_item = isinstance(value, str) and value[:1] != "["
+            if each in JSON_ARGUMENTS or (is_one_item and known[each].get("type") == "array"):
+                given[each] = [value]
         given = {each + "_" * iskeyword(each): value for each, value in given.items()}
         try:
             return await super().call_tool(name, given, *rest, **more)

@@ -1,6 +1,7 @@
 """The tools. Their docstrings and the descriptions of their parameters are what a model reads."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -128,6 +129,12 @@ class Tools:
     ) -> Answer:
         """Reserve files, folders or any other names, all or none, before you change them. Go on
         only if `locked` is true. Call it again to renew, and call unlock when you have finished."""
+        for name in names:
+            if "*" in name or os.path.isabs(name) or ".." in name.split("/") or "//" in name:
+                raise Misuse(
+                    "others would not know that name",
+                    "Write it from the repository's top, with no `*` or `..`. End a folder in /.",
+                )
         try:
             won = await self._board.reserve(names, lease=lease, wait=wait, claim=self._reserved)
         except TimedOut as refusal:
