@@ -66,6 +66,22 @@ def read(wall, pinned=None):
     return reading
 
 
+def read_alone(wall, pinned=None):
+    """For sections 7 to 10, which the model does not know."""
+    return Reading([wall.data], wall.now_ms, pinned)
+
+
+def is_due(wall, label="t"):
+    """Whether an honest agent may claim the task, at the wall's own clock."""
+    state = read_alone(wall).reader
+    return state.is_due(state.tasks[label], wall.now_ms)
+
+
+def disagreeing(wall):
+    """A `seen` of the log's present size, from another history."""
+    return f"{wall.size}:{'0' * 64}"
+
+
 def in_random_pieces(data, random, largest):
     start = 0
     while start < len(data):
