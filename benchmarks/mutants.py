@@ -1,118 +1,256 @@
 """Checks that the core's tests can fail: each wrong edit of a rule must be caught by one.
 
-    python benchmarks/mutants.py [MODULE…]
+    python benchmarks/mutants.py [MODULE[:FUNCTION,…]]…
 
-It works on a copy in a temporary folder. Each mutant meets only the quick tests of its own module,
-in a forked process that stops at the first failure. A survivor needs a new test, or a reason in
-equivalent_mutants.toml.
+No file is edited. Each mutant lives in a forked process, and meets the tests of its module that
+reach the edited statement, until one fails. A survivor needs a new test, or a reason in
+equivalent_mutants.toml. Each module's counts are printed as it ends, so to resume a run, name the
+modules that are left.
 """
 
+import gc
 import os
 import resource
-import shutil
+import signal
 import sys
-import tempfile
+import time
 import tomllib
-from collections import Counter
+from collections import Counter, defaultdict
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import CodeType, FunctionType
 
-# Loaded once here, and not again in every forked process.
-import hypothesis.strategies
-import nacl.signing  # noqa: F401
+import hypothesis
 import pytest
-from mutations import mutants_of
+from _pytest.runner import runtestprotocol
+from mutations import Mutant, mutants_of
 
 ROOT = Path(__file__).resolve().parents[1]
-COPIED = ["boardkit", "tests/core", "tests/support", "docs"]
-MOST_CPU_SECONDS = 15
-MOST_BYTES = 2 * 2**30
+MOST_BYTES = 4 * 2**30
+MOST_IDLE_SECONDS = 30
+#: For each module, its files in tests/core, the likeliest first. Where a module does other work
+#: too, the functions and tables that hold the format's rules follow the colon.
 TESTS_OF = {
-    "bodies": ["bodies"],
-    "entries": ["entries", "threads", "hostile", "bodies"],
-    "findings": ["findings", "log", "receipts", "entries"],
-    "frames": ["frames"],
-    "kinds": ["members", "log", "bodies"],
-    "ledger": ["tasks", "receipts", "findings"],
-    "log": ["log", "findings"],
-    "members": ["members"],
-    "merkle": ["merkle", "log"],
-    "reader": ["log", "members", "entries", "reader", "findings", "tasks", "threads", "frames"],
-    "receipts": ["receipts"],
-    "scanner": ["frames"],
-    "sendings": ["entries", "hostile", "bodies"],
-    "signatures": ["signatures", "parallel"],
-    "tasks": ["tasks", "receipts"],
-    "threads": ["threads"],
-    "times": ["frames", "tasks"],
-    "writer": ["writer"],
+    # Sections 1 to 6, and what the later sections add to the same code.
+    "format/bodies": "bodies private",
+    "format/frames": "frames",
+    "format/kinds": "bodies members log tasks private",
+    "format/merkle": "merkle log",
+    "format/scanner": "frames",
+    "format/signatures": "signatures parallel",
+    "format/times:_EPOCH,_MILLISECOND,_LAST_MS,to_ms,format_time": "frames tasks",
+    "format/writer": "writer",
+    "state/entries": "entries threads bodies approvals private hostile",
+    "state/findings": "findings log receipts entries",
+    "state/ledger": "tasks receipts findings timers approvals steps locks guards private statuses",
+    "state/log": "log findings",
+    "state/members": "members stolen_keys private",
+    "state/reader": "log members entries reader findings tasks threads frames approvals guards"
+    " moves private",
+    "state/receipts": "receipts approvals statuses",
+    "state/sendings": "entries hostile bodies",
+    "state/tasks": "tasks receipts timers approvals steps locks statuses",
+    "state/threads": "threads",
+    # Section 7.
+    "state/terms": "timers approvals locks guards",
+    "state/steps": "steps",
+    "state/locks": "locks",
+    "state/state:winning_claim,needs_approval,doubted_approver,was_asked_by_a_thief,is_due": (
+        "timers approvals stolen_keys steps guards statuses"
+    ),
+    "work/clearance:_was_approved": "approvals stolen_keys",
+    # Sections 8 and 9.
+    "state/route": "guards moves",
+    "sync/read/guards:starts_on,unanswered_starts,is_answered,is_requeue,is_despite,saw_it_win": (
+        "guards"
+    ),
+    "work/announce:announce": "guards",
+    "audit/checks/guards:_findings,_starts,_is_lost,_claimed_dones": "guards",
+    "sync/read/places": "moves",
+    # Section 10.
+    "format/payloads:_PRIVATE,can_be_sealed,private_names,boxed_names": "private sealing",
+    "format/sealing": "sealing private",
+    "state/secrets": "private sealing",
+    "state/keyring:secret,body_with,is_erased": "sealing",
+    "sync/write/secrets:secret_to_seal_under,_gifts,may_be_given,_giving,masking": "sealing",
 }
 
 
-def tests_pass(names):
-    if pid := os.fork():
-        return os.waitpid(pid, 0)[1] == 0
-    try:
-        resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
-        resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        for stream in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        # Finding the smallest failing example would take far longer than finding one.
-        phases = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
-        hypothesis.settings.register_profile("first-failure", phases=phases)
-        hypothesis.settings.load_profile("first-failure")
-        options = ["-x", "--tb=no", "--assert=plain", "--import-mode=importlib"]
-        failed = any(pytest.main([*options, f"tests/core/test_{name}.py"]) for name in names)
-        is_the_copy = Path(sys.modules["boardkit"].__file__).is_relative_to(Path.cwd())
-        os._exit(failed or not is_the_copy)
-    finally:
-        os._exit(1)
+def run_pytest(name, *plugins):
+    files = [f"{ROOT}/tests/core/test_{each}.py" for each in name.split()]
+    options = ["-x", "-s", "--assert=plain", "--noconftest", "--import-mode=importlib"]
+    unused = ["-oaddopts=", "-pno:terminal", "-pno:cacheprovider", "-pno:faulthandler"]
+    return pytest.main([*options, *unused, *files], list(plugins))
 
 
-def work_on_a_copy(folder):
-    for name in COPIED:
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    (folder.parent / "shared").symlink_to(ROOT.parent / "shared")
-    os.chdir(folder)
-    sys.path[:0] = [str(folder), str(folder / "tests")]
+def forget_our_modules():
+    for name in list(sys.modules):
+        if name.partition(".")[0] in ("boardkit", "tests", "core", "support"):
+            del sys.modules[name]
+
+
+def passes(test):
+    return not any(report.failed for report in runtestprotocol(test, log=False))
+
+
+def codes_in(code):
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from codes_in(each)
+
+
+class Trial:
+    """A pytest plugin. It runs a module's tests once, to see what they reach, and then mutates."""
+
+    def __init__(self, module, scopes, files):
+        self.path, self.scopes, self.files = str(ROOT / "boardkit" / f"{module}.py"), scopes, files
+        #: The lines that each test runs. Under None are those that run on import.
+        self.lines, self.test = defaultdict(set), None
+        self.is_killed = {}
+
+    def trace(self, frame, event, _):
+        if frame.f_code.co_filename != self.path:
+            return None
+        self.lines[self.test].add(frame.f_lineno)
+        return self.trace
+
+    def pytest_collection(self):
+        sys.settrace(self.trace)
+        __import__(".".join(Path(self.path).relative_to(ROOT).with_suffix("").parts))
+
+    def pytest_runtestloop(self, session):
+        if session.testsfailed:
+            pytest.exit("the tests could not be collected")
+        seconds = {}
+        for self.test in session.items:
+            began = time.process_time()
+            if not passes(self.test):
+                pytest.exit(f"{self.test.nodeid} fails with no mutation")
+            seconds[self.test] = time.process_time() - began
+        sys.settrace(None)
+        self.tests = sorted(seconds, key=seconds.get)
+        self.cpu_seconds = 3 + int(2 * sum(seconds.values()))
+        self.functions = [
+            each
+            for each in gc.get_objects()
+            if type(each) is FunctionType and each.__code__.co_filename == self.path
+        ]
+        gc.freeze()  # Or each fork would copy all that a collection touches.
+        self.check_with_no_edit()
+        for mutant in mutants_of(self.path, self.scopes):
+            self.is_killed[mutant.line, mutant.name] = self.kills(mutant)
+        return True
+
+    def check_with_no_edit(self):
+        """A test that fails only in a fork, or on its second run, would kill every mutant."""
+        code = compile(Path(self.path).read_bytes(), self.path, "exec")
+        unedited = Mutant(0, "no edit", code, range(0))
+        for way in ((self.import_anew, unedited), (self.swap_in, unedited, self.tests)):
+            if self.first_failure(*way) is not None:
+                pytest.exit("a test fails in a forked process, with no mutation")
+
+    def kills(self, mutant):
+        if not self.lines[None].isdisjoint(mutant.statement):
+            return self.first_failure(self.import_anew, mutant) is not None
+        tests = [test for test in self.tests if not self.lines[test].isdisjoint(mutant.statement)]
+        failure = self.first_failure(self.swap_in, mutant, tests) if tests else None
+        if failure is not None:  # It is likely to catch the next mutant too.
+            self.tests.remove(tests[failure])
+            self.tests.insert(0, tests[failure])
+        return failure is not None
+
+    def import_anew(self, mutant):
+        forget_our_modules()
+        load = SourceFileLoader.get_code
+        SourceFileLoader.get_code = lambda loader, name: (
+            mutant.code if loader.path == self.path else load(loader, name)
+        )
+        return (run_pytest(name) == 0 for name in self.files.split())
+
+    def swap_in(self, mutant, tests):
+        """Far quicker than an import. Inner functions come with the code of the outer one."""
+        codes = {(each.co_qualname, each.co_firstlineno): each for each in codes_in(mutant.code)}
+        for function in self.functions:
+            if "<" not in (old := function.__code__).co_qualname:
+                function.__code__ = codes[old.co_qualname, old.co_firstlineno]
+        return map(passes, tests)
+
+    def first_failure(self, prepare, *arguments):
+        """The place of the step that failed, crashed or hung in a forked process. None if none."""
+        reading, writing = os.pipe()
+        if not (pid := os.fork()):
+            try:
+                resource.setrlimit(resource.RLIMIT_CPU, (self.cpu_seconds,) * 2)
+                resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                for stream in (1, 2):
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+                steps = prepare(*arguments)
+                os.write(writing, b".")
+                while signal.alarm(MOST_IDLE_SECONDS + self.cpu_seconds) >= 0:
+                    if (has_passed := next(steps, None)) is not True:
+                        os._exit(has_passed is False)
+                    os.write(writing, b".")
+            finally:
+                os._exit(1)
+        os.close(writing)
+        status = os.waitpid(pid, 0)[1]
+        begun = len(os.read(reading, 2**16))
+        os.close(reading)
+        if not begun:
+            pytest.exit(f"this mutant could not be made: {arguments[0].name}")
+        return begun - 1 if status else None
+
+
+def judge(module, scopes, files, listed):
+    """Prints what needs attention, and returns how many mutants met each fate."""
+    forget_our_modules()
+    trial, tally = Trial(module, scopes, files), Counter()
+    if run_pytest(files, trial) != 0 or not trial.is_killed:
+        sys.exit(f"no verdict on {module}: check its name and functions, and run its tests")
+    unused = {name for name in listed if not scopes or name.partition(":")[0] in scopes}
+    for (line, name), is_killed in trial.is_killed.items():
+        fate = "killed" if is_killed else "equivalent" if name in listed else "survived"
+        tally[fate] += 1
+        if fate == "equivalent":
+            unused.remove(name)
+        elif fate == "survived":
+            print(f"survived at line {line}: {module}.{name}")
+    for name in sorted(unused):
+        print(f"listed, but killed or gone: {module}.{name}")
+    return tally + Counter({"wrongly listed": len(unused)})
+
+
+def in_words(tally):
+    return ", ".join(f"{count:,} {fate}" for fate, count in sorted(tally.items()))
+
+
+def main(wanted):
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-
-
-def survivors_in(module, tally):
-    [path] = [
-        each for name in ("format", "state") for each in Path("boardkit", name).glob(f"{module}.py")
-    ]
-    source = path.read_text(encoding="utf-8")
+    sys.path.insert(0, str(ROOT))
     sys.dont_write_bytecode = False
-    if not tests_pass(TESTS_OF[module]):
-        sys.exit(f"the tests of {module} fail with no mutation")
-    # Python could take one mutant's compiled file for another's, written in the same second.
-    sys.dont_write_bytecode = True
-    for compiled in path.parent.glob(f"__pycache__/{module}.*"):
-        compiled.unlink()
-    for mutant in mutants_of(source):
-        path.write_text(mutant.source, encoding="utf-8")
-        if tests_pass(TESTS_OF[module]):
-            yield mutant
-        else:
-            tally["killed"] += 1
-    path.write_text(source, encoding="utf-8")
+    # Finding the smallest failing example would take far longer than finding one.
+    phases = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
+    hypothesis.settings.register_profile("first-failure", phases=phases)
+    hypothesis.settings.load_profile("first-failure")
 
-
-def main(modules):
-    listed = (ROOT / "benchmarks" / "equivalent_mutants.toml").read_text(encoding="utf-8")
-    equivalent = {name for group in tomllib.loads(listed)["group"] for name in group["mutants"]}
-    tally = Counter({"killed": 0, "equivalent": 0, "survived": 0})
-    with tempfile.TemporaryDirectory() as folder:
-        work_on_a_copy(Path(folder).resolve() / "checkout")
-        for module in modules or TESTS_OF:
-            for mutant in survivors_in(module, tally):
-                name = f"{module}.{mutant.name}"
-                tally["equivalent" if name in equivalent else "survived"] += 1
-                if name not in equivalent:
-                    print(f"survived at line {mutant.line}: {name}", flush=True)
-    print(", ".join(f"{count:,} {fate}" for fate, count in tally.items()))
-    return 1 if tally["survived"] else 0
+    text = (ROOT / "benchmarks" / "equivalent_mutants.toml").read_text(encoding="utf-8")
+    listed = defaultdict(set)
+    for name in (name for group in tomllib.loads(text)["group"] for name in group["mutants"]):
+        listed[name.partition(".")[0]].add(name.partition(".")[2])
+    rows = {row.partition(":")[0]: row for row in TESTS_OF}
+    if unknown := {each.partition(":")[0] for each in [*wanted, *listed]} - set(rows):
+        sys.exit(f"{', '.join(unknown)}: the modules are {', '.join(rows)}")
+    total = Counter()
+    for each in wanted or rows:
+        row, began = rows[module := each.partition(":")[0]], time.monotonic()
+        scopes = each.partition(":")[2] or row.partition(":")[2]
+        tally = judge(module, scopes and scopes.split(","), TESTS_OF[row], listed[module])
+        print(f"{module}: {in_words(tally)}, in {time.monotonic() - began:.0f} s", flush=True)
+        total += tally
+    print(f"{in_words(total)}")
+    return 1 if total["survived"] or total["wrongly listed"] else 0
 
 
 if __name__ == "__main__":

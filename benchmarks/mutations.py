@@ -4,6 +4,9 @@ import ast
 import copy
 import re
 from collections import Counter
+from functools import partial
+from pathlib import Path
+from types import CodeType
 from typing import NamedTuple
 
 SWAPS = {
@@ -30,19 +33,23 @@ class Mutant(NamedTuple):
     line: int
     #: The function and the edit, numbered if it repeats there. It stays when lines move.
     name: str
-    source: str
+    code: CodeType
+    #: The lines of the statement that holds the edit.
+    statement: range
 
 
-def mutants_of(source):
-    tree, uses = ast.parse(source), Counter()
-    for scope, node, put in _sites(tree, "module"):
-        for replacement in _replacements(node):
-            put(replacement)
-            mutated = ast.unparse(ast.fix_missing_locations(tree))
+def mutants_of(path, scopes):
+    """`scopes` names functions and tables. With none, it is the whole module."""
+    tree, uses = ast.parse(Path(path).read_text(encoding="utf-8")), Counter()
+    for scope, statement, node, put in _sites(tree, "module", None):
+        for replacement in _replacements(node) if not scopes or scope in scopes else ():
+            put(ast.fix_missing_locations(ast.copy_location(replacement, node)))
+            code = compile(tree, path, "exec")
             put(node)
             name = f"{scope}: {_shown(node)} → {_shown(replacement)}"
             uses[name] += 1
-            yield Mutant(node.lineno, name + (f" #{uses[name]}" if uses[name] > 1 else ""), mutated)
+            name += f" #{uses[name]}" if uses[name] > 1 else ""
+            yield Mutant(node.lineno, name, code, range(statement.lineno, statement.end_lineno + 1))
 
 
 def _shown(node):
@@ -69,15 +76,16 @@ def _is_no_rule(node):
     return _is_sentence(node)
 
 
-def _sites(parent, scope):
-    """Each node below `parent`, with its function's name and a way to put another in its place."""
+def _sites(parent, scope, outer):
+    """Each node below `parent`, with its function, its statement, and a way to replace it."""
     for field, value in ast.iter_fields(parent):
         holder = value if isinstance(value, list) else vars(parent)
         for place in range(len(value)) if holder is value else [field]:
             node = holder[place]
             if isinstance(node, ast.AST) and field not in NOT_RULES and not _is_no_rule(node):
-                yield scope, node, lambda other, h=holder, p=place: h.__setitem__(p, other)
-                yield from _sites(node, _scope_of(node, scope))
+                statement = node if isinstance(node, ast.stmt) else outer
+                yield scope, statement, node, partial(holder.__setitem__, place)
+                yield from _sites(node, _scope_of(node, scope), statement)
 
 
 def _scope_of(node, outer):
@@ -110,9 +118,10 @@ def _wrong_conditions(node):
         case ast.If(test) | ast.IfExp(test) if not isinstance(test, ast.NamedExpr):
             return [_with(node, test=ast.Constant(value)) for value in (True, False)]
         case ast.BoolOp(_, values):
-            return [_with(node, values=rest) for rest in _without_each(values)]
+            rests = _without_each(values)
+            return [_with(node, values=rest) if rest[1:] else _with(rest[0]) for rest in rests]
         case ast.UnaryOp(ast.Not(), operand):
-            return [operand]
+            return [_with(operand)]
         case ast.Compare(_, operators):
             return [
                 _with(node, ops=[*operators[:at], other(), *operators[at + 1 :]])
