@@ -16,6 +16,7 @@ import sys
 import time
 import tomllib
 from collections import Counter, defaultdict
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -27,7 +28,6 @@ from mutations import Mutant, mutants_of
 
 ROOT = Path(__file__).resolve().parents[1]
 MOST_BYTES = 4 * 2**30
-MOST_IDLE_SECONDS = 30
 #: For each module, its files in tests/core, the likeliest first. Where a module does other work
 #: too, the functions and tables that hold the format's rules follow the colon.
 TESTS_OF = {
@@ -40,25 +40,25 @@ TESTS_OF = {
     "format/signatures": "signatures parallel",
     "format/times:_EPOCH,_MILLISECOND,_LAST_MS,to_ms,format_time": "frames tasks",
     "format/writer": "writer",
-    "state/entries": "entries threads bodies approvals private hostile",
+    "state/entries": "entries threads bodies approvals private reader hostile",
     "state/findings": "findings log receipts entries",
     "state/ledger": "tasks receipts findings timers approvals steps locks guards private statuses",
-    "state/log": "log findings",
-    "state/members": "members stolen_keys private",
+    "state/log": "log findings reader",
+    "state/members": "members stolen_keys private reader",
     "state/reader": "log members entries reader findings tasks threads frames approvals guards"
     " moves private",
     "state/receipts": "receipts approvals statuses",
     "state/sendings": "entries hostile bodies",
-    "state/tasks": "tasks receipts timers approvals steps locks statuses",
+    "state/tasks": "tasks receipts timers approvals steps locks statuses private",
     "state/threads": "threads",
     # Section 7.
-    "state/terms": "timers approvals locks guards",
+    "state/terms": "timers approvals locks statuses guards",
     "state/steps": "steps",
     "state/locks": "locks",
     "state/state:winning_claim,needs_approval,doubted_approver,was_asked_by_a_thief,is_due": (
         "timers approvals stolen_keys steps guards statuses"
     ),
-    "work/clearance:_was_approved": "approvals stolen_keys",
+    "work/clearance:_was_approved": "approvals",
     # Sections 8 and 9.
     "state/route": "guards moves",
     "sync/read/guards:starts_on,unanswered_starts,is_answered,is_requeue,is_despite,saw_it_win": (
@@ -71,16 +71,17 @@ TESTS_OF = {
     "format/payloads:_PRIVATE,can_be_sealed,private_names,boxed_names": "private sealing",
     "format/sealing": "sealing private",
     "state/secrets": "private sealing",
-    "state/keyring:secret,body_with,is_erased": "sealing",
+    "state/keyring:secret,body_with,is_erased": "sealing private",
     "sync/write/secrets:secret_to_seal_under,_gifts,may_be_given,_giving,masking": "sealing",
 }
 
 
-def run_pytest(name, *plugins):
-    files = [f"{ROOT}/tests/core/test_{each}.py" for each in name.split()]
+def run_pytest(names, *plugins):
+    """Whether those files' tests pass."""
+    files = [f"{ROOT}/tests/core/test_{each}.py" for each in names.split()]
     options = ["-x", "-s", "--assert=plain", "--noconftest", "--import-mode=importlib"]
     unused = ["-oaddopts=", "-pno:terminal", "-pno:cacheprovider", "-pno:faulthandler"]
-    return pytest.main([*options, *unused, *files], list(plugins))
+    return pytest.main([*options, *unused, *files], list(plugins)) == 0
 
 
 def forget_our_modules():
@@ -121,12 +122,12 @@ class Trial:
 
     def pytest_runtestloop(self, session):
         if session.testsfailed:
-            pytest.exit("the tests could not be collected")
+            sys.exit("the tests could not be collected")
         seconds = {}
         for self.test in session.items:
             began = time.process_time()
             if not passes(self.test):
-                pytest.exit(f"{self.test.nodeid} fails with no mutation")
+                sys.exit(f"{self.test.nodeid} fails with no mutation")
             seconds[self.test] = time.process_time() - began
         sys.settrace(None)
         self.tests = sorted(seconds, key=seconds.get)
@@ -148,7 +149,7 @@ class Trial:
         unedited = Mutant(0, "no edit", code, range(0))
         for way in ((self.import_anew, unedited), (self.swap_in, unedited, self.tests)):
             if self.first_failure(*way) is not None:
-                pytest.exit("a test fails in a forked process, with no mutation")
+                sys.exit("a test fails in a forked process, with no mutation")
 
     def kills(self, mutant):
         if not self.lines[None].isdisjoint(mutant.statement):
@@ -166,7 +167,7 @@ class Trial:
         SourceFileLoader.get_code = lambda loader, name: (
             mutant.code if loader.path == self.path else load(loader, name)
         )
-        return (run_pytest(name) == 0 for name in self.files.split())
+        return [partial(run_pytest, name) for name in self.files.split()]
 
     def swap_in(self, mutant, tests):
         """Far quicker than an import. Inner functions come with the code of the outer one."""
@@ -174,7 +175,7 @@ class Trial:
         for function in self.functions:
             if "<" not in (old := function.__code__).co_qualname:
                 function.__code__ = codes[old.co_qualname, old.co_firstlineno]
-        return map(passes, tests)
+        return [partial(passes, test) for test in tests]
 
     def first_failure(self, prepare, *arguments):
         """The place of the step that failed, crashed or hung in a forked process. None if none."""
@@ -186,12 +187,12 @@ class Trial:
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
                 for stream in (1, 2):
                     os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-                steps = prepare(*arguments)
-                os.write(writing, b".")
-                while signal.alarm(MOST_IDLE_SECONDS + self.cpu_seconds) >= 0:
-                    if (has_passed := next(steps, None)) is not True:
-                        os._exit(has_passed is False)
+                for step in prepare(*arguments):
                     os.write(writing, b".")
+                    signal.alarm(4 * self.cpu_seconds)  # A mutant may wait for ever.
+                    if not step():
+                        os._exit(1)
+                os._exit(0)
             finally:
                 os._exit(1)
         os.close(writing)
@@ -199,7 +200,7 @@ class Trial:
         begun = len(os.read(reading, 2**16))
         os.close(reading)
         if not begun:
-            pytest.exit(f"this mutant could not be made: {arguments[0].name}")
+            sys.exit(f"this mutant could not be made: {arguments[0].name}")
         return begun - 1 if status else None
 
 
@@ -207,7 +208,7 @@ def judge(module, scopes, files, listed):
     """Prints what needs attention, and returns how many mutants met each fate."""
     forget_our_modules()
     trial, tally = Trial(module, scopes, files), Counter()
-    if run_pytest(files, trial) != 0 or not trial.is_killed:
+    if not run_pytest(files, trial) or not trial.is_killed:
         sys.exit(f"no verdict on {module}: check its name and functions, and run its tests")
     unused = {name for name in listed if not scopes or name.partition(":")[0] in scopes}
     for (line, name), is_killed in trial.is_killed.items():
@@ -249,7 +250,7 @@ def main(wanted):
         tally = judge(module, scopes and scopes.split(","), TESTS_OF[row], listed[module])
         print(f"{module}: {in_words(tally)}, in {time.monotonic() - began:.0f} s", flush=True)
         total += tally
-    print(f"{in_words(total)}")
+    print(in_words(total))
     return 1 if total["survived"] or total["wrongly listed"] else 0
 
 

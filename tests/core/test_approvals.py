@@ -2,8 +2,10 @@
 
 import pytest
 
+from boardkit import Client, Identity
+from boardkit.testing.memory import MemoryBoard
 from core.reading import disagreeing, is_due, read_alone
-from support.walls import Wall, key_of, time_text
+from support.walls import Wall, key_of, seed_of, time_text
 
 CY, DI = key_of("cy"), key_of("di")
 
@@ -182,3 +184,61 @@ def test_an_answer_whose_seen_disagrees_is_no_news():
     wall.release("bo", "waiter", wall.claim("bo", "waiter"), wakes_on=["t"])
     answer(wall, seen=disagreeing(wall))
     assert not is_due(wall, "waiter")
+
+
+class Overtaken(MemoryBoard):
+    """Other frames land just before the next append, and just after it."""
+
+    before = after = ""
+
+    def append(self, text, key):
+        text, self.before, self.after = self.before + text + self.after, "", ""
+        return super().append(text, key)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "before", "starts"),
+    [
+        ([], 0, True),
+        (["asked"], 1, False),
+        (["asked", "approved"], 1, False),
+        (["asked", "approved"], 2, True),
+        (["doubted"], 1, False),
+    ],
+)
+def test_a_worker_starts_only_if_the_task_was_approved_where_its_claim_won(
+    tmp_path, meanwhile, before, starts
+):
+    wall = asking()
+    answer(wall)
+    board, sent = Overtaken(wall.text), wall.size
+    if "asked" in meanwhile:
+        wall.resolve("olga", "t", 0, "requeue", approvers=[DI])
+    if "approved" in meanwhile:
+        answer(wall, "di")
+    if "doubted" in meanwhile:
+        wall.grant("olga", "cy", doubt_from=0)
+    lines = wall.text.splitlines(keepends=True)[sent:]
+    board.before, board.after = "".join(lines[:before]), "".join(lines[before:])
+    with Client(board, Identity(seed_of("bo"), "bo"), home=tmp_path) as bo:
+        assert (bo.claim("t") is not None) == starts
+        assert (bo.task("t").attempt, bo.task("t").state) == (1, "running" if starts else "queued")
+
+
+@pytest.mark.parametrize("fields", [{}, {"not_before": "2020-01-01T00:00:00.000Z"}])
+def test_a_worker_needs_no_approval_for_a_task_with_no_approvers(tmp_path, fields):
+    board = MemoryBoard(asking(None, **fields).text)
+    with Client(board, Identity(seed_of("bo"), "bo"), home=tmp_path) as bo:
+        assert bo.claim("t").attempt == 1
+
+
+def test_a_task_knows_where_it_was_asked_again_and_answered():
+    def indexes():
+        terms = read_alone(wall).tasks["t"].terms
+        return terms.asked_index, terms.answer_index
+
+    wall = asking()
+    assert indexes() == (0, 0)
+    wall.resolve("olga", "t", 0, "requeue", approvers=[DI])
+    answer(wall, "di")
+    assert indexes() == (2, 3)

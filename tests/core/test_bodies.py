@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from boardkit.format.bodies import is_equal, parse_body
 from core.reading import Reading, read
 from support.walls import Wall, key_of
 
@@ -170,3 +171,15 @@ def test_a_body_is_at_most_16_mib_of_utf_8(extra, codes):
     wall.append(*wall.sign_parts("ada", "x-note", text, 70))
     reading = Reading([wall.data], wall.now_ms)
     assert (reading.codes, len(reading.entries)) == (codes, 2 - len(codes))
+
+
+def test_values_are_compared_as_bodies_are():
+    assert is_equal({"a": 1, "b": [None]}, {"b": [None], "a": 1})
+    assert not is_equal([1], [1.0])
+    assert not is_equal([float("nan")], [None])
+    with pytest.raises(TypeError):
+        is_equal({(1, 2): 3}, {})
+
+
+def test_sealed_counts_in_a_body_unless_the_board_is_known_to_be_private():
+    assert parse_body("post", '{"sealed":1}')[1] != parse_body("post", "{}")[1]

@@ -1,7 +1,12 @@
 """Section 3: parts make an entry, and each id counts once."""
 
+from dataclasses import replace
+
 import pytest
 
+from boardkit.state.reader import Reader
+from boardkit.state.sendings import Sending, indexes_in
+from boardkit.state.store import Store
 from core.reading import Reading, read
 from support.walls import Wall, key_of
 
@@ -115,3 +120,61 @@ def test_a_body_past_the_limit_is_malformed_even_if_its_start_would_do(monkeypat
     wall = Wall()
     wall.append(*wall.sign_parts("ada", "witness", "{}{}", 2))
     assert Reading([wall.data], wall.now_ms).codes == ["malformed-entry"]
+
+
+def test_an_entry_knows_the_index_of_each_part():
+    wall = Wall()
+    first, second, third = wall.sign_parts("ada", "x-note", {"a": "some text"}, 3)
+    wall.append(third, first, second)
+    assert read(wall).entries[-1].part_indexes == (2, 3, 1)
+
+
+def test_a_first_part_that_waits_alone_keeps_its_spaces_its_kind_and_its_name():
+    wall = Wall()
+    first, second = wall.sign_parts("ada", "x-note", '{"a b c":"d e f"}', 2)
+    wall.append(first)
+    [part] = read(wall).only("incomplete-entry").evidence
+    assert (part.kind, part.name) == ("x-note", "ada")
+    wall.append(second)
+    assert read(wall).entries[-1].body == {"a b c": "d e f"}
+
+
+def test_two_sendings_of_one_entry_never_mix():
+    wall = Wall()
+    id = wall.new_id()
+    sendings = [wall.sign_parts("ada", "x-note", {"at": at}, 2, id=id, at=-at) for at in range(40)]
+    wall.append(*(first for first, _ in sendings))
+    assert read(wall).codes == ["incomplete-entry"]
+
+
+@pytest.mark.parametrize("arrived", [1, 2])
+def test_an_unfinished_sending_can_be_rebuilt_from_the_frames_at_its_indexes(arrived):
+    """A summary keeps only those indexes."""
+    wall, frames, kept = Wall(), {}, {}
+    wall.witness("ada")
+    wall.append(*wall.sign_parts("ada", "x-note", {"a": "some text"}, 3)[:arrived])
+
+    class Keeping(Store):
+        def table(self, name, kind):
+            return kept if name == "sendings" else {}
+
+    Reader(store=Keeping(), on_frame=lambda frame, at: frames.update({at: frame})).feed(wall.data)
+    [indexes] = map(indexes_in, kept.values())
+    rebuilt = Sending.of({at: frames[at] for at in indexes})
+    assert rebuilt.pieces == {part: frames[part + 1].piece for part in range(1, arrived + 1)}
+    assert rebuilt.size_bytes == len("".join(rebuilt.pieces.values()))
+
+
+def test_a_history_says_which_task_an_entry_is_about_and_if_it_had_no_effect():
+    wall = Wall()
+    wall.task("ada", "t")
+    wall.claim("bo", "t", attempt=2)
+    wall.done("bo", "t")
+    remarks = [(each.task, each.remark) for each in read(wall).entries[1:]]
+    assert remarks == [("t", None), ("t", "no effect"), ("t", "ran anyway")]
+
+
+def test_an_entry_is_equal_and_is_shown_without_the_readers_own_links():
+    [entry] = read(Wall()).entries
+    linked = replace(entry, previous=7, part_indexes=(8, 9))
+    assert (linked, repr(linked)) == (entry, repr(entry))

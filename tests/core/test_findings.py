@@ -70,3 +70,19 @@ def test_an_author_is_never_named_without_its_key():
 
 def test_a_finding_is_not_noise_unless_it_says_so():
     assert not Finding("x-check", "error", "message", "advice", "fingerprint").noise
+
+
+def test_a_finding_about_a_task_cites_its_last_change():
+    wall = Wall()
+    wall.task("ada", "t")
+    claim = wall.claim("bo", "t")
+    wall.wait(60)
+    [last] = read(wall).only("in-doubt").evidence
+    assert (last.line, last.hash) == (3, claim.hash.hex())
+
+
+def test_a_resolve_is_noted_with_its_reason():
+    wall = Wall()
+    wall.task("ada", "t")
+    wall.resolve("ada", "t", 0, "cancel", reason="paid by hand")
+    assert "paid by hand" in read(wall).only("resolved").message

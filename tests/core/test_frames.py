@@ -155,3 +155,9 @@ def test_a_flood_of_one_damaged_line_is_one_item():
 
 def test_a_flood_of_one_frame_is_never_merged():
     assert len(Scanner().feed(Wall().data * 1002)) == 1002
+
+
+def test_a_frames_size_is_that_of_its_line_in_utf_8():
+    line = Wall().sign("ada", "x-note", '{"a":"é"}').line
+    [frame] = Scanner().feed(line.encode())
+    assert frame.size_bytes == len(line.encode())

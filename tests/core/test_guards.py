@@ -2,8 +2,10 @@
 
 import pytest
 
-from boardkit import BoardUnreachable, Client, Identity, InDoubt, verify
+from boardkit import BoardkitError, BoardUnreachable, Client, Identity, InDoubt, verify
+from boardkit.audit.checks import guards as checks
 from boardkit.sync.read.guards import is_answered
+from boardkit.testing.memory import MemoryBoard
 from core.reading import disagreeing, read_alone
 from support.walls import Wall, key_of, seed_of
 
@@ -25,7 +27,7 @@ def test_the_open_names_one_to_nine_guards_and_a_majority(count, quorum):
 
 
 def test_null_guards_are_absent():
-    assert named(guards=None, quorum=1) == ([], 0)
+    assert named(guards=None, quorum=1) == named(access=None) == ([], 0)
 
 
 @pytest.mark.parametrize(
@@ -201,6 +203,27 @@ def test_a_done_needs_its_start_on_a_quorum_of_guards(guarded, on, down, codes):
     assert guarded.codes(down) == codes
 
 
+def test_the_first_done_under_a_claim_is_unguarded(guarded):
+    claim = guarded.wall.claim("bo", "t")
+    first, _ = (guarded.wall.done("bo", "t", claim) for _ in range(2))
+    assert guarded.findings()[0].evidence[0].id == first.id
+
+
+def test_a_done_that_lands_after_the_guards_were_read_is_not_unguarded(guarded, monkeypatch):
+    claim, ask = guarded.wall.claim("bo", "t"), checks.ask_every_guard
+
+    def ask_and_then_work(*arguments):
+        answers = yield from ask(*arguments)
+        guarded.start([0, 1, 2], claim.id)
+        guarded.wall.done("bo", "t", claim)
+        guarded.save(down=())
+        return answers
+
+    monkeypatch.setattr(checks, "ask_every_guard", ask_and_then_work)
+    assert guarded.codes() == []
+    assert guarded.wall.size == 4
+
+
 def test_only_a_claimed_done_of_a_once_task_needs_a_start(guarded):
     wall = guarded.wall
     wall.task("ada", "movable", safety="idempotent")
@@ -251,3 +274,13 @@ def test_a_worker_with_too_few_guards_releases_and_backs_off(guarded):
         claim, last = board.read()[-2:]
     assert last.kind == "release"
     assert last.body["not_before"] > claim.at
+
+
+@pytest.mark.slow
+def test_no_agent_starts_a_once_task_if_the_guards_are_of_another_form(tmp_path):
+    wall = Wall(guards=[], quorum=0)
+    wall.task("ada", "t")
+    with Client(MemoryBoard(wall.text), Identity(seed_of("cy"), "cy"), home=tmp_path) as board:
+        with pytest.raises(BoardkitError, match="guards"):
+            board.claim("t")
+        assert board.task("t").state == "queued"

@@ -118,3 +118,15 @@ def test_a_mismatch_counts_every_frame_but_cites_one_each_of_the_first_five_keys
     assert [each.name for each in reading.only("history-mismatch").evidence] == list("abcde")
     assert reading.reader.witnessing.mismatches == 7
     assert reading.reader.authors[key_of("a")].witnessed == 0
+
+
+@pytest.mark.parametrize("title", "abcd")
+def test_the_log_knows_each_frames_index(title):
+    wall = Wall(title=title)
+    wall.witness("ada")
+    wall.done("eve", "t")
+    wall.witness("eve", sig="0" * 128, joins=False)
+    reading = read(wall)
+    reading.reader.locate(reading.findings)
+    assert [each.index for each in reading.findings] == [2, None]
+    assert reading.reader.leaves() == [leaf for _, leaf in reading.frames]

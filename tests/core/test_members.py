@@ -199,3 +199,32 @@ def test_members_are_listed_by_first_grant_with_only_granted_names():
         Member(key_of("ada"), "Ada", ("post", "work")),
         Member("*", None, ("post", "task", "work")),
     ]
+
+
+def test_the_admins_come_in_the_order_of_their_first_grant():
+    wall = Wall()
+    wall.grant("olga", "ada", "post")
+    wall.grant("olga", "bo", "admin")
+    wall.grant("olga", "cy", "post")
+    wall.grant("olga", "ada", "admin")
+    assert read(wall).reader.members.admins() == [key_of("olga"), key_of("ada"), key_of("bo")]
+
+
+def test_a_key_is_shown_by_the_latest_name_that_it_was_granted_and_still_has():
+    wall, ada = Wall(), key_of("ada")
+    for name in ("First", "Second", "Third"):
+        wall.grant("olga", "ada", "post", give_name=name)
+    wall.grant("olga", "bo", "post", give_name="third")
+    wall.post("ada")
+    wall.task("ada", "t")
+    wall.grant("cy", "cy")
+    reading = read(wall)
+    state = reading.reader
+    assert [each.name for each in state.members.granted_names(ada)] == ["First", "Second"]
+    assert (state.name(ada), reading.entries[-1].name) == ("Second", "Second")
+    by_ada, by_cy = (each.message for each in reading.findings)
+    assert (" by Second (" in by_ada, " by cy (" in by_cy) == (True, True)
+
+
+def test_a_key_that_never_wrote_is_shown_by_its_start():
+    assert read(Wall()).reader.who(key_of("ada")) == key_of("ada")[:8]

@@ -38,3 +38,10 @@ def test_a_tree_extends_only_its_own_past_heads():
 
 def test_a_head_is_written_as_in_a_frame():
     assert str(Head(3, "ab" * 32)) == "3:" + "ab" * 32
+
+
+def test_a_tree_has_each_leaf_only_at_its_own_index():
+    leaves = [leaf_hash(bytes([number])) for number in range(7)]
+    tree = tree_of(leaves[:6])
+    found = [(at, n) for at in range(8) for n, leaf in enumerate(leaves) if tree.has_leaf(at, leaf)]
+    assert found == [(at, at) for at in range(6)]

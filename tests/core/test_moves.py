@@ -63,7 +63,8 @@ def test_all_text_is_skipped_up_to_the_marker_whatever_its_signature():
     late = wall.post("ada", joins=False)
     wall.post("eve", sig="0" * 128, joins=False)
     wall.junk("[bk1 torn")
-    assert read_alone(wall).codes == []
+    reading = read_alone(wall)
+    assert (reading.codes, reading.reader.route.moves[0].on_the_copys_word) == ([], False)
     wall.append(marker, joins=False)
     wall.append(late)
     reading = read_alone(wall)
@@ -81,9 +82,20 @@ def test_a_later_copy_of_the_marker_is_an_ordinary_frame():
 
 def test_a_stream_may_hold_every_place_in_turn():
     wall = Wall()
-    wall.append(move(wall), joins=False)
+    for _ in range(2):
+        wall.append(move(wall), joins=False)
     wall.post("ada")
     assert verify(io.BytesIO(wall.data)).head.root == wall.root()
+    route = read_alone(wall).reader.route
+    assert (route.first_line, [each.on_the_copys_word for each in route.moves]) == (1, [True, True])
+
+
+def test_nothing_is_read_in_a_place_whose_first_frame_is_a_marker():
+    wall = Wall()
+    leave(wall, move(wall))
+    wall.post("ada")
+    reading = read_alone(wall, wall.id)
+    assert (reading.codes, reading.reader.route.back_to) == (["no-board"], OLD)
 
 
 @pytest.mark.parametrize(
@@ -187,6 +199,7 @@ def test_a_reader_leaves_the_old_place_at_the_move():
     state.feed(f"{wall.text}{marker.line}\n{wall.sign('eve', 'witness', {}).line}\n[bk1 torn")
     assert way.after_page(state, Page([], "1", at_tail=False))
     assert (state.head.size, state.scanner.unfinished()) == (2, None)
+    assert not way.is_home_an_archive
 
 
 def test_there_is_no_verdict_without_the_marker(moved):

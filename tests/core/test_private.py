@@ -78,10 +78,13 @@ def test_bodies_are_compared_without_sealed_only_on_a_private_board(make_wall, c
 
 def test_sealed_means_nothing_on_other_boards():
     wall = Wall(store="/srv/blobs")
-    seal(wall, sealed=IN_STORE, id=seal(wall).id)
-    reading = read_alone(wall)
-    assert (reading.entries[-1].sealed, reading.reader.opening.store) == (None, None)
-    assert reading.reader.secrets.other_sendings(reading.entries[-1]) == []
+    first = seal(wall)
+    seal(wall, sealed=IN_STORE, id=first.id)
+    wall.grant("olga", "ada")
+    seal(wall, sealed=IN_STORE, id=first.id, seen=1, joins=False)
+    state = read_alone(wall).reader
+    assert (state.history[1].sealed, state.opening.store) == (None, None)
+    assert state.secrets.other_sendings(state.history[1]) == []
 
 
 @pytest.mark.parametrize(("store", "named"), [("/srv/blobs", "/srv/blobs"), (5, None)])
@@ -141,8 +144,8 @@ def test_an_entry_of_another_form_makes_no_secret(wall, kind, body):
 
 def test_the_reader_notes_when_the_readers_and_their_boxes_last_changed(wall):
     seal(wall)
-    changes = secrets_of(wall).changes
-    assert (changes.readers, changes.boxes) == (1, 2)
+    changes = [secrets_of(each).changes for each in (Wall("private"), wall)]
+    assert [(each.readers, each.boxes) for each in changes] == [(0, 0), (1, 2)]
 
 
 @pytest.mark.parametrize(
@@ -185,8 +188,9 @@ def test_a_sealed_renew_or_release_saves_progress_unseen(wall, kind, fields, pro
     wall.renew("ada", "t", claim, checkpoint=1)
     kind(wall, "ada", "t", claim, **fields)
     wall.resolve("ada", "t", 1, "cancel", sealed=SEALED, checkpoint=3)
-    state = read_alone(wall).reader
-    task = state.tasks["t"]
+    reading = read_alone(wall)
+    assert reading.only("resolved").message.endswith("as cancel")
+    state, task = reading.reader, reading.tasks["t"]
     assert (state.progress(task, state.payload_at), task.save_index) == (progress, index)
 
 
@@ -227,3 +231,11 @@ def test_an_entrys_blobs_include_those_of_its_other_sendings(wall):
         ("d", 11),
     ]
     assert [each.place for each in state.secrets.other_sendings("t")] == [9]
+
+
+def test_an_unsealed_entry_names_its_field_unless_the_name_is_private_too(wall):
+    wall.post("ada", "hello", data=1)
+    wall.add("ada", "x-note", {"diagnosis": 1})
+    post, note = (each.message for each in read_alone(wall).findings)
+    assert "`text`" in post
+    assert "diagnosis" not in note

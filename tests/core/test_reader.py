@@ -71,3 +71,33 @@ def test_the_reader_keeps_its_state_in_the_store_that_it_is_given():
     lists = {}
     Reader(store=Lasting()).feed(wall_of(3).data)
     assert Reader(store=Lasting()).head.size == 3
+
+
+def test_the_store_is_never_asked_about_no_key():
+    class OfStrings(dict):
+        def get(self, key, default=None):
+            assert key is not None
+            return super().get(key, default)
+
+    class Strict(Store):
+        def table(self, name, kind):
+            return OfStrings()
+
+    reader = Reader(store=Strict())
+    assert (reader.name(None), reader.members.is_doubted(None, 0)) == (None, False)
+
+
+def test_the_reader_can_be_told_to_stop_after_so_many_frames():
+    reader = Reader()
+    reader.most_frames = 3
+    reader.feed(wall_of(6).data)
+    assert reader.head.size == 3
+
+
+def test_a_reader_has_room_for_over_16_million_frames_and_authors():
+    wall, entries = Wall(), []
+    reader = Reader(on_entry=entries.append)
+    reader.feed(wall.data)
+    reader.tree.size = reader.witnessing.authors = 2**24
+    reader.feed(wall.post("ada").line)
+    assert entries[-1].index == 2**24

@@ -125,3 +125,15 @@ def test_a_done_for_another_task_does_not_use_up_a_claim(wall):
     wall.done("cy", "t", wall.claim("cy", "t", attempt=2, at=60))
     wall.done("bo", "t", slow)
     assert outcome(wall) == ("done", "unclaimed-execution", "repeated-execution")
+
+
+@pytest.mark.parametrize("meanwhile", ["takeover", "cancel", "done"])
+def test_a_claim_still_counts_after_a_done_that_took_no_effect(wall, meanwhile):
+    claim = wall.claim("bo", "t")
+    if meanwhile == "takeover":
+        wall.claim("cy", "t", attempt=2, at=60)
+    else:
+        wall.resolve("ada", "t", 1, meanwhile)
+    wall.done("bo", "t", claim)
+    wall.fail("bo", "t", claim)
+    assert outcome(wall)[-2:] == ("late-receipt", "late-receipt")

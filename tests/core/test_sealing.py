@@ -11,6 +11,7 @@ from nacl.secret import Aead
 
 from boardkit import Identity, InvalidInput, Unreadable
 from boardkit.format import sealing
+from boardkit.format.payloads import boxed_names
 from boardkit.limits import STORED_BYTES
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.read.places import Places
@@ -135,14 +136,20 @@ def test_a_reader_uses_a_box_only_if_it_holds_the_secret_with_that_id(wall):
     state = state_for_ada(wall)
     assert [state.keyring.secret(id_of(each)) for each in (FIRST, b"short")] == [None, None]
     give(wall, FIRST, "ada")
-    state.feed(wall.lines[-1])
+    give(wall, FIRST, "ada", holding=SECOND)
+    state.feed(wall.lines[-2] + wall.lines[-1])
     assert state.keyring.secret(id_of(FIRST)) == FIRST
+    assert state_for_ada(wall).keyring.secret(id_of(FIRST)) == FIRST
 
 
 def test_a_secret_is_held_only_once_the_log_has_made_it(wall):
-    keyring = state_for_ada(wall).keyring
-    keyring.hold(FIRST)
-    assert keyring.secret(id_of(FIRST)) is None
+    state = read_alone(wall).reader
+    state.keyring.opener = lambda: pytest.fail("there is nothing to open")
+    state.keyring.hold(FIRST)
+    assert state.keyring.secret(id_of(FIRST)) is None
+    give(wall, FIRST)
+    state.feed(wall.lines[-1])
+    assert state.keyring.secret(id_of(FIRST)) == FIRST
 
 
 def test_a_key_that_cannot_open_boxes_gets_no_secret(wall):
@@ -268,3 +275,7 @@ def test_there_is_no_mask_without_the_first_secret(wall):
     give(wall, SECOND, "ada")
     with pytest.raises(Unreadable, match="no mask"):
         masking(writer(wall))
+
+
+def test_what_would_tell_of_a_result_goes_in_its_box():
+    assert boxed_names("done", {"task": "t", "result_form": {}}) == ["result_form"]

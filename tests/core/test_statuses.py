@@ -1,5 +1,7 @@
 """What the reader keeps for reference/status.md: how claims ended, late `done`s, and doubt."""
 
+from dataclasses import replace
+
 import pytest
 
 from boardkit.state.status import reason_of
@@ -146,6 +148,7 @@ def test_a_fault_in_a_run_outweighs_the_state():
     wall, claim = claimed(approvers=[key_of("cy")])
     wall.done("bo", "t", claim)
     assert reason(wall) == "run-unapproved"
+    assert not read_alone(wall).reader.incidents["t"].is_doubted
     wall.fail("eve", "t")
     wall.fail("eve", "t")
     wall.fail("bo", "t", claim)
@@ -176,3 +179,23 @@ def test_a_task_has_started_until_that_is_taken_back_and_is_at_work_until_it_end
     wall.resolve("ada", "t", 2, "cancel")
     wall.wait(60)
     assert facts() == (True, False)
+
+
+def test_a_new_task_has_no_claim_no_progress_and_no_terms():
+    wall = Wall()
+    wall.task("ada", "t")
+    state = read_alone(wall).reader
+    task = state.tasks["t"]
+    assert (task.won_index, task.save_index, task.is_saved_apart) == (0, 0, False)
+    assert (task.terms, task.may_ask_again) == (None, False)
+
+
+def test_a_task_has_started_with_its_first_claim():
+    assert read_alone(claimed()[0]).tasks["t"].has_started
+
+
+def test_tasks_are_equal_without_what_a_summary_leaves_out():
+    task = read_alone(claimed()[0]).tasks["t"]
+    assert task == replace(
+        task, changed_line=0, changed_hash=b"", after_done=1, is_saved_apart=True
+    )

@@ -112,12 +112,13 @@ def test_a_key_is_let_in_by_a_thief_only_while_that_grant_is_in_force(robbed):
     members, fay = members_of(robbed), key_of("fay")
     assert [index for index in range(12) if members.may_be_a_thiefs(fay, index)] == [6, 7, 8, 9]
     assert [member.key for member in members if member.in_doubt] == [CY, key_of("eve")]
-    assert not members.may_be_a_thiefs(None, 9)
 
 
 def test_a_void_grant_to_everyone_lets_strangers_in(robbed):
     robbed.grant("eve", "*", "post")
-    assert members_of(robbed).may_be_a_thiefs(key_of("stranger"), robbed.size)
+    members = members_of(robbed)
+    assert members.may_be_a_thiefs(key_of("stranger"), robbed.size)
+    assert not members.may_be_a_thiefs(None, robbed.size)
 
 
 def test_the_open_is_never_void():

@@ -12,7 +12,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from boardkit.errors import InvalidInput
-from boardkit.format.writer import derived_uuid, draft, encoded, escape, pack_appends
+from boardkit.format.writer import (
+    derived_uuid,
+    draft,
+    encoded,
+    escape,
+    pack_appends,
+    several,
+    without_absent,
+)
 from core.reading import Reading
 from core.writing import broken_writing_rules, write
 from support.walls import Wall
@@ -186,3 +194,23 @@ def test_a_derived_uuid_depends_on_just_its_parts():
     assert derived_uuid("a", "b") == derived_uuid("a", "b")
     assert len({derived_uuid("a", "b"), derived_uuid("ab"), derived_uuid("b", "a")}) == 3
     assert uuid.UUID(derived_uuid("a")).version == 4
+
+
+def test_a_draft_is_refused_at_once_only_if_no_board_could_take_it(monkeypatch):
+    """With a store, the private fields are no part of the body that is sent."""
+    monkeypatch.setattr("boardkit.format.writer.BODY_BYTES", 100)
+    monkeypatch.setattr("boardkit.format.writer.STORED_BYTES", 1000)
+    assert len(draft("x-note", "", {"a": "x" * 1092}).text) == 1100
+    with pytest.raises(InvalidInput, match=r"^the entry was not sent: .* over 100 bytes"):
+        draft("x-note", "", {"a": "x" * 1093})
+
+
+def test_a_body_is_measured_as_it_is_encoded(monkeypatch):
+    monkeypatch.setattr("boardkit.format.writer.BODY_BYTES", 100)
+    with pytest.raises(InvalidInput, match="once encoded"):
+        encoded(draft("x-note", "", {"a": "<" * 20}), False)
+
+
+def test_a_writer_leaves_out_absent_fields_and_takes_a_bare_string_as_one_label():
+    body = without_absent(after=several("ab"), needs=several(("a", "b")), priority=0, input=None)
+    assert body == {"after": ["ab"], "needs": ["a", "b"], "priority": 0}
