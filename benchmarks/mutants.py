@@ -32,6 +32,8 @@ MOST_BYTES = 4 * 2**30
 #: too, the functions and tables that hold the format's rules follow the colon.
 TESTS_OF = {
     # Sections 1 to 6, and what the later sections add to the same code.
+    "limits:CANDIDATE_CHARS,BODY_BYTES,BODY_DEPTH,NUMBER_CHARS,LABEL_CHARS,DURATION_SECONDS,"
+    "CLOCK_LEAD_SECONDS,GUARDS,MOVES": "moves log guards frames bodies",
     "format/bodies": "bodies private",
     "format/frames": "frames",
     "format/kinds": "bodies members log tasks private",
@@ -73,6 +75,7 @@ TESTS_OF = {
     "state/secrets": "private sealing",
     "state/keyring:secret,body_with,is_erased": "sealing private",
     "sync/write/secrets:secret_to_seal_under,_gifts,may_be_given,_giving,masking": "sealing",
+    "sync/write/sealing:needs_seal,_seal": "sealing",
 }
 
 
@@ -177,7 +180,7 @@ class Trial:
                 function.__code__ = codes[old.co_qualname, old.co_firstlineno]
         return [partial(passes, test) for test in tests]
 
-    def first_failure(self, prepare, *arguments):
+    def first_failure(self, prepare, mutant, *arguments):
         """The place of the step that failed, crashed or hung in a forked process. None if none."""
         reading, writing = os.pipe()
         if not (pid := os.fork()):
@@ -187,7 +190,7 @@ class Trial:
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
                 for stream in (1, 2):
                     os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-                for step in prepare(*arguments):
+                for step in prepare(mutant, *arguments):
                     os.write(writing, b".")
                     signal.alarm(4 * self.cpu_seconds)  # A mutant may wait for ever.
                     if not step():
@@ -200,7 +203,9 @@ class Trial:
         begun = len(os.read(reading, 2**16))
         os.close(reading)
         if not begun:
-            sys.exit(f"this mutant could not be made: {arguments[0].name}")
+            sys.exit(f"this mutant could not be made: {mutant.name}")
+        if os.WIFSIGNALED(status):  # On a very busy machine, that may be no fault of the mutant's.
+            print(f"counted as killed, since it ran out of time or crashed: {mutant.name}")
         return begun - 1 if status else None
 
 

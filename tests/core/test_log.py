@@ -2,6 +2,7 @@
 
 import pytest
 
+from boardkit.state.store import Store
 from core.reading import Reading, read
 from support.walls import Wall, key_of
 
@@ -120,13 +121,19 @@ def test_a_mismatch_counts_every_frame_but_cites_one_each_of_the_first_five_keys
     assert reading.reader.authors[key_of("a")].witnessed == 0
 
 
-@pytest.mark.parametrize("title", "abcd")
-def test_the_log_knows_each_frames_index(title):
-    wall = Wall(title=title)
+def test_the_log_knows_each_frames_index_in_whatever_order_its_store_lists_them():
+    class Backwards(dict):
+        __iter__ = dict.__reversed__
+
+    class Unordered(Store):
+        def packed_table(self, *_):
+            return Backwards()
+
+    wall = Wall()
     wall.witness("ada")
     wall.done("eve", "t")
     wall.witness("eve", sig="0" * 128, joins=False)
-    reading = read(wall)
+    reading = Reading([wall.data], wall.now_ms, store=Unordered())
     reading.reader.locate(reading.findings)
     assert [each.index for each in reading.findings] == [2, None]
     assert reading.reader.leaves() == [leaf for _, leaf in reading.frames]

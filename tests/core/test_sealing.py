@@ -12,11 +12,13 @@ from nacl.secret import Aead
 from boardkit import Identity, InvalidInput, Unreadable
 from boardkit.format import sealing
 from boardkit.format.payloads import boxed_names
+from boardkit.format.writer import draft
 from boardkit.limits import STORED_BYTES
 from boardkit.sync.read.catch_up import ready_to_read
 from boardkit.sync.read.places import Places
 from boardkit.sync.stores import Outbox
 from boardkit.sync.write.commit import commit
+from boardkit.sync.write.sealing import unsigned
 from boardkit.sync.write.secrets import hand_out, masking, secret_to_seal_under
 from boardkit.sync.write.session import Session
 from boardkit.testing.memory import MemoryBoard
@@ -279,3 +281,35 @@ def test_there_is_no_mask_without_the_first_secret(wall):
 
 def test_what_would_tell_of_a_result_goes_in_its_box():
     assert boxed_names("done", {"task": "t", "result_form": {}}) == ["result_form"]
+
+
+@pytest.mark.parametrize("store", [None, "/srv/blobs"])
+def test_a_writer_moves_the_private_fields_into_a_box(store):
+    wall = Wall("private", store=store)
+    wall.grant("olga", "ada", "work")
+    give(wall, FIRST, "ada")
+    session, id = writer(wall), wall.new_id()
+    entry = draft("done", id, {"task": "t", "result": 7})
+    seal = unsigned(session, entry, session.replica.head).seal
+    body = seal.draft.body
+    assert (set(body), body["sealed"]["secret"]) == ({"task", "sealed"}, id_of(FIRST))
+    assert (seal.blob is not None, "blob" in body["sealed"]) == (bool(store), bool(store))
+    box = seal.blob or b64decode(body["sealed"]["box"])
+    text = Aead(FIRST).decrypt(box, f"{wall.id} {ADA.key} done {id}".encode())
+    assert (json.loads(text), opened_by("ada", seal.own_box)) == ({"result": 7}, FIRST)
+
+
+def test_only_a_private_boards_entry_with_a_private_field_is_sealed(wall):
+    for board, body in ((wall, {"thread": "a"}), (Wall(), {"thread": "a", "text": "hello"})):
+        session = writer(board)
+        assert (
+            unsigned(session, draft("post", wall.new_id(), body), session.replica.head).seal is None
+        )
+
+
+@pytest.mark.parametrize(("kind", "shown"), [("done", "sealed"), ("x-note", None)])
+def test_a_receipt_shows_only_that_it_has_a_result_error(wall, kind, shown):
+    session = writer(wall)
+    entry = draft(kind, wall.new_id(), {"task": "t", "result_error": "it names the customer"})
+    sent = unsigned(session, entry, session.replica.head).seal.draft
+    assert sent.body.get("result_error") == shown
