@@ -16,6 +16,7 @@ import sys
 import time
 import tomllib
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -104,6 +105,11 @@ def codes_in(code):
             yield from codes_in(each)
 
 
+def give_up(why):
+    print(why)
+    pytest.exit(why)
+
+
 class Trial:
     """A pytest plugin. It runs a module's tests once, to see what they reach, and then mutates."""
 
@@ -125,12 +131,12 @@ class Trial:
 
     def pytest_runtestloop(self, session):
         if session.testsfailed:
-            sys.exit("the tests could not be collected")
+            give_up("the tests could not be collected")
         seconds = {}
         for self.test in session.items:
             began = time.process_time()
             if not passes(self.test):
-                sys.exit(f"{self.test.nodeid} fails with no mutation")
+                give_up(f"{self.test.nodeid} fails with no mutation")
             seconds[self.test] = time.process_time() - began
         sys.settrace(None)
         self.tests = sorted(seconds, key=seconds.get)
@@ -152,7 +158,7 @@ class Trial:
         unedited = Mutant(0, "no edit", code, range(0))
         for way in ((self.import_anew, unedited), (self.swap_in, unedited, self.tests)):
             if self.first_failure(*way) is not None:
-                sys.exit("a test fails in a forked process, with no mutation")
+                give_up("a test fails in a forked process, with no mutation")
 
     def kills(self, mutant):
         if not self.lines[None].isdisjoint(mutant.statement):
@@ -203,15 +209,24 @@ class Trial:
         begun = len(os.read(reading, 2**16))
         os.close(reading)
         if not begun:
-            sys.exit(f"this mutant could not be made: {mutant.name}")
-        if os.WIFSIGNALED(status):  # On a very busy machine, that may be no fault of the mutant's.
-            print(f"counted as killed, since it ran out of time or crashed: {mutant.name}")
+            give_up(f"this mutant could not be made: {mutant.name}")
+        if os.WIFSIGNALED(status):  # It counts as killed, but a very busy machine could do that.
+            print(f"ended by {signal.Signals(os.WTERMSIG(status)).name}: {mutant.name}", flush=True)
         return begun - 1 if status else None
+
+
+def set_up():
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    sys.path.insert(0, str(ROOT))
+    sys.dont_write_bytecode = False
+    # Finding the smallest failing example would take far longer than finding one.
+    phases = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
+    hypothesis.settings.register_profile("first-failure", phases=phases)
+    hypothesis.settings.load_profile("first-failure")
 
 
 def judge(module, scopes, files, listed):
     """Prints what needs attention, and returns how many mutants met each fate."""
-    forget_our_modules()
     trial, tally = Trial(module, scopes, files), Counter()
     if not run_pytest(files, trial) or not trial.is_killed:
         sys.exit(f"no verdict on {module}: check its name and functions, and run its tests")
@@ -233,14 +248,6 @@ def in_words(tally):
 
 
 def main(wanted):
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    sys.path.insert(0, str(ROOT))
-    sys.dont_write_bytecode = False
-    # Finding the smallest failing example would take far longer than finding one.
-    phases = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
-    hypothesis.settings.register_profile("first-failure", phases=phases)
-    hypothesis.settings.load_profile("first-failure")
-
     text = (ROOT / "benchmarks" / "equivalent_mutants.toml").read_text(encoding="utf-8")
     listed = defaultdict(set)
     for name in (name for group in tomllib.loads(text)["group"] for name in group["mutants"]):
@@ -252,7 +259,10 @@ def main(wanted):
     for each in wanted or rows:
         row, began = rows[module := each.partition(":")[0]], time.monotonic()
         scopes = each.partition(":")[2] or row.partition(":")[2]
-        tally = judge(module, scopes and scopes.split(","), TESTS_OF[row], listed[module])
+        # A process for each, so that no module's run is slowed by what the others left behind.
+        with ProcessPoolExecutor(1, initializer=set_up) as pool:
+            arguments = module, scopes and scopes.split(","), TESTS_OF[row], listed[module]
+            tally = pool.submit(judge, *arguments).result()
         print(f"{module}: {in_words(tally)}, in {time.monotonic() - began:.0f} s", flush=True)
         total += tally
     print(in_words(total))
