@@ -2,12 +2,16 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from boardkit.format.inert import listed, quoted
 
 _DEEPEST = 100
+#: The last steps of a path, and whether they stand only for that whole path.
+_End = tuple[str, bool]
 
 
 class Recorded(NamedTuple):
@@ -39,6 +43,20 @@ def unless_written(label: str, files: list[Recorded]) -> Iterator[str]:
         )
 
 
+@dataclass
+class _Group:
+    """Recorded names that their paths cannot tell apart."""
+
+    names: list[str]
+    by_digests: dict[frozenset[str], str]
+    #: The digests of the local files that could be any of them.
+    here: set[str]
+
+    @cached_property
+    def in_words(self) -> str:
+        return listed([quoted(each, 200) for each in sorted(self.names)], " or ")
+
+
 class Pairing:
     """Of local files, given as digests by path, with the files of one or more receipts."""
 
@@ -56,26 +74,32 @@ class Pairing:
                 self.digests[each.name].add(each.digest)
                 left.update([each.name] if wrote else ())
         self._stale = left - written
-        self._recorded, self._here = _Paths(self.digests), _Paths(local)
+        self._recorded, here = _Paths(self.digests), _Paths(local)
+        # A file and a name can pair only if each finds the other by the same end.
+        self._groups: dict[_End | None, _Group] = {}
+        for name, digests in self.digests.items():
+            if end := here.closest_end(name):
+                if end not in self._groups:
+                    self._groups[end] = _Group([], {}, {local[each] for each in here.having[end]})
+                self._groups[end].names.append(name)
+                self._groups[end].by_digests.setdefault(frozenset(digests), name)
         #: For each local file that has one: its recorded name.
         self.pairs = {path: paired for path in local if (paired := self._pair(path))}
 
-    def _candidates(self, path: str) -> list[str]:
-        return [each for each in self._recorded.closest(path) if path in self._here.closest(each)]
+    def _group_of(self, path: str) -> _Group | None:
+        return self._groups.get(self._recorded.closest_end(path))
 
     def _pair(self, path: str) -> str | None:
         """Where the paths cannot tell, the digest does, unless two files could change places."""
-        names, own = self._candidates(path), {self._local[path]}
-        name = next((each for each in names if self.digests[each] == own), next(iter(names), None))
-        rivals = self._here.closest(name) if name else ()
-        return name if all(self._local[each] in own for each in rivals) else None
+        group, own = self._group_of(path), frozenset([self._local[path]])
+        return group.by_digests.get(own, group.names[0]) if group and group.here == own else None
 
     def faults(self) -> Iterator[tuple[str, str]]:
         """Each local file that is not as it was recorded, and why."""
         for path, digest in self._local.items():
             shown, whose, name = quoted(path, 200), self._whose, self.pairs.get(path)
-            if name is None and (names := self._candidates(path)):
-                could = listed([quoted(each, 200) for each in sorted(names)], " or ")
+            if name is None and (group := self._group_of(path)):
+                could = group.in_words
                 yield path, f"{shown} could be {could} in {whose}, and so could another file here"
             elif name is None:
                 yield path, f"{shown} was added: it is not in {whose}"
@@ -89,20 +113,19 @@ class Pairing:
 
 
 class _Paths:
-    def __init__(self, paths: Collection[str]) -> None:
-        self._paths, self._by_end = paths, defaultdict[str, dict[str, None]](dict)
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.having = defaultdict[_End, list[str]](list)
         for path in paths:
             for end in _ends(path):
-                self._by_end[end][path] = None
+                self.having[end].append(path)
 
-    def closest(self, path: str) -> Collection[str]:
-        """Those that have the longest end in common with it. The very same path goes first."""
-        if path in self._paths:
-            return [path]
-        return next((self._by_end[end] for end in _ends(path) if end in self._by_end), ())
+    def closest_end(self, path: str) -> _End | None:
+        """The longest that it has in common with any of these."""
+        return next((end for end in _ends(path) if end in self.having), None)
 
 
-def _ends(path: str) -> Iterator[str]:
-    """The longest first."""
+def _ends(path: str) -> Iterator[_End]:
+    """The longest first, after the very same path."""
+    yield path, True
     steps = path.split("/")[-_DEEPEST:]
-    return ("/".join(steps[at:]) for at in range(len(steps)))
+    yield from (("/".join(steps[at:]), False) for at in range(len(steps)))
