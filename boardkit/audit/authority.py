@@ -104,7 +104,7 @@ class Authority:
         """By a name that its key had then or got later, even if either is in doubt."""
         if self._signers:
             # After a rotation, the file may not list the new key yet.
-            keys = self._state.members.with_forerunners([entry.key])
+            keys = self._state.members.with_forerunners([entry.key], even_if_void=True)
             names = [
                 n for key in keys for n in self._signers.principals(key, math.inf, entry.at_ms)
             ]

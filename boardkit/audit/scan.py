@@ -166,7 +166,8 @@ def _unproven(scan: Scan, held: int) -> Iterator[str]:
         ran = listed([quoted(each.label) for each in tasks if each.changed_index >= index])
         yield (
             f"That {scan.who(key)} wrote its entries from #{index:,} on: an admin says that this"
-            f" key was stolen. No gate counts them{ran and ', and they include runs of '}{ran}."
+            f" key was stolen. None helps a gate to pass"
+            f"{ran and ', and they include runs of '}{ran}."
         )
     for move in scan.route.moves:
         if move.on_the_copys_word:

@@ -35,7 +35,7 @@ def refuse_misplaced(name: str) -> None:
     top, right = top_folder(), as_from_the_top(name)
     is_inside = (top / ".git").exists() and not right.startswith(("../", "./"))
     is_elsewhere = os.path.lexists(name) and not os.path.lexists(top / name)
-    is_roundabout = re.search(r"[^:./]//|[^./]/\.\.?(/|$)", name)
+    is_roundabout = "://" not in name and re.search(r"[^./]//|[^./]/\.\.?(/|$)", name)
     if is_inside and (os.path.isabs(name) or is_elsewhere or is_roundabout or name[:3] == "../"):
         raise InvalidInput(
             f"others would not know {quoted(name)} by that name",

@@ -167,13 +167,14 @@ class Members:
     def sound_grants(self, key: str) -> list[Grant]:
         return [each for each in self.grants.get(key, ()) if each.index not in self.thefts.void]
 
-    def with_forerunners(self, keys: Iterable[str]) -> set[str]:
+    def with_forerunners(self, keys: Iterable[str], *, even_if_void: bool = False) -> set[str]:
         """The keys, and those that they have replaced."""
         found, ahead = set[str](), list(keys)
         for key in ahead:
             if key not in found:
                 found.add(key)
-                ahead += (each.replaces for each in self.sound_grants(key) if each.replaces)
+                grants = self.grants.get(key, []) if even_if_void else self.sound_grants(key)
+                ahead += (each.replaces for each in grants if each.replaces)
         return found
 
     def admins(self) -> list[str]:

@@ -11,7 +11,7 @@ from boardkit.format.bodies import Body, is_equal
 from boardkit.format.inert import quoted
 from boardkit.state.outcomes import has_outcome
 from boardkit.state.tasks import Task
-from boardkit.state.terms import RUN_ONLY, approvers_in
+from boardkit.state.terms import RUN_ONLY, approvers_in, claims_in
 from boardkit.sync.effects import Flow
 from boardkit.sync.read.guards import is_requeue
 from boardkit.sync.write.commit import commit
@@ -67,15 +67,19 @@ def compare(agent: Agent, call: TaskCall, task: Task) -> None:
     if not is_same or (call.classes and _are_other_classes(call.classes, made.body.get("classes"))):
         advice = _SAME_INPUT if call.work.parent else "Use a new label only for different work."
         raise _conflict(task, "another input", f"`boardkit task show` prints that. {advice}")
-    # After a restore, a person puts a step back by adding its task and resolving it.
-    was_put_back = (task.state, task.changed_kind) == ("done", "resolve")
-    if call.work.parent and RUN_ONLY not in task.needs and not was_put_back:
+    if call.work.parent and RUN_ONLY not in task.needs and not _was_put_back(agent, task):
         advice = "If that is other work, give the step another name, under which it will run."
         raise _conflict(task, "another purpose", advice)
     if not has_outcome(agent.replica, task):
         _compare_terms(agent, call, task)
     if holder := agent.claims.won.get(task.step_of or ""):
         holder.steps.reached.add(task.label)
+
+
+def _was_put_back(agent: Agent, task: Task) -> bool:
+    """After a restore, a person has added the task of a lost start, and resolved it."""
+    last = agent.replica.history[task.changed_index]
+    return task.state == "done" and last.kind == "resolve" and bool(claims_in(last.body, "despite"))
 
 
 def _are_other_classes(ours: Collection[type], theirs: Any) -> bool:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 
-from boardkit.errors import DOUBT_ADVICE, Erased, InDoubt, LeaseLost, Unreadable
+from boardkit.errors import DOUBT_ADVICE, BoardUnreachable, Erased, InDoubt, LeaseLost, Unreadable
 from boardkit.format.frames import UUID
 from boardkit.format.inert import quoted
 from boardkit.sync.effects import Flow, call
@@ -108,8 +108,11 @@ def _was_approved(agent: Agent, held: LeaseState) -> bool:
     return bool(task.approved) and task.terms.answer_index < held.task.won_index
 
 
-def lost_starts(agent: Agent, label: str) -> Flow[dict[str, str]]:
-    """The claims that have been started, and that did not win in this log, each with its story."""
+def lost_starts(agent: Agent, label: str, *, is_needed: bool = False) -> Flow[dict[str, str]]:
+    """The claims that have been started, and that did not win in this log, each with its story.
+
+    If a full answer `is_needed`, too few guards are an outage.
+    """
     lost = yield from _starts_on_other_copies(agent, label)
     forgotten = yield from call(
         partial(agent.notebook.forgotten_starts, str(agent.board_id), label)
@@ -123,6 +126,8 @@ def lost_starts(agent: Agent, label: str) -> Flow[dict[str, str]]:
     answers = yield from read_guards(agent)
     for trouble in answers.troubles.values():
         logger.warning("a guard could not be read: %s", trouble)
+    if is_needed and len(answers.worked) < agent.replica.opening.quorum:
+        raise BoardUnreachable(f"too few guards could say whether {quoted(label)} has started")
     yield from catch_up(agent, agent.deadline())  # So that it has every claim that they name.
     starts = (start for guard in answers.worked for start in starts_on(agent, guard, label))
     return lost | {

@@ -82,18 +82,6 @@ class EarlierRuns:
                 return step
         return None
 
-    def renamed(self, labels: list[str], taken: set[str]) -> Task | None:
-        """The step that newer code has added under another name, as in a rolling deploy."""
-        found = (self._new_labels.get(label) for label in labels)
-        label = next((each for each in found if each and each not in taken), None)
-        return self._agent.replica.tasks[label] if label else None
-
-    @cached_property
-    def _new_labels(self) -> dict[str, str]:
-        history = self._agent.replica.history
-        named = ((step.label, history[step.index].body.get("was")) for step in self._steps())
-        return {str(old): new for new, was in named if isinstance(was, list) for old in was}
-
     def refuse(self, label: str, skipped: Task) -> None:
         """It ends the outermost task that replays, so no handler takes it for an outcome."""
         held = self._held
@@ -144,9 +132,9 @@ class EarlierRuns:
     def note(self, wait: str, setback: Setback) -> None:
         self._unrecorded[wait] = list(setback)
 
-    def marks(self, by_handler: bool, was: list[str]) -> Body:
+    def marks(self, by_handler: bool) -> Body:
         """For the entry of a new step."""
-        marks = {"by_handler": by_handler, "saw": dict(self._unrecorded), "was": was}
+        marks = {"by_handler": by_handler, "saw": dict(self._unrecorded)}
         return {name: each for name, each in marks.items() if each}
 
     def added(self, marks: Body) -> None:

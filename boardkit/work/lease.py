@@ -90,6 +90,8 @@ class StepsOfRun:
     held_to: list[tuple[BaseException, int]] = field(default_factory=list)
     #: The handler has read its saved progress, and so need not reach the steps before that.
     has_resumed: bool = False
+    #: The steps that earlier runs renamed. `renames.py` fills it in.
+    renamed: dict[str, str] | None = None
 
 
 @dataclass(eq=False)

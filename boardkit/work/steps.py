@@ -25,6 +25,7 @@ from boardkit.work.holding import check, why_lost
 from boardkit.work.lease import LeaseState
 from boardkit.work.locks import Taker
 from boardkit.work.manage import NewTask, draft_task
+from boardkit.work.renames import new_labels, old_labels
 from boardkit.work.retry import MOST_ATTEMPTS
 from boardkit.work.scheduler import Ask, Scheduler
 
@@ -37,7 +38,7 @@ def step(
     """A step of the task `of`, named as the call's task. Returns its result, whoever ran it."""
     run.check()
     labels = [_take_name(run, of, name) for name in (call.label, *was)]
-    return (yield from _Step(run, ask, labels, call, perform).outcome())
+    return (yield from _Step(run, ask, of, labels, call, perform).outcome())
 
 
 def pause(run: Scheduler, ask: Ask, of: str, name: str, seconds: float) -> Flow[None]:
@@ -112,10 +113,11 @@ def _take_name(run: Scheduler, of: str, name: str) -> str:
 
 class _Step:
     def __init__(
-        self, run: Scheduler, ask: Ask, labels: list[str], call: TaskCall, perform: Perform
+        self, run: Scheduler, ask: Ask, of: str, labels: list[str], call: TaskCall, perform: Perform
     ) -> None:
         self._run, self._agent, self._parent = run, run.agent, run.held
         self._ask, self._labels, self._call, self._perform = ask, labels, call, perform
+        self._owner = next(each for each in run.held.lineage() if each.task.label == of)
         self._has_tried_to_add = False
         #: What its function last raised here, and under which claim.
         self._error: tuple[str, BaseException] | None = None
@@ -148,10 +150,11 @@ class _Step:
         """Under its own name or an old one. One that has started goes before any that has not."""
         ask, call, parent = self._ask, self._call, self._parent
         found = [step for label in self._labels if (step := self._agent.replica.tasks.get(label))]
-        if not found and (renamed := self._run.earlier.renamed(self._labels, self._run.names)):
-            self._labels.append(renamed.label)
-            self._run.names.add(renamed.label)
-            found = [renamed]
+        later = () if found else new_labels(self._agent, self._owner, self._labels, ask.is_new)
+        if renamed := next((each for each in later if each not in self._run.names), None):
+            self._labels.append(renamed)
+            self._run.names.add(renamed)
+            found = [self._agent.replica.tasks[renamed]]
         task = max(found, key=lambda each: (each.has_started, -each.index), default=None)
         ask.label = task.label if task else self._labels[0]
         ask.is_once = (task or call.wanted).safety == "once"
@@ -188,12 +191,12 @@ class _Step:
             check(agent, self._parent)
         for old in self._labels[1:] if self._ask.is_once else ():
             # A restore has lost its start. Only under that name will it be held in doubt.
-            if (yield from lost_starts(agent, old)):
+            if (yield from lost_starts(agent, old, is_needed=True)):
                 self._labels.insert(0, self._labels.pop(self._labels.index(old)))
                 self._find()
                 break
-        is_own = self._ask.label.startswith(f"{self._parent.task.label}/")
-        marks = earlier.marks(self._ask.is_main, self._labels[1:]) if is_own else {}
+        marks = earlier.marks(self._ask.is_main) if self._owner is self._parent else {}
+        marks |= old_labels(agent, self._labels[1:], self._ask.is_new)
         yield from add(agent, self._call, marks)
         earlier.added(marks)
 

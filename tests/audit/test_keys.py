@@ -352,13 +352,18 @@ def test_a_denial_that_an_admin_overtakes_is_not_taken_for_one(lead, monkeypatch
         answer(ADA, "pay", "deny")
 
 
-def test_an_approvers_new_key_can_deny_before_the_signers_list_it(lead):
+@pytest.mark.parametrize("is_stolen", [False, True])
+def test_an_approvers_new_key_can_deny_before_the_signers_list_it(lead, is_stolen):
     with Client("team.txt", OLD) as ci:
         ci.once("build", lambda: 1)
     answer(ADA, "build")
     Path("signers").write_text(f"ci {OLD.ssh_public_key}\nada {ADA.ssh_public_key}\n")
     policy = Policy(require=[Requirement("build", approved_by=["ada"])], signers="signers")
-    lead.grant(NEW, replaces=ADA)
+    lead.grant(BOB, ["admin", "post"])
+    with Client("team.txt", BOB) as spare:
+        rotated = spare.grant(NEW, replaces=ADA)
     assert verify(lead.url, policy=policy).ok
     answer(NEW, "build", "deny")
-    assert not verify(lead.url, policy=policy).ok
+    if is_stolen:
+        lead.revoke(BOB, compromised_since=rotated.index)
+    assert "not-approved" in {each.code for each in verify(lead.url, policy=policy).findings}

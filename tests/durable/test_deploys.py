@@ -5,6 +5,7 @@ import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -520,3 +521,62 @@ def test_old_code_finds_the_step_that_new_code_renamed(shop, safety):
     shop.once("settled", lambda: None)
     run(shop, order_of(effects, ("card", {"safety": safety})))
     assert (effects, shop.task("order").state) == (["pay"], "done")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("new", [False, True])
+def test_old_code_finds_a_renamed_step_inside_another(shop, new):
+    effects = []
+
+    def deploy(name, **options):
+        def handle(lease):
+            def inner():
+                lease.step(name, lambda: effects.append(name), new=new, **options)
+
+            lease.step(f"around-{name}", inner, safety="idempotent")
+            lease.wait_for("settled", missing_ok=True)
+
+        return handle
+
+    run(shop, deploy("pay", was="card"))
+    shop.once("settled", int)
+    run(shop, deploy("card"))
+    assert (effects, shop.task("order").state) == (["pay"], "done")
+
+
+@pytest.mark.slow
+def test_a_new_step_may_take_a_name_that_another_gave_up(shop):
+    effects = []
+    run(shop, order_of(effects, ("pay", {"was": "card"})))
+    shop.once("settled", int)
+    run(shop, order_of(effects, ("card", {"new": True}), ("pay", {})))
+    assert (effects, shop.task("order").state) == (["pay", "card"], "done")
+
+
+@pytest.mark.slow
+def test_a_private_board_does_not_show_a_steps_old_name(board_file, connect):
+    board, effects = connect(board_file), []
+    board.init(private=True)
+    board.add_task("order", safety="idempotent")
+    run(board, order_of(effects, ("mail", {"was": "mail-ada@example.com"})))
+    board.once("settled", int)
+    run(board, order_of(effects, ("mail-ada@example.com", {})))
+    assert (effects, board.task("order").state) == (["mail"], "done")
+    assert "example.com" not in Path(board_file).read_text()
+
+
+@pytest.mark.slow
+def test_a_task_that_was_resolved_by_hand_is_not_taken_for_a_step(shop):
+    effects = []
+    shop.add_task("order/pay")
+    shop.claim("order/pay")
+    shop.resolve("order/pay", "done", force=True)
+    run(shop, order_of(effects, ("pay", {})))
+    assert "another purpose" in shop.standing("order").error
+
+
+@pytest.mark.slow
+def test_a_step_is_put_back_with_once(shop):
+    shop.once("order/pay", lambda: "ch_1", input=5)
+    run(shop, lambda lease: lease.step("pay", pytest.fail, input=5))
+    assert shop.result("order", 0) == "ch_1"

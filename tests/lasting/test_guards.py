@@ -16,6 +16,8 @@ from boardkit import (
     Worker,
     verify,
 )
+from boardkit.sync.read.guards import Answers
+from boardkit.work import clearance
 from simulation.sabotage import with_rule_2_weakened
 from support.cli import boardkit, boardkit_json, eventually
 from support.quirky import QuirkyBoard
@@ -452,3 +454,27 @@ def test_a_renamed_step_is_not_paid_again_after_a_restore(
     ada.resolve("order/charge", "done", result="ch_1")
     work("pay", was="charge")
     assert (paid, ada.result("order", 0)) == (["charge"], "ch_1")
+
+
+@pytest.mark.slow
+def test_a_renamed_step_waits_for_the_guards_to_answer_for_its_old_name(
+    ada, board_file, fresh_machine, monkeypatch
+):
+    def work(name, **options):
+        def handler(lease):
+            return lease.step(name, lambda: paid.append(name), **options)
+
+        Worker(fresh_machine("bo"), {"order": handler}).run(until_idle=True)
+
+    def down_at_first(agent):
+        answers = yield from read_guards(agent)
+        return outages.pop() if outages else answers
+
+    paid, outages, read_guards = [], [Answers()], clearance.read_guards
+    ada.add_task("order", safety="idempotent")
+    backup = Path(board_file).read_bytes()
+    work("charge")
+    Path(board_file).write_bytes(backup)
+    monkeypatch.setattr(clearance, "read_guards", down_at_first)
+    work("pay", was="charge")
+    assert (paid, ada.standing("order/charge").status) == (["charge"], "in doubt")

@@ -1,5 +1,6 @@
 """Set the starts that a board's guards show against the board's own log (format, section 8)."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -70,12 +71,15 @@ class GuardCheck:
 
     def judge(self, outcomes: Outcomes) -> None:
         board, opening = self._watch.replica, self._watch.replica.opening
-        resolves = board.history.of_kind("resolve")
-        if lost := [quoted(str(e.task)) for e in resolves if claims_in(e.body, "despite")]:
-            outcomes.unproven.append(
-                f"What became of {listed(list(dict.fromkeys(lost)))}: the board had lost a start of"
-                " each, as after a restore, and somebody resolved that by hand."
-            )
+        lost = defaultdict[str, dict[str, None]](dict)
+        for each in board.history.of_kind("resolve"):
+            if claims_in(each.body, "despite"):
+                lost[board.who(each.key)][quoted(str(each.task))] = None
+        outcomes.unproven += (
+            f"What became of {listed(list(labels))}: {resolver} says that the board had lost a"
+            " start of each, as after a restore, and resolved that by hand."
+            for resolver, labels in lost.items()
+        )
         if opening.quorum and not opening.guards:
             outcomes.unproven.append("That the guards agree: the board names them in a wrong form.")
         elif self._troubles is None:

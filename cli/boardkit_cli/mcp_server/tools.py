@@ -1,7 +1,6 @@
 """The tools. Their docstrings and the descriptions of their parameters are what a model reads."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -10,6 +9,7 @@ from uuid import uuid4
 from pydantic import BeforeValidator, Field
 
 from boardkit import AsyncClient
+from boardkit.boards.project import refuse_misplaced
 from boardkit.client.delegation import is_movable
 from boardkit.errors import BoardBehind, HistoryRewritten, TimedOut, WrongBoard
 from boardkit.format.frames import KEY, NAME
@@ -130,11 +130,9 @@ class Tools:
         """Reserve files, folders or any other names, all or none, before you change them. Go on
         only if `locked` is true. Call it again to renew, and call unlock when you have finished."""
         for name in names:
-            if "*" in name or os.path.isabs(name) or ".." in name.split("/") or "//" in name:
-                raise Misuse(
-                    "others would not know that name",
-                    "Write it from the repository's top, with no `*` or `..`. End a folder in /.",
-                )
+            refuse_misplaced(name)
+            if "*" in name and "://" not in name:
+                raise Misuse("a `*` covers no other name", "For a folder, end its name in /.")
         try:
             won = await self._board.reserve(names, lease=lease, wait=wait, claim=self._reserved)
         except TimedOut as refusal:
