@@ -49,6 +49,7 @@ def answer(who, label, verb="approve"):
         return getattr(board, verb)(label)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_own", [False, True])
 def test_a_rotation_that_is_cut_off_anywhere_is_finished_by_running_it_again(
     privacy, tmp_path, monkeypatch, is_own

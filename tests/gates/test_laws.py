@@ -27,6 +27,7 @@ from gates.policies import (
     without,
 )
 from gates.reference import FAIL, PASS, WRONG_USE, Run, names_a_task, verdict
+from support.marks import slow
 from support.walls import Wall, key_of, seed_of
 
 BOARDS = 90
@@ -54,7 +55,7 @@ def cases(tmp_path_factory):
     return lambda numbers: ((product_of(n), *case) for n in numbers for case in cases_of(n)[1])
 
 
-@pytest.mark.parametrize("share", range(SHARES))
+@pytest.mark.parametrize("share", [0, *slow(range(1, SHARES))])
 def test_the_verdict_is_the_references(cases, share):
     disagreements = {
         seed: f"{actual}, not {expected}"
@@ -82,6 +83,7 @@ def test_on_a_private_board_a_member_gets_the_references_verdict_and_a_stranger_
     assert all(outcomes[needs_key, each] for needs_key in (True, False) for each in (PASS, FAIL))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", TIGHTENINGS)
 def test_stricter_never_passes_more(cases, setting):
     """It adds the setting to failures, and takes it out of passes that seem to need it."""

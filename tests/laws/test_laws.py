@@ -5,6 +5,7 @@ import pytest
 from laws.real import run_for_real
 from laws.sabotage import LAWS
 from laws.simulated import simulate
+from support.marks import slow
 
 # The coroutines of a killed worker are left to the garbage collector.
 pytestmark = pytest.mark.filterwarnings(
@@ -12,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-@pytest.mark.parametrize("first", range(0, 200, 20))
+@pytest.mark.parametrize("first", [0, 20, 40, *slow(range(60, 200, 20))])
 def test_an_interrupted_handler_does_what_a_straight_run_would(first):
     for seed in range(first, first + 20):
         assert simulate(seed)[1] == [], seed

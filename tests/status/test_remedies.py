@@ -228,6 +228,7 @@ def stuck_on(shop):
     return {each["task"]: each for each in boardkit_json("status", shop.board.url)["stuck"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scene", "at"), CASES)
 def test_a_pasted_remedy_finishes_the_task(shop, connect, scene, at):
     label, reason, ends = STUCK[scene]
