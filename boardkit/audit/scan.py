@@ -166,7 +166,7 @@ def _unproven(scan: Scan, held: int) -> Iterator[str]:
         ran = listed([quoted(each.label) for each in tasks if each.changed_index >= index])
         yield (
             f"That {scan.who(key)} wrote its entries from #{index:,} on: an admin says that this"
-            f" key was stolen. None helps a gate to pass"
+            f" key was stolen. None helps to meet a requirement"
             f"{ran and ', and they include runs of '}{ran}."
         )
     for move in scan.route.moves:

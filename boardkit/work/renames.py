@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 
+from boardkit.errors import Unreadable
 from boardkit.format.bodies import Body
 from boardkit.sync.write.secrets import masking
 from boardkit.work.agent import Agent
 from boardkit.work.lease import LeaseState
 
 
-def old_labels(agent: Agent, labels: list[str], is_new: bool) -> Body:
+def old_labels(agent: Agent, labels: list[str]) -> Body:
     """For the entry of a step."""
-    return {"was": [_mark(agent, each, is_new) for each in labels]} if labels else {}
+    return {"was": [_mark(agent, each) for each in labels]} if labels else {}
 
 
-def new_labels(agent: Agent, owner: LeaseState, labels: list[str], is_new: bool) -> Iterator[str]:
+def new_labels(agent: Agent, owner: LeaseState, labels: list[str]) -> Iterator[str]:
     """Of the steps that an earlier run added in place of one of these."""
     state, run = agent.replica, owner.steps
     if run.renamed is None:
@@ -21,12 +22,13 @@ def new_labels(agent: Agent, owner: LeaseState, labels: list[str], is_new: bool)
         named = ((each.label, state.history[each.index].body.get("was")) for each in steps)
         run.renamed = {str(old): new for new, was in named if isinstance(was, list) for old in was}
     for label in labels if run.renamed else ():
-        if found := run.renamed.get(_mark(agent, label, is_new)):
+        if found := run.renamed.get(_mark(agent, label)):
             yield found
 
 
-def _mark(agent: Agent, label: str, is_new: bool) -> str:
-    """`new=True` is part of it, so that a step which is added later can take a freed name."""
-    text = f"new {label}" if is_new else f"old {label}"
-    # A step may have been renamed because its name gave something away.
-    return masking(agent)(text) if agent.replica.opening.is_private else text
+def _mark(agent: Agent, label: str) -> str:
+    """A step may have been renamed because its name gave something away."""
+    try:
+        return masking(agent)(label) if agent.replica.opening.is_private else label
+    except Unreadable as fault:
+        raise Unreadable(f"`was=` masks the old name, but {fault.message}") from None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from boardkit.errors import InvalidInput
+from boardkit.errors import IdConflict, InvalidInput
 from boardkit.format.inert import quoted
 from boardkit.limits import LABEL_CHARS
 from boardkit.state.outcomes import Setback, error_for, outcome_of, setback_of
@@ -150,8 +150,15 @@ class _Step:
         """Under its own name or an old one. One that has started goes before any that has not."""
         ask, call, parent = self._ask, self._call, self._parent
         found = [step for label in self._labels if (step := self._agent.replica.tasks.get(label))]
-        later = () if found else new_labels(self._agent, self._owner, self._labels, ask.is_new)
+        later = () if found else new_labels(self._agent, self._owner, self._labels)
         if renamed := next((each for each in later if each not in self._run.names), None):
+            if ask.is_new:  # It may be that step in older code, or other work under a freed name.
+                raise IdConflict(
+                    f"the step {quoted(self._labels[0])} says `new=True`, but an earlier run"
+                    f" renamed it to {quoted(renamed)}",
+                    "If this is older code, retry the task once the deploy is over. If it is other"
+                    " work, give it a name that no step has had.",
+                )
             self._labels.append(renamed)
             self._run.names.add(renamed)
             found = [self._agent.replica.tasks[renamed]]
@@ -196,7 +203,7 @@ class _Step:
                 self._find()
                 break
         marks = earlier.marks(self._ask.is_main) if self._owner is self._parent else {}
-        marks |= old_labels(agent, self._labels[1:], self._ask.is_new)
+        marks |= old_labels(agent, self._labels[1:])
         yield from add(agent, self._call, marks)
         earlier.added(marks)
 

@@ -524,14 +524,13 @@ def test_old_code_finds_the_step_that_new_code_renamed(shop, safety):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("new", [False, True])
-def test_old_code_finds_a_renamed_step_inside_another(shop, new):
+def test_old_code_finds_a_renamed_step_inside_another(shop):
     effects = []
 
     def deploy(name, **options):
         def handle(lease):
             def inner():
-                lease.step(name, lambda: effects.append(name), new=new, **options)
+                lease.step(name, lambda: effects.append(name), **options)
 
             lease.step(f"around-{name}", inner, safety="idempotent")
             lease.wait_for("settled", missing_ok=True)
@@ -545,11 +544,27 @@ def test_old_code_finds_a_renamed_step_inside_another(shop, new):
 
 
 @pytest.mark.slow
-def test_a_new_step_may_take_a_name_that_another_gave_up(shop):
+@pytest.mark.parametrize("old", [False, True])
+@pytest.mark.parametrize("new", [False, True])
+def test_a_renamed_step_runs_once_whichever_code_calls_it_new(shop, old, new):
+    effects = []
+    run(shop, order_of(effects, ("pay", {"was": "card", "new": new})))
+    shop.once("settled", int)
+    run(shop, order_of(effects, ("card", {"new": old})))
+    assert effects == ["pay"]
+    if old:  # It may as well be other work, under a name that was given up.
+        assert "renamed it to 'order/pay'" in shop.standing("order").error
+        shop.resolve("order", "requeue")
+        run(shop, order_of(effects, ("pay", {"was": "card"})))
+    assert (effects, shop.task("order").state) == (["pay"], "done")
+
+
+@pytest.mark.slow
+def test_a_later_step_may_take_a_name_that_another_gave_up(shop):
     effects = []
     run(shop, order_of(effects, ("pay", {"was": "card"})))
     shop.once("settled", int)
-    run(shop, order_of(effects, ("card", {"new": True}), ("pay", {})))
+    run(shop, order_of(effects, ("pay", {}), ("card", {"new": True})))
     assert (effects, shop.task("order").state) == (["pay", "card"], "done")
 
 

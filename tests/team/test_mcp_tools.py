@@ -43,19 +43,21 @@ async def test_a_model_has_an_inbox_and_names_no_file(board_file, tmp_path, monk
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("marker", [".git", "no-repository"])
 @asynchronous
 async def test_a_model_locks_one_spelling_and_stops_once_it_is_revoked(
-    board_file, connect, tmp_path, monkeypatch
+    board_file, connect, tmp_path, monkeypatch, marker
 ):
     lead, key = connect(board_file), Identity.generate("bot")
     lead.init(members=True)
     lead.grant(key, ["task", "work"])
     lead.add_task("pay")
-    (tmp_path / ".git").mkdir()
+    (tmp_path / marker).mkdir()
     monkeypatch.chdir(tmp_path)
     async with in_process(board_file, identity=key) as model:
         assert (await model("lock", names=["s3://bucket/a//b"]))["locked"]
-        for name in (str(Path("src/a").absolute()), "src//a", "src/./a", "src/web/../a", "src/*"):
+        roundabout = "src//a", "src/./a", "src/web/../a", f"./../{tmp_path.name}/src/a"
+        for name in (str(Path("src/a").absolute()), "/another/checkout/a", *roundabout, "src/*"):
             await model("lock", names=[name], fails="InvalidInput")
         assert (await model("lock", names="src/a"))["locked"]
         claim = (await model("claim_task", task="pay"))["claim"]

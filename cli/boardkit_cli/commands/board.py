@@ -299,8 +299,8 @@ def forget(board: "Client") -> None:
             "Any that has run may now run again. To prevent that, `boardkit task add` it with its"
             " old input if it is missing, and `task resolve` it as done. If that is refused as"
             " never claimed, `task claim` and `task done` it, without doing its work. Put back a"
-            " step with `board.once` instead, and a function that returns its old result. Work"
-            " that is safe to repeat can simply run again. Take your reservations again."
+            " step that ran with `board.once` instead, and a function that returns its old result."
+            " Work that is safe to repeat can simply run again. Take your reservations again."
         )
     if forgotten.record:
         say(f"the record is kept in {one_line(forgotten.record)}")

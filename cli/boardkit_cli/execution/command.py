@@ -201,7 +201,8 @@ class Execution:
                 if is_old and follows_an_interrupted_run(self._lease):
                     self.error = (
                         "it wrote none of its artifacts, which the run that was interrupted may"
-                        " have left half made. Remove them and run it again, or use a new label"
+                        " have left half made. Remove them, and run it again. If the command only"
+                        " reads them, and you know that they are whole, use a new label"
                     )
         except InvalidInput as fault:
             self.error = fault.message

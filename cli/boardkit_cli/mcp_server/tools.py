@@ -1,6 +1,8 @@
 """The tools. Their docstrings and the descriptions of their parameters are what a model reads."""
 
 import asyncio
+import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -32,6 +34,7 @@ Wait = Annotated[
     float, Field(ge=0, le=MCP_WAIT_SECONDS, description="Seconds to wait if there is nothing yet.")
 ]
 Skip = Annotated[int, Field(ge=0, description="How many to pass over, to get the next page.")]
+_UNCLEAR_PATH = r"\*|//|/\.(/|$)|(^|/)\.\.(/|$)"
 # The server hands these over in a list of one. The MCP SDK would parse a string such as "null".
 JSON_ARGUMENTS = ("input", "result", "checkpoint")
 Json = Annotated[
@@ -131,8 +134,12 @@ class Tools:
         only if `locked` is true. Call it again to renew, and call unlock when you have finished."""
         for name in names:
             refuse_misplaced(name)
-            if "*" in name and "://" not in name:
-                raise Misuse("a `*` covers no other name", "For a folder, end its name in /.")
+            # The server may run outside the repository, or in another checkout of it.
+            if "://" not in name and (os.path.isabs(name) or re.search(_UNCLEAR_PATH, name)):
+                raise Misuse(
+                    "others would not know that name",
+                    "Write it from the repository's top, with no `*` or `..`. End a folder in /.",
+                )
         try:
             won = await self._board.reserve(names, lease=lease, wait=wait, claim=self._reserved)
         except TimedOut as refusal:
