@@ -33,6 +33,15 @@ def test_a_task_waits_for_one_of_its_approvers():
     assert [(e.task, e.effective) for e in read_alone(wall).entries[2:]] == [("t", True)] * 2
 
 
+def test_a_denial_is_an_approval_that_says_no_and_took_effect():
+    wall = asking()
+    answer(wall, approved=True)
+    answer(wall, approved=0)
+    wall.add("cy", "x-note", {"task": "t", "approved": False})
+    answer(wall, approved=False)
+    assert [each.is_denial for each in read_alone(wall).entries] == [False] * 5 + [True]
+
+
 @pytest.mark.parametrize("first", [True, False])
 def test_the_first_answer_stands_for_good(first):
     wall = asking()

@@ -144,3 +144,13 @@ def test_a_key_has_the_forerunners_that_sound_grants_name(robbed):
     robbed.grant("olga", "di", replaces=key_of("newer"))
     found = members_of(robbed).with_forerunners([key_of("newer")])
     assert found == {key_of("newer"), key_of("new"), key_of("di")}
+
+
+def test_a_thiefs_grant_names_a_forerunner_only_for_those_who_ask():
+    wall = Wall()
+    wall.grant("olga", "cy", "admin")
+    wall.grant("cy", "new", "work", replaces=key_of("di"))
+    wall.grant("olga", "cy", doubt_from=0)
+    members, new = members_of(wall), key_of("new")
+    assert members.with_forerunners([new]) == {new}
+    assert members.with_forerunners([new], even_if_void=True) == {new, key_of("di")}
