@@ -368,3 +368,17 @@ def test_an_approvers_new_key_can_deny_before_the_signers_list_it(lead, is_stole
     if is_stolen:
         lead.revoke(BOB, compromised_since=rotated.index)
     assert "not-approved" in {each.code for each in verify(lead.url, policy=policy).findings}
+
+
+@pytest.mark.slow
+def test_prove_says_what_its_receipt_cannot_show(lead):
+    def said():
+        return boardkit("prove", lead.url, "build", "--output", "receipt.json").stderr
+
+    with Client("team.txt", OLD) as ci:
+        ci.once("build", lambda: 1)
+    assert "cannot show" not in said()
+    answer(ADA, "build", "deny")
+    assert "cannot show that its task was denied by ada" in said()
+    lead.revoke(OLD, compromised_since=0)
+    assert "cannot show that a thief may have written it" in said()

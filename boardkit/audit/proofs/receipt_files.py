@@ -25,7 +25,7 @@ from boardkit.format.inclusions import (
     sending_of,
     write_receipt,
 )
-from boardkit.format.inert import one_line, quoted
+from boardkit.format.inert import listed, one_line, quoted
 from boardkit.format.merkle import EMPTY_HEAD
 from boardkit.format.payloads import payload_of
 from boardkit.format.proofs import Prover
@@ -34,6 +34,8 @@ from boardkit.format.writer import derived_uuid
 from boardkit.limits import RECEIPT_FILE_BYTES
 from boardkit.state.entries import Entry
 from boardkit.state.findings import who
+from boardkit.state.state import State
+from boardkit.state.why import denials_of
 from boardkit.storage.files import replacing
 from boardkit.storage.identity import Identity
 from boardkit.storage.textfiles import read_bytes, read_text
@@ -277,3 +279,13 @@ def prove(auditor: Auditor, reference: str, identity: Identity) -> tuple[str, En
     if len(text) > RECEIPT_FILE_BYTES:
         raise Refused(f"the receipt would be over the limit of {RECEIPT_FILE_BYTES:,} bytes")
     return text, entry, report
+
+
+def left_out_of_receipt(state: State, entry: Entry) -> Iterator[str]:
+    """What the board holds against an entry. Each goes on from "The receipt cannot show that"."""
+    if not entry.effective:
+        yield "it had no effect"
+    if state.members.may_be_a_thiefs(entry.key, entry.index):
+        yield "a thief may have written it"
+    if entry.kind == "done" and (denials := denials_of(state).get(entry.body["task"])):
+        yield f"its task was denied by {listed(sorted({state.who(each.key) for each in denials}))}"
