@@ -30,9 +30,10 @@ GUARDS = ["guard-1.txt", "guard-2.txt"]
 
 
 @pytest.fixture
-def lead():
+def lead(request):
+    guards = getattr(request, "param", GUARDS)
     with Client("team.txt") as board:
-        board.init(members=True, guards=GUARDS, quorum=2)
+        board.init(members=True, guards=guards, quorum=len(guards) or None)
         board.grant(OLD, ["task", "work"], name="ci")
         board.grant(ADA, ["post"], name="ada")
         board.grant(BOB, ["post"], name="bob")
@@ -371,6 +372,7 @@ def test_an_approvers_new_key_can_deny_before_the_signers_list_it(lead, is_stole
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("lead", [GUARDS, []], ids=["guards", "no guards"], indirect=True)
 def test_prove_says_what_its_receipt_cannot_show(lead):
     def said():
         return boardkit("prove", lead.url, "build", "--output", "receipt.json").stderr

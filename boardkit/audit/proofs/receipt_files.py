@@ -35,7 +35,6 @@ from boardkit.limits import RECEIPT_FILE_BYTES
 from boardkit.state.entries import Entry
 from boardkit.state.findings import who
 from boardkit.state.state import State
-from boardkit.state.why import denials_of
 from boardkit.storage.files import replacing
 from boardkit.storage.identity import Identity
 from boardkit.storage.textfiles import read_bytes, read_text
@@ -228,6 +227,8 @@ class EntryFinder:
         self._latest: _Placed = []
         self.opening: _Placed = []
         self.found: list[tuple[Entry, _Placed]] = []
+        #: By label, the keys that have denied a task. A scan may keep no history to ask.
+        self.deniers: defaultdict[str, set[str]] = defaultdict(set)
 
     def on_frame(self, frame: Frame, index: int) -> None:
         self._latest = [(index, frame)]
@@ -239,6 +240,8 @@ class EntryFinder:
                 self._latest = list(self._parts.pop(sending).values())
 
     def on_entry(self, entry: Entry) -> None:
+        if entry.is_denial:
+            self.deniers[entry.body["task"]].add(entry.key)
         by_index = str(entry.index) == self._index
         finished = entry.kind == "done" and entry.effective
         if by_index or (
@@ -265,8 +268,10 @@ class EntryFinder:
         return self.found[0]
 
 
-def prove(auditor: Auditor, reference: str, identity: Identity) -> tuple[str, Entry, Report]:
-    """The text of a receipt file, the entry that it is for, and the verdict on its board."""
+def prove(
+    auditor: Auditor, reference: str, identity: Identity
+) -> tuple[str, Entry, list[str], Report]:
+    """A receipt file's text, its entry, what it cannot show, and the verdict on its board."""
     finder = EntryFinder(reference, identity.key)
     auditor.on_frame, auditor.on_entry = finder.on_frame, finder.on_entry
     report = auditor.verdict()
@@ -278,14 +283,14 @@ def prove(auditor: Auditor, reference: str, identity: Identity) -> tuple[str, En
     text = write_receipt(checkpoint, prover, finder.opening[0][1], frames)
     if len(text) > RECEIPT_FILE_BYTES:
         raise Refused(f"the receipt would be over the limit of {RECEIPT_FILE_BYTES:,} bytes")
-    return text, entry, report
+    return text, entry, list(_left_out(auditor.scan, entry, finder.deniers)), report
 
 
-def left_out_of_receipt(state: State, entry: Entry) -> Iterator[str]:
+def _left_out(state: State, entry: Entry, deniers: dict[str, set[str]]) -> Iterator[str]:
     """What the board holds against an entry. Each goes on from "The receipt cannot show that"."""
     if not entry.effective:
         yield "it had no effect"
     if state.members.may_be_a_thiefs(entry.key, entry.index):
         yield "a thief may have written it"
-    if entry.kind == "done" and (denials := denials_of(state).get(entry.body["task"])):
-        yield f"its task was denied by {listed(sorted({state.who(each.key) for each in denials}))}"
+    if entry.kind == "done" and (keys := deniers.get(entry.body["task"])):
+        yield f"its task was denied by {listed(sorted(map(state.who, keys)))}"

@@ -154,11 +154,11 @@ def prove(
 
     identity = load_identity(key, agent)
     with writing(output, "receipt", url, key) as file:
-        text, found, report = receipt_files.prove(auditor := _auditor(context), entry, identity)
+        text, found, left_out, report = receipt_files.prove(_auditor(context), entry, identity)
         file.write(text.encode())
     what = f"entry #{found.index} (line {found.line}), a {found.kind} by {found.name}"
     hint(f"This is a receipt for {what}.")
-    for fact in receipt_files.left_out_of_receipt(auditor.scan, found):
+    for fact in left_out:
         hint(f"The receipt cannot show that {fact}.")
     _warn_unless_ok(report)
 
