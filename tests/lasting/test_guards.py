@@ -430,18 +430,23 @@ def test_a_restore_in_the_middle_of_verify_gives_no_verdict(quirky, board_url, c
         verify(board.url, timeout=1)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("is_put_back", [False, True])
-def test_a_renamed_step_is_not_paid_again_after_a_restore(
-    ada, board_file, fresh_machine, is_put_back
-):
+@pytest.fixture
+def work(fresh_machine):
+    """Runs an order of one step on a new machine. `work.paid` has the steps that ran."""
+
     def work(name, **options):
         def handler(lease):
-            return lease.step(name, lambda: paid.append(name), **options)
+            return lease.step(name, lambda: work.paid.append(name), **options)
 
         Worker(fresh_machine("bo"), {"order": handler}).run(until_idle=True)
 
-    paid = []
+    work.paid = []
+    return work
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_put_back", [False, True])
+def test_a_renamed_step_is_not_paid_again_after_a_restore(ada, board_file, work, is_put_back):
     ada.add_task("order", safety="idempotent")
     backup = Path(board_file).read_bytes()
     work("charge")
@@ -453,28 +458,22 @@ def test_a_renamed_step_is_not_paid_again_after_a_restore(
         assert ada.standing("order/charge").status == "in doubt"
     ada.resolve("order/charge", "done", result="ch_1")
     work("pay", was="charge")
-    assert (paid, ada.result("order", 0)) == (["charge"], "ch_1")
+    assert (work.paid, ada.result("order", 0)) == (["charge"], "ch_1")
 
 
 @pytest.mark.slow
 def test_a_renamed_step_waits_for_the_guards_to_answer_for_its_old_name(
-    ada, board_file, fresh_machine, monkeypatch
+    ada, board_file, work, monkeypatch
 ):
-    def work(name, **options):
-        def handler(lease):
-            return lease.step(name, lambda: paid.append(name), **options)
-
-        Worker(fresh_machine("bo"), {"order": handler}).run(until_idle=True)
-
     def down_at_first(agent):
         answers = yield from read_guards(agent)
         return outages.pop() if outages else answers
 
-    paid, outages, read_guards = [], [Answers()], clearance.read_guards
+    outages, read_guards = [Answers()], clearance.read_guards
     ada.add_task("order", safety="idempotent")
     backup = Path(board_file).read_bytes()
     work("charge")
     Path(board_file).write_bytes(backup)
     monkeypatch.setattr(clearance, "read_guards", down_at_first)
     work("pay", was="charge")
-    assert (paid, ada.standing("order/charge").status) == (["charge"], "in doubt")
+    assert (work.paid, ada.standing("order/charge").status) == (["charge"], "in doubt")
