@@ -83,11 +83,7 @@ class EarlierRuns:
         return None
 
     def refuse(self, label: str, skipped: Task) -> None:
-        """It ends the outermost task that replays, so no handler takes it for an outcome."""
-        held = self._held
-        while held.work.parent and held.task.movable:
-            held.recall(CHANGED_CODE)
-            held = held.work.parent
+        held = self._recall_to_the_outermost()
         new = quoted(label.removeprefix(f"{held.task.label}/"))
         old = quoted(skipped.label.removeprefix(f"{skipped.step_of}/"))
         held.steps.cut_by = refusal = FinalFailure(
@@ -98,6 +94,24 @@ class EarlierRuns:
         )
         held.steps.held_to.append((refusal, skipped.index))
         held.wake()
+
+    def refuse_old_name(self, label: str, renamed: str) -> None:
+        """A `new=True` step may be that one in older code, or other work under a freed name."""
+        held = self._recall_to_the_outermost()
+        held.steps.cut_by = FinalFailure(
+            f"{CHANGED_CODE}: the step {quoted(label)} says new=True, but an earlier run renamed it"
+            f" to {quoted(renamed)}. If this is older code, retry the task once the deploy is over."
+            " If it is other work, give it a name that no step has had"
+        )
+        held.wake()
+
+    def _recall_to_the_outermost(self) -> LeaseState:
+        """A refusal ends the outermost task that replays, so no handler takes it for an outcome."""
+        held = self._held
+        while held.work.parent and held.task.movable:
+            held.recall(CHANGED_CODE)
+            held = held.work.parent
+        return held
 
     def went_on_from(self, step: Task) -> bool:
         """Version 0.1.0 raised a step's first error, which its handler may have caught."""

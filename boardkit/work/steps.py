@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from boardkit.errors import IdConflict, InvalidInput
+from boardkit.errors import InvalidInput
 from boardkit.format.inert import quoted
 from boardkit.limits import LABEL_CHARS
 from boardkit.state.outcomes import Setback, error_for, outcome_of, setback_of
@@ -152,13 +152,10 @@ class _Step:
         found = [step for label in self._labels if (step := self._agent.replica.tasks.get(label))]
         later = () if found else new_labels(self._agent, self._owner, self._labels)
         if renamed := next((each for each in later if each not in self._run.names), None):
-            if ask.is_new:  # It may be that step in older code, or other work under a freed name.
-                raise IdConflict(
-                    f"the step {quoted(self._labels[0])} says `new=True`, but an earlier run"
-                    f" renamed it to {quoted(renamed)}",
-                    "If this is older code, retry the task once the deploy is over. If it is other"
-                    " work, give it a name that no step has had.",
-                )
+            if ask.is_new:
+                self._run.earlier.refuse_old_name(self._labels[0], renamed)
+                self._run.check()
+                check(self._agent, parent)
             self._labels.append(renamed)
             self._run.names.add(renamed)
             found = [self._agent.replica.tasks[renamed]]

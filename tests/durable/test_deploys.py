@@ -560,6 +560,34 @@ def test_a_renamed_step_runs_once_whichever_code_calls_it_new(shop, old, new):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_old_code_cannot_take_the_refusal_of_a_renamed_step_for_its_failure(shop, is_inner):
+    effects = []
+
+    def deploy(name, **options):
+        def handle(lease):
+            def pay():
+                try:
+                    lease.step(name, lambda: effects.append(name), new=True, **options)
+                except Exception:
+                    lease.step("invoice", lambda: effects.append("invoice"), new=True)
+
+            lease.step(f"around-{name}", pay, safety="idempotent") if is_inner else pay()
+            lease.wait_for("settled", missing_ok=True)
+
+        return handle
+
+    run(shop, deploy("pay", was="card"))
+    shop.once("settled", int)
+    run(shop, deploy("card"))
+    assert (effects, shop.task("order").state) == (["pay"], "failed")
+    assert "renamed it to 'order/pay'" in shop.standing("order").error
+    shop.resolve("order", "requeue")
+    run(shop, deploy("pay", was="card"))
+    assert (effects, shop.task("order").state) == (["pay"], "done")
+
+
+@pytest.mark.slow
 def test_a_later_step_may_take_a_name_that_another_gave_up(shop):
     effects = []
     run(shop, order_of(effects, ("pay", {"was": "card"})))
