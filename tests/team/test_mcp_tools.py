@@ -57,6 +57,8 @@ async def test_a_model_locks_one_spelling_and_stops_once_it_is_revoked(
     async with in_process(board_file, identity=key) as model:
         assert (await model("lock", names=["s3://bucket/a//b"]))["locked"]
         roundabout = "src//a", "src/./a", "src/web/../a", f"./../{tmp_path.name}/src/a"
+        for name in (".", "~/repo/src/a", "src\\a", "file:///repo/src/a"):
+            await model("lock", names=[name], fails="InvalidInput")
         for name in (str(Path("src/a").absolute()), "/another/checkout/a", *roundabout, "src/*"):
             await model("lock", names=[name], fails="InvalidInput")
         assert (await model("lock", names="src/a"))["locked"]

@@ -34,7 +34,7 @@ Wait = Annotated[
     float, Field(ge=0, le=MCP_WAIT_SECONDS, description="Seconds to wait if there is nothing yet.")
 ]
 Skip = Annotated[int, Field(ge=0, description="How many to pass over, to get the next page.")]
-_UNCLEAR_PATH = r"\*|//|/\.(/|$)|(^|/)\.\.(/|$)"
+_UNCLEAR_PATH = r"[*\\]|//|/\.(/|$)|(^|/)\.\.(/|$)|^\.$|^~/"
 # The server hands these over in a list of one. The MCP SDK would parse a string such as "null".
 JSON_ARGUMENTS = ("input", "result", "checkpoint")
 Json = Annotated[
@@ -135,7 +135,8 @@ class Tools:
         for name in names:
             refuse_misplaced(name)
             # The server may run outside the repository, or in another checkout of it.
-            if "://" not in name and (os.path.isabs(name) or re.search(_UNCLEAR_PATH, name)):
+            is_path = "://" not in name or name.startswith("file:")
+            if is_path and (os.path.isabs(name) or re.search(_UNCLEAR_PATH, name)):
                 raise Misuse(
                     "others would not know that name",
                     "Write it from the repository's top, with no `*` or `..`. End a folder in /.",
