@@ -384,3 +384,15 @@ def test_prove_says_what_its_receipt_cannot_show(lead):
     assert "cannot show that its task was denied by ada" in said()
     lead.revoke(OLD, compromised_since=0)
     assert "cannot show that a thief may have written it" in said()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lead", [GUARDS, []], ids=["guards", "no guards"], indirect=True)
+def test_prove_tells_of_an_approval_from_a_stolen_key(lead):
+    lead.add_task("pay", approvers=[ADA])
+    approval = answer(ADA, "pay")
+    with Client("team.txt", OLD) as ci:
+        ci.claim("pay").done()
+    lead.revoke(ADA, compromised_since=approval.index)
+    said = boardkit("prove", lead.url, "pay", "--output", "receipt.json").stderr
+    assert "cannot show that a thief may have approved its task" in said

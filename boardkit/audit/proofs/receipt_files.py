@@ -292,5 +292,9 @@ def _left_out(state: State, entry: Entry, deniers: dict[str, set[str]]) -> Itera
         yield "it had no effect"
     if state.members.may_be_a_thiefs(entry.key, entry.index):
         yield "a thief may have written it"
-    if entry.kind == "done" and (keys := deniers.get(entry.body["task"])):
+    if entry.kind != "done":
+        return
+    if (task := state.tasks.get(entry.body["task"])) and state.doubted_approver(task):
+        yield "a thief may have approved its task"
+    if keys := deniers.get(entry.body["task"]):
         yield f"its task was denied by {listed(sorted(map(state.who, keys)))}"
